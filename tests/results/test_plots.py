@@ -93,6 +93,13 @@ def test_the_band_of_an_unbinned_fit_is_the_one_that_band_gives():
     assert drawn[:, 1].max() == pytest.approx(0.5 * (at_zero.value + at_zero.error)[0])
 
 
+def test_contours_take_an_array_of_levels():
+    loss = fg.GaussianConstraint([fg.Parameter("a", 0), K], [1, 2], [0.5, 2])
+    (axes,) = fg.fit(loss).plot(kind="contour", levels=np.array([0.9, 0.5]), points=8).axes
+    reaches = [patch.get_xy()[:, 0].max() for patch in axes.patches]
+    assert reaches == pytest.approx(1 + 0.5 * stats.chi.ppf([0.5, 0.9], 2), rel=1e-4)
+
+
 def test_contours_and_toys_with_an_awkward_name(tmp_path):
     loss = fg.GaussianConstraint([fg.Parameter(AWKWARD, 0), K], [1, 2], [0.5, 2])
     (axes,) = fg.fit(loss).plot(tmp_path / "contour.png", kind="contour", levels=0.9, points=8).axes

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from fitgraph.display.counts import poisson_errors, poisson_pulls, weighted_pulls
-from fitgraph.display.panel import Panel, components_of
+from fitgraph.display.panel import Panel, components_of, step_panel
 from fitgraph.inference.bands import node_band
 from fitgraph.model.binned import BinnedLoss, Chi2
 from fitgraph.model.quadrature import Floats
@@ -55,38 +55,3 @@ def template_panel(loss: TemplateNLL, values: Mapping[str, float], banded: Resul
     components, sides = list(zip(loss.labels, parts, strict=True)), (edges[:-1], edges[1:])
     panel = step_panel("x", "Events", sides, counts, poisson_errors(counts), pulls, components, band)
     return dataclasses.replace(panel, x_label="Bin", y_label="Events", ticks=panel.x) if loss.edges is None else panel
-
-
-def step_panel(
-    x_label: str,
-    what: str,
-    sides: tuple[Floats, Floats],
-    counts: Floats,
-    errors: Floats,
-    pulls: Floats,
-    components: list[tuple[str, Floats]],
-    band: Floats | None,
-) -> Panel:
-    lows, highs = sides
-    # Bins of other widths are scaled to the usual one.
-    width = float(np.median(highs - lows))
-    scale = np.round(width / (highs - lows), 9)
-    gaps = np.flatnonzero(highs[:-1] < lows[1:]) + 1
-
-    def steps(contents: Floats) -> Floats:
-        return np.insert(np.repeat(contents * scale, 2), 2 * gaps, np.nan)
-
-    return Panel(
-        x_label=x_label,
-        y_label=f"{what} / {width:.3g}",
-        x=(lows + highs) / 2,
-        y=counts * scale,
-        y_errors=errors * scale,
-        pulls=pulls,
-        curve_x=np.insert(np.column_stack(sides).ravel(), 2 * gaps, lows[gaps]),
-        curve=steps(np.sum([contents for _, contents in components], axis=0)),
-        band=None if band is None else steps(band),
-        components=[(label, steps(contents)) for label, contents in components] if len(components) > 1 else [],
-        gaps=[(highs[index - 1], lows[index]) for index in gaps],
-        is_histogram=True,
-    )

@@ -1,4 +1,4 @@
-"""Rows of text in aligned columns."""
+"""Names made fit to show, and rows of text in aligned columns."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +9,12 @@ _WIDEST_COLUMN = 48
 def printable(name: str) -> str:
     """A line break or an escape code in a name would break a table."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
+
+
+def shortened(name: str, most: int) -> str:
+    """On one line. A long one loses its middle, since names differ most at their ends."""
+    text, half = printable(name), most // 2
+    return text if len(text) <= most else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def aligned(rows: Iterable[Sequence[str]], sides: str) -> str:

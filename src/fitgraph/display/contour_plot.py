@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
@@ -32,7 +33,7 @@ def plot_contours(
     pair = [name for name in result.names if name not in result.fixed] if parameters is None else parameters
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise InputError("A contour is drawn for two parameters. Name them, as in parameters=('mean', 'sigma').")
-    listed = levels if isinstance(levels, Sequence) else [levels]
+    listed = levels if np.iterable(levels) else [levels]
     rising = sorted({number(level, "Each level") for level in listed})
     names = [result.names[result._problem.index(each)] for each in pair]
     figure = new_figure(6.4, 4.8)

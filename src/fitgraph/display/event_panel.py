@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitgraph.display.bin_panel import step_panel
 from fitgraph.display.counts import poisson_errors, poisson_pulls, weighted_pulls
-from fitgraph.display.panel import Panel, components_of
+from fitgraph.display.panel import Panel, components_of, step_panel
 from fitgraph.errors import InputError
 from fitgraph.inference.bands import density_band
 from fitgraph.model.marginals import Marginals

@@ -1,26 +1,31 @@
-"""Figures that need no pyplot, and saving them."""
+"""What the plots share: figures that need no pyplot, labels, checks of options, and saving."""
 
 from __future__ import annotations
 
 import io
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from fitgraph.display.columns import printable
+from fitgraph.display.columns import shortened
 from fitgraph.errors import InputError
+from fitgraph.model.quadrature import Floats
+from fitgraph.model.variables import unknown_name
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, SKY, ORANGE = "#0072b2", "#d55e00", "#56b4e9", "#e69f00"
 # The bands of one and two standard deviations, as they are usually drawn.
 GREEN, YELLOW = "#7fcf8f", "#ffe680"
+# For what is wrong.
+RED = "#d62728"
 _LONGEST_LABEL = 52
 
 
@@ -37,15 +42,9 @@ def new_figure(width: float, height: float) -> Figure:
     return NotebookFigure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def literal(text: str) -> str:
-    """Text that matplotlib draws as it is written, rather than as a formula."""
-    return text.replace("$", r"\$")
-
-
 def label(name: str) -> str:
-    """A user's name on one line. A long one loses its middle, since names differ most at their ends."""
-    text, half = printable(name), _LONGEST_LABEL // 2
-    return literal(text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}")
+    """A user's name, which matplotlib is to draw as it is written rather than as a formula."""
+    return shortened(name, _LONGEST_LABEL).replace("$", r"\$")
 
 
 def parameter_label(name: str, blind: Sequence[str], given: str | None) -> str:
@@ -61,6 +60,25 @@ def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **options: 
     return box
 
 
+def frame_pulls(axes: Axes, pulls: Floats) -> None:
+    """The band, the limits and the label of a lower panel."""
+    axes.axhspan(-2, 2, color=BLUE, alpha=0.1, linewidth=0)
+    axes.axhline(0, color=BLUE, linewidth=1)
+    reach = 1.15 * float(np.fmax.reduce(abs(pulls), initial=3.0))
+    axes.set_ylim(-reach, reach)
+    axes.set_ylabel("Pull")
+
+
+def chosen_names(given: Any, known: Collection[str], kind: str) -> list[str]:
+    """From a name, or something that has one, or a list of those."""
+    listed = given if isinstance(given, list | tuple) and given else [given]
+    names: list[Any] = [getattr(each, "name", each) for each in listed]
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise unknown_name(name, known, kind)
+    return names
+
+
 def checked_top(top: int | None) -> int | None:
     if top is not None and (not isinstance(top, numbers.Integral) or top < 1):
         raise InputError(f"top must be a whole number from 1, or None for every parameter, not {top!r}.")
@@ -70,11 +88,11 @@ def checked_top(top: int | None) -> int | None:
 def finish(figure: Figure, path: str | os.PathLike[str] | None, title: str | None, valid: bool) -> Figure:
     """Add the title, mark a figure whose numbers cannot be trusted, and save it if there is a path."""
     if not valid:
-        figure.supxlabel("Invalid fit", color="#d62728")
+        figure.supxlabel("Invalid fit", color=RED)
     if title:
         figure.suptitle(title)
     if path is not None:
-        save(figure, path)
+        _save(figure, path)
     return figure
 
 
@@ -88,7 +106,7 @@ def plot_file(path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+def _save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write the figure in the format that the path's suffix names."""
     file = plot_file(path)
     try:

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from matplotlib.ticker import NullLocator, SymmetricalLogLocator
 from fitgraph.display.bin_panel import bin_panel, template_panel
 from fitgraph.display.curve_panel import curve_panel
 from fitgraph.display.event_panel import event_panel
-from fitgraph.display.figures import BLUE, finish, label, legend, new_figure
+from fitgraph.display.figures import BLUE, RED, chosen_names, finish, frame_pulls, label, legend, new_figure
 from fitgraph.display.panel import Panel
 from fitgraph.errors import InputError
 from fitgraph.model.binned import BinnedLoss
@@ -25,7 +25,6 @@ from fitgraph.model.least_squares import LeastSquares
 from fitgraph.model.model_loss import ModelLoss
 from fitgraph.model.nll import NLL
 from fitgraph.model.templates import TemplateNLL
-from fitgraph.model.variables import unknown_name
 
 if TYPE_CHECKING:
     from fitgraph.inference.result import Result
@@ -75,18 +74,15 @@ def draw_panels(
         lower.set_xlabel(label(panel.x_label) if xlabel is None else xlabel)
         upper.set_title(label(panel.title), loc="left")
         if not valid:
-            upper.set_title("Invalid fit", loc="right", color="#d62728")
+            upper.set_title("Invalid fit", loc="right", color=RED)
     return figure
 
 
 def _columns(observables: list[str]) -> int:
     """Categories that share their observables get a row each."""
     period = len(set(observables))
-    if (
-        1 < period <= 4
-        and period < len(observables)
-        and observables == observables[:period] * (len(observables) // period)
-    ):
+    repeats = period < len(observables) and observables == observables[:period] * (len(observables) // period)
+    if repeats and 1 < period <= 4:
         return period
     return len(observables) if len(observables) <= 3 else math.ceil(math.sqrt(len(observables)))
 
@@ -102,18 +98,12 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
         )
     terms, banded = [term for term in result.loss._terms() if isinstance(term, _DRAWN)], result if band else None
     known = list(dict.fromkeys(x.name for term in terms if isinstance(term, ModelLoss) for x in term.model.observables))
-    wanted = (
-        known
-        if observable is None
-        else _names(observable if isinstance(observable, list | tuple) and observable else [observable], known)
-    )
+    wanted = known if observable is None else chosen_names(observable, known, "observable")
     if bins is not None and not any(isinstance(term, NLL) for term in terms):
         raise InputError("bins applies only to unbinned events. This fit is drawn as it was given.")
-    binning = (
-        dict(zip(_names(bins, known), bins.values(), strict=True))
-        if isinstance(bins, Mapping)
-        else dict.fromkeys(known, bins)
-    )
+    binning = dict.fromkeys(known, bins)
+    if isinstance(bins, Mapping):
+        binning = {chosen_names([key], known, "observable")[0]: own for key, own in bins.items()}
     panels = []
     for number, term in enumerate(terms, 1):
         values, own = {name: result.values[name] for name in term.names}, []
@@ -129,14 +119,6 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
         name = (term.model.name if isinstance(term, ModelLoss) else "") or f"Term {number}"
         panels += [dataclasses.replace(panel, title=name if len(terms) > 1 else "") for panel in own]
     return panels
-
-
-def _names(observables: Iterable[Any], known: list[str]) -> list[str]:
-    names = [getattr(each, "name", each) for each in observables]
-    for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise unknown_name(name, known, "observable")
-    return names
 
 
 def _draw_fit(axes: Axes, panel: Panel) -> None:
@@ -197,11 +179,7 @@ def _log_through_zero(axes: Axes, linear: float) -> None:
 
 
 def _draw_pulls(axes: Axes, panel: Panel) -> None:
-    axes.axhspan(-2, 2, color=BLUE, alpha=0.1, linewidth=0)
-    axes.axhline(0, color=BLUE, linewidth=1)
+    frame_pulls(axes, panel.pulls)
     axes.plot(panel.x, panel.pulls, "o", color="black", markersize=2.5)
     for gap in panel.gaps:
         axes.axvspan(*gap, color="0.92", zorder=0)
-    reach = 1.15 * float(np.fmax.reduce(abs(panel.pulls), initial=3.0))
-    axes.set_ylim(-reach, reach)
-    axes.set_ylabel("Pull")

@@ -40,7 +40,7 @@ def as_text(result: Summary) -> str:
     summary += [f"Note: {note}" for note in result.notes]
     rows = [_HEADER, *parameter_rows(result)]
     blocks = [summary, [aligned(rows, "<>><")]]
-    blocks += [[heading, *(f"  {line}" for line in lines)] for heading, lines in remarks(result)]
+    blocks += [[heading, *(f"  {line}" for line in lines)] for heading, lines in _remarks(result)]
     if len(rows) > _LONG_TABLE:
         blocks.append(summary)
     return "\n\n".join("\n".join(block) for block in blocks)
@@ -55,7 +55,7 @@ def as_html(result: Summary) -> str:
     table = f"<table><thead>{_html_row(_HEADER, 'th')}</thead><tbody>{body}</tbody></table>"
     scrolls = len(result.names) >= _LONG_TABLE
     parts.append(f'<div style="max-height:32em;overflow:auto">{table}</div>' if scrolls else table)
-    parts += [f"<p>{heading}</p>{_html_list(lines)}" for heading, lines in remarks(result)]
+    parts += [f"<p>{heading}</p>{_html_list(lines)}" for heading, lines in _remarks(result)]
     # These classes keep MathJax from typesetting what lies between two dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -91,7 +91,7 @@ def parameter_rows(result: Summary) -> list[_Row]:
     return rows
 
 
-def _correlations(result: Summary) -> list[str]:
+def strong_correlations(result: Summary) -> list[str]:
     """The strongest pairs, strongest first."""
     if len(result.values) > MOST_DENSE:
         return []
@@ -104,7 +104,7 @@ def _correlations(result: Summary) -> list[str]:
     return lines
 
 
-def _other_minima(result: Summary) -> list[str]:
+def other_minima(result: Summary) -> list[str]:
     """How far above the lowest each lies, and the parameter that differs most, in units of its error."""
     lines, others = [], result.minima[1:]
     for fval, values in others[:_MOST_MINIMA]:
@@ -118,8 +118,8 @@ def _other_minima(result: Summary) -> list[str]:
     return lines
 
 
-def remarks(result: Summary) -> list[tuple[str, list[str]]]:
-    lists = [("Strong correlations:", _correlations(result)), ("Other minima:", _other_minima(result))]
+def _remarks(result: Summary) -> list[tuple[str, list[str]]]:
+    lists = [("Strong correlations:", strong_correlations(result)), ("Other minima:", other_minima(result))]
     return [(heading, lines) for heading, lines in lists if lines]
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitgraph.display.figures import BLUE, SKY, checked_top, finish, label, new_figure
+from fitgraph.display.figures import BLUE, RED, SKY, checked_top, chosen_names, finish, label, new_figure
 from fitgraph.display.toy_tables import PullSummary, toy_heading, valid_pulls
 from fitgraph.errors import InputError
 from fitgraph.model.quadrature import Floats
-from fitgraph.model.variables import unknown_name
 
 if TYPE_CHECKING:
     from fitgraph.inference.toys import ToyStudy
@@ -35,7 +33,10 @@ def plot_toys(
     pulls, heading = valid_pulls(study), toy_heading(study)
     if not pulls:
         raise InputError("Every parameter is fixed, so there are no pulls to draw.")
-    names = _farthest(pulls, checked_top(top)) if parameters is None else _named(pulls, parameters)
+    if parameters is None:
+        names = _farthest(pulls, checked_top(top))
+    else:
+        names = chosen_names(parameters, pulls, "free parameter")
     if parameters is None and len(names) < len(pulls):
         heading += f"\nThe {len(names)} of {len(pulls)} parameters that are farthest from a unit normal"
     columns = len(names) if len(names) <= 3 else math.ceil(math.sqrt(len(names)))
@@ -57,15 +58,6 @@ def _farthest(pulls: dict[str, Floats], top: int | None) -> list[str]:
     return [name for name in pulls if name in kept]
 
 
-def _named(pulls: dict[str, Floats], parameters: Any) -> list[str]:
-    listed: Sequence[Any] = parameters if isinstance(parameters, list | tuple) and parameters else [parameters]
-    names = [getattr(each, "name", each) for each in listed]
-    for name in names:
-        if not isinstance(name, str) or name not in pulls:
-            raise unknown_name(name, pulls, "free parameter")
-    return names
-
-
 def _draw(axes: Axes, pulls: Floats) -> None:
     edges = np.linspace(-_REACH, _REACH, 21 if len(pulls) < 1000 else 41)
     counts, x = np.histogram(pulls, edges)[0], np.linspace(-_REACH, _REACH, 201)
@@ -76,5 +68,5 @@ def _draw(axes: Axes, pulls: Floats) -> None:
     axes.text(0.03, 0.97, f"Mean {mean}\nWidth {width}", transform=axes.transAxes, va="top", fontsize=8.5)
     if beyond := len(pulls) - counts.sum():
         words = f"{beyond:,} beyond ±{_REACH:g}"
-        axes.text(0.97, 0.97, words, transform=axes.transAxes, va="top", ha="right", fontsize=8.5, color="#d62728")
+        axes.text(0.97, 0.97, words, transform=axes.transAxes, va="top", ha="right", fontsize=8.5, color=RED)
     axes.set(xlim=(-_REACH, _REACH), ylim=(0, 1.3 * max(counts.max(), normal.max(), 1)), xlabel="Pull", ylabel="Toys")

@@ -14,13 +14,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from fitgraph.display.counts import poisson_errors, poisson_pulls
-from fitgraph.display.figures import BLUE, finish, label, legend, new_figure
+from fitgraph.display.figures import chosen_names, finish, frame_pulls, label, legend, new_figure
 from fitgraph.display.yield_rows import Row, layers_of, rows_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.predictions import ChannelYields, yields
 from fitgraph.inference.result import Result
 from fitgraph.model.quadrature import Floats
-from fitgraph.model.variables import unknown_name
 
 # Petroff's ten colours, which colour-blind readers can tell apart, and then a tint of each.
 _PETROFF = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd"
@@ -50,7 +49,10 @@ def plot_yields(
     """
     if lower not in ("ratio", "pulls"):
         raise InputError(f"The lower panel shows the 'ratio' or the 'pulls', not {lower!r}.")
-    shown = _chosen(_yields(result, prefit), channels)
+    shown = _yields(result, prefit)
+    if channels:
+        names = chosen_names(channels if isinstance(channels, str) else list(channels), shown, "channel")
+        shown = {name: shown[name] for name in names}
     layers = layers_of(shown)
     rows = rows_of(shown, layers)
     filled = np.concatenate([row.total[row.total > 0] for row in rows])
@@ -89,14 +91,6 @@ def _yields(result: Result, prefit: bool) -> dict[str, ChannelYields]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitgraphWarning)  # The figure itself says that a fit is invalid.
         return yields(result)
-
-
-def _chosen(found: dict[str, ChannelYields], names: Sequence[str] | str | None) -> dict[str, ChannelYields]:
-    names = [names] if isinstance(names, str) else list(names or found)
-    for name in names:
-        if name not in found:
-            raise unknown_name(name, found, "channel")
-    return {name: found[name] for name in names}
 
 
 def _draw_stack(axes: Axes, row: Row) -> list[Any]:
@@ -144,12 +138,8 @@ def _draw_ratio(axes: Axes, row: Row) -> None:
 
 def _draw_pulls(axes: Axes, row: Row) -> None:
     pulls = poisson_pulls(row.observed, row.total)
-    axes.axhspan(-2, 2, color=BLUE, alpha=0.1, linewidth=0)
-    axes.axhline(0, color=BLUE, linewidth=1)
+    frame_pulls(axes, pulls)
     _draw_points(axes, row, pulls)
-    reach = 1.15 * float(np.fmax.reduce(abs(pulls), initial=3.0))
-    axes.set_ylim(-reach, reach)
-    axes.set_ylabel("Pull")
 
 
 def _label_height(row: Row, width: float) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fitgraph.display.columns import printable
+from fitgraph.display.columns import shortened
 
 MOST_BOXES = 300
 _LONGEST_LINE = 48
@@ -50,9 +50,7 @@ class Diagram:
 
 
 def shown(name: str) -> str:
-    """On one line. A long one loses its middle, since names differ most at their ends."""
-    text, half = printable(name), _LONGEST_LINE // 2
-    return text if len(text) <= _LONGEST_LINE else f"{text[: half - 1]}…{text[-half:]}"
+    return shortened(name, _LONGEST_LINE)
 
 
 def counted(count: int, noun: str) -> str:

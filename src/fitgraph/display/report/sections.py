@@ -11,7 +11,7 @@ from fitgraph.display.fit_plot import draw_panels, has_panels, panels_of
 from fitgraph.display.pull_plot import plot_pulls
 from fitgraph.display.report import markup
 from fitgraph.display.rounding import rounded
-from fitgraph.display.tables import parameter_rows, remarks
+from fitgraph.display.tables import other_minima, parameter_rows, strong_correlations
 from fitgraph.display.yield_plot import plot_yields
 from fitgraph.errors import InputError
 from fitgraph.inference import hypotheses, impacts, predictions
@@ -54,7 +54,7 @@ def warnings_of(result: Result) -> str:
         notes.append(f"At a bound, where a symmetric error can mislead: {', '.join(result.at_bound)}.")
     if result.events_outside:
         notes.append(f"Events left out as outside the range: {result.events_outside:,}.")
-    notes += [f"Another minimum: {line}" for line in dict(remarks(result)).get("Other minima:", [])]
+    notes += [f"Another minimum: {line}" for line in other_minima(result)]
     return markup.bullets(result.problems, "problems") + markup.bullets(notes, "notes")
 
 
@@ -116,4 +116,4 @@ def correlations(result: Result) -> str:
     if len(result.names) - len(result.fixed) < 2:
         return ""
     plot = markup.image(plot_correlations(result, top=_MOST_CORRELATIONS), "The correlation matrix")
-    return markup.bullets(dict(remarks(result)).get("Strong correlations:", []), "plain") + plot
+    return markup.bullets(strong_correlations(result), "plain") + plot
