@@ -212,7 +212,7 @@ def test_a_reference_range_holds_when_nested():
 @pytest.mark.parametrize("window", [(-1, 1), (-1, 3)])
 def test_convolution_of_boxes_is_not_shifted_by_its_window(window):
     box = pdf.Custom(fg.Observable("shift", *window), lambda x: np.where(abs(x) < 1, 1.0, 0.0))
-    model = pdf.Convolution(pdf.Uniform(fg.Observable("x", -1, 1)), box, fg.Observable("x", -2, 2))
+    model = pdf.Convolution(pdf.Uniform(fg.Observable("x", -1, 1)), box, x=fg.Observable("x", -2, 2))
     assert_allclose(model.pdf([-1, 0, 1]), [0.25, 0.5, 0.25], rtol=1e-6)
 
 

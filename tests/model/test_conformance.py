@@ -109,6 +109,11 @@ def of(kind, x=X):
     return functools.partial(kind, x)
 
 
+def full_decay(t, lifetime, sigma, bias, *terms):
+    names = ["delta_m", "delta_gamma", "cosh", "sinh", "cos", "sin"]
+    return pdf.Decay(t, lifetime, sigma, bias, **dict(zip(names, terms, strict=True)))
+
+
 def double_crystal_ball(x, mean, sigma, alpha_low, n_low, alpha_high, n_high):
     t = (x - mean) / sigma
     alpha, n = np.where(t < 0, alpha_low, alpha_high), np.where(t < 0, n_low, n_high)
@@ -297,11 +302,13 @@ CASES = {
         (),
         stats.gaussian_kde(EVENTS, "silverman", WEIGHTS),
     ),
-    "mirrored kernel density": Case(lambda: pdf.KernelDensity(X, EVENTS, 0.4, WEIGHTS, "both"), (), mirrored_kernels),
+    "mirrored kernel density": Case(
+        lambda: pdf.KernelDensity(X, EVENTS, 0.4, weights=WEIGHTS, mirror="both"), (), mirrored_kernels
+    ),
     "lifetime": Case(of(pdf.Decay, TIME), (1.5, 0.3), decay, gap=True),
-    "decay": Case(of(pdf.Decay, TIME), (1.5, 0.3, 0.05, 2.5, 0.3, 1.1, -0.3, 0.4, 0.2), decay),
+    "decay": Case(functools.partial(full_decay, TIME), (1.5, 0.3, 0.05, 2.5, 0.3, 1.1, -0.3, 0.4, 0.2), decay),
     "sharp decay": Case(
-        lambda lifetime, dm, dg, *c: pdf.Decay(fg.Observable("t", 0, 9), lifetime, None, 0, dm, dg, 1, *c),
+        lambda lifetime, dm, dg, *c: full_decay(fg.Observable("t", 0, 9), lifetime, None, 0, dm, dg, 1, *c),
         (1.5, 2.5, -0.3, 0.3, 0.4, 0.2),
         lambda t, lifetime, dm, dg, *c: sharp_decay(t, lifetime, dm, dg, 1, *c),
     ),

@@ -1,7 +1,7 @@
 """Probability densities. Arguments mean what they do in RooFit."""
 
 from fitgraph.model.pdf.argus import Argus
-from fitgraph.model.pdf.backgrounds import Chebyshev, Exponential, Uniform
+from fitgraph.model.pdf.backgrounds import Exponential, Uniform
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Sum
 from fitgraph.model.pdf.convolution import Convolution
@@ -11,8 +11,9 @@ from fitgraph.model.pdf.formula import Formula
 from fitgraph.model.pdf.landau import Landau
 from fitgraph.model.pdf.multivariate import MultivariateNormal
 from fitgraph.model.pdf.peaks import CrystalBall, DoubleCrystalBall, Gaussian, Voigtian
-from fitgraph.model.pdf.polynomials import Bernstein, Legendre, Polynomial
-from fitgraph.model.pdf.products import Product, Projection
+from fitgraph.model.pdf.polynomials import Bernstein, Chebyshev, Legendre, Polynomial
+from fitgraph.model.pdf.products import Product
+from fitgraph.model.pdf.projection import Projection
 from fitgraph.model.pdf.resonances import BreitWigner, RelativisticBreitWigner
 from fitgraph.model.pdf.skewed import BifurcatedGaussian, JohnsonSU, LogNormal, Novosibirsk
 from fitgraph.model.pdf.statistical import Gamma, Poisson, StudentT

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.model.panels import Floats
-from fitgraph.model.variables import Observable, as_values, variables_in
+from fitgraph.model.variables import Observable, as_values, distinct, variables_in
 from fitgraph.tracing.array import Array, holds_traced
 
 
@@ -24,6 +24,16 @@ def require_positive(pdf: Any, *names: str) -> None:
     for name in names:
         if isinstance(value := getattr(pdf, name), numbers.Real) and not 0 < float(value) < math.inf:
             raise InputError(f"The '{name}' of {type(pdf).__name__} must be positive and finite, not {value}.")
+
+
+def observable_list(x: Any, owner: str) -> tuple[Observable, ...]:
+    """From one observable or several."""
+    listed = tuple(x) if isinstance(x, list | tuple) else (x,)
+    if not listed or not all(isinstance(each, Observable) for each in listed):
+        raise InputError(f"The first argument of {owner} must be an Observable or a list of them, not {x!r}.")
+    if len(distinct(listed)) < len(listed):
+        raise InputError(f"An observable of {owner} is listed twice: {x!r}.")
+    return listed
 
 
 def finite_numbers(values: Any, what: str) -> Floats:

@@ -52,7 +52,7 @@ _OF_LOSS = ("weights", "constraints", "ranges", "device")
 @dataclass_transform(eq_default=False)
 @dataclasses.dataclass(eq=False, repr=False)
 class Pdf:
-    """A density.
+    """The base of every density, and of your own.
 
     A subclass lists its arguments as annotated fields, the observable first, and gives `shape` or
     `log_shape`. It may add `integral`; without that it is normalised by quadrature.
@@ -94,6 +94,7 @@ class Pdf:
         return np.exp(call(self.log_shape, *xs))
 
     def log_shape(self, *xs: Any, **_: Any) -> Any:
+        """The logarithm of `shape`. Give this one where the shape could underflow."""
         return np.log(call(self.shape, *xs))
 
     def integral(self, low: Value, high: Value) -> Any:
@@ -197,22 +198,17 @@ class Pdf:
         if problem := problem_with(density, chosen, probes(density, {}, columns)):
             raise InputError(problem)
         rows = len(next(iter(columns.values()), []))
-        count = (
-            int(n)
-            if n is not None
-            else rows
-            if columns and not self.extended
-            else generator.poisson(self.expected(chosen))
-        )
+        if n is not None:
+            count = int(n)
+        else:
+            count = rows if columns and not self.extended else generator.poisson(self.expected(chosen))
         if columns and count != rows:
             picked = generator.integers(rows, size=count)
             columns = {name: each[picked] for name, each in columns.items()}
         events = sampling.sampler(density, chosen, {})(count, generator, columns)
-        return (
-            {x.name: events[x.name] for x in self.observables} | columns
-            if len(density.needs) > 1
-            else events[self.observable.name]
-        )
+        if len(density.needs) == 1:
+            return events[self.observable.name]
+        return {x.name: events[x.name] for x in self.observables} | columns
 
     def fit(self, data: Any, **options: Any) -> Result:
         """Short for `fg.fit(fg.NLL(self, data))`. Each option goes to whichever of the two takes it."""

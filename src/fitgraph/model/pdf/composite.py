@@ -41,9 +41,9 @@ class Sum(Composite):
     def __init__(
         self,
         pdfs: Sequence[Pdf],
+        *,
         yields: Sequence[Value] | None = None,
         fractions: Sequence[Value] | None = None,
-        *,
         recursive: bool = False,
         reference: Mapping[Any, Any] | None = None,
         name: str = "",

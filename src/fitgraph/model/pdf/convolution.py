@@ -21,6 +21,7 @@ from fitgraph.model import mixture
 from fitgraph.model.density import Density
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
+from fitgraph.model.pdf.pieces import horner
 from fitgraph.model.points import POINTS, along, column
 from fitgraph.model.quadrature import with_values
 from fitgraph.model.regions import Interval
@@ -42,10 +43,10 @@ class Convolution(Composite):
     """
 
     def __init__(
-        self, signal: Pdf, kernel: Pdf, x: Observable | None = None, *, points: int = 4096, name: str = ""
+        self, signal: Pdf, kernel: Pdf, *, x: Observable | None = None, points: int = 4096, name: str = ""
     ) -> None:
         if not isinstance(signal, Pdf) or not isinstance(kernel, Pdf) or not isinstance(x, Observable | None):
-            raise InputError("Convolution takes two densities, and then perhaps the Observable of the result.")
+            raise InputError("Convolution takes two densities, and as x= perhaps the Observable of the result.")
         if signal.extended or kernel.extended:
             raise InputError("Convolution takes densities with no yields. Give the yields to a Sum of convolutions.")
         if not isinstance(points, int) or points & (points - 1) or not 256 <= points <= 65536:
@@ -179,27 +180,21 @@ class _Grid:
         cell = ops.where(cell > 1, ops.minimum(cell, table(self._cells - 2.0)), 1)
         return cast(cell, "int64"), position - cell
 
+    def _blended(self, cell: Node, t: Node, rows: Any) -> Node:
+        """The four heights around a cell, each times the polynomial in its row."""
+        return added(gather(self._heights, cell + (k - 1)) * horner(t, row) for k, row in enumerate(rows.tolist()))
+
     def at(self, x: Node) -> Node:
-        cell, t = self._place(x)
-        cubic = added(gather(self._heights, cell + (k - 1)) * _polynomial(row, t) for k, row in enumerate(_CUBICS))
         # Beside a kink, where the result falls to 0, the cubic dips below that.
-        return ops.absolute(cubic)
+        return ops.absolute(self._blended(*self._place(x), _CUBICS))
 
     def integral(self, low: Array, high: Array) -> Array:
         return Array((self._up_to(high.node) - self._up_to(low.node)) * table(self._step))
 
     def _up_to(self, x: Node) -> Node:
         cell, t = self._place(x)
-        rows = enumerate(_CUBICS / np.arange(1, 5))
-        return gather(self._areas, cell) + t * added(
-            gather(self._heights, cell + (k - 1)) * _polynomial(row, t) for k, row in rows
-        )
+        return gather(self._areas, cell) + t * self._blended(cell, t, _CUBICS / np.arange(1, 5))
 
 
 def _total(vector: Node) -> Node:
     return ops.stop_gradient(sum_along(ops.absolute(vector)))
-
-
-def _polynomial(coefficients: Any, t: Node) -> Node:
-    a, b, c, d = coefficients.tolist()
-    return a + t * (b + t * (c + t * d))  # type: ignore[no-any-return]

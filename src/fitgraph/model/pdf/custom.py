@@ -11,9 +11,10 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.model.events import events_from
+from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.shape import Sample
-from fitgraph.model.variables import Observable, as_value, distinct
+from fitgraph.model.variables import Observable, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import call
 
@@ -35,18 +36,14 @@ class Custom(Pdf):
         sample_weights: Any = None,
         **parameters: Any,
     ) -> None:
-        observables: list[Any] = list(x) if isinstance(x, list | tuple) else [x]
-        if not observables or not all(isinstance(each, Observable) for each in observables):
-            raise InputError(f"The first argument of Custom must be an Observable or a list of them, not {x!r}.")
-        if len(distinct(observables)) < len(observables):
-            raise InputError(f"An observable of Custom is listed twice: {x!r}.")
+        observables = observable_list(x, "Custom")
         if sample is None and sample_weights is not None:
             raise InputError("Custom has sample_weights but no sample.")
         if not callable(function):
             raise InputError(f"The second argument of Custom must be a function, not {function!r}.")
         own_name = getattr(function, "__name__", "")
         self.name = name or (own_name if own_name.isidentifier() else "")
-        self.x, self.function = observables[0] if len(observables) == 1 else tuple(observables), function
+        self.x, self.function = observables[0] if len(observables) == 1 else observables, function
         self._simulated = None if sample is None else _sample_of(sample, sample_weights, observables)
         self.arguments = {
             key: as_value(value, f"The '{key}' of Custom") if isinstance(value, float) else value
@@ -66,12 +63,8 @@ class Custom(Pdf):
         try:
             inspect.signature(self.function).bind(*self.observables, **self.arguments)
         except TypeError as error:
-            listed = ", ".join(
-                [
-                    *(["x"] if len(self.observables) == 1 else (x.name for x in self.observables)),
-                    *(f"{key}=..." for key in self.arguments),
-                ]
-            )
+            first = ["x"] if len(self.observables) == 1 else [x.name for x in self.observables]
+            listed = ", ".join([*first, *(f"{key}=..." for key in self.arguments)])
             raise InputError(f"The function of '{self.label}' cannot be called as f({listed}): {error}.") from None
         except ValueError:
             pass  # Some built-in functions have no signature.

@@ -11,6 +11,7 @@ where w is the Faddeeva function. Since dB/dt is the Gaussian less rate·B, an a
 from __future__ import annotations
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
@@ -79,6 +80,7 @@ class Decay(Pdf):
     lifetime: Value
     sigma: Value | None = None
     bias: Value = 0.0
+    _: KW_ONLY
     delta_m: Value = 0.0
     delta_gamma: Value = 0.0
     cosh: Value = 1.0

@@ -7,6 +7,7 @@ from typing import Any
 
 from fitgraph.errors import InputError
 from fitgraph.model.expressions import parse_formula
+from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value, as_value, unknown_name
 from fitgraph.tracing.array import Array
@@ -20,16 +21,14 @@ class Formula(Pdf):
     """
 
     def __init__(self, x: Observable | Sequence[Observable], text: str, /, *, name: str = "", **parameters: Value):
-        observables: list[Any] = list(x) if isinstance(x, list | tuple) else [x]
-        if not observables or not all(isinstance(each, Observable) for each in observables):
-            raise InputError(f"The first argument of Formula must be an Observable or a list of them, not {x!r}.")
+        observables = observable_list(x, "Formula")
         names = [*(each.name for each in observables), *parameters]
         if len(set(names)) < len(names):
             raise InputError(f"A name is given to Formula twice: {', '.join(names)}.")
-        self.name, self.x, self.expression = name, tuple(observables), parse_formula(text)
+        self.name, self.x, self._expression = name, observables, parse_formula(text)
         self.arguments = {key: as_value(value, f"The '{key}' of Formula") for key, value in parameters.items()}
-        used = {*self.expression.mentioned}
-        for unknown in (each for each in self.expression.names if each not in self.bound(*observables)):
+        used = {*self._expression.mentioned}
+        for unknown in (each for each in self._expression.names if each not in self._bound(*observables)):
             raise InputError(f"In the formula {text!r}: {unknown_name(unknown, names, 'variable')}")
         for place, key in enumerate(parameters, len(observables)):
             if not used & {key, f"@{place}"}:
@@ -40,10 +39,10 @@ class Formula(Pdf):
     def observables(self) -> tuple[Observable, ...]:
         return self.x
 
-    def bound(self, *xs: Any) -> dict[str, Any]:
+    def _bound(self, *xs: Any) -> dict[str, Any]:
         """What each name in the text stands for."""
         named = {each.name: x for each, x in zip(self.x, xs, strict=True)} | self.arguments
         return named | {f"@{place}": value for place, value in enumerate(named.values())}
 
     def shape(self, *xs: Array) -> Any:
-        return self.expression.evaluate(self.bound(*xs))
+        return self._expression.evaluate(self._bound(*xs))

@@ -10,30 +10,30 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.model.covariances import cholesky_of
+from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.quadrature import with_values
-from fitgraph.model.variables import Observable, Parameter, Value, as_values, distinct, variables_in
+from fitgraph.model.variables import Observable, Parameter, Value, as_values, variables_in
 from fitgraph.tracing.array import Array
 
 
 class MultivariateNormal(Pdf):
     """exp(-(x - mean)ᵀ covariance⁻¹ (x - mean) / 2), of up to four observables, normalised on their ranges."""
 
-    def __init__(self, xs: Sequence[Observable], mean: Sequence[Value], covariance: Any, *, name: str = "") -> None:
-        if not isinstance(xs, list | tuple) or not xs or not all(isinstance(x, Observable) for x in xs):
-            raise InputError(f"The first argument of MultivariateNormal must be a list of observables, not {xs!r}.")
-        self.name, self.xs, self.mean = name, distinct(xs), as_values(mean, "The mean of MultivariateNormal")
-        if not len(self.mean) == len(self.xs) == len(xs):
-            raise InputError(f"MultivariateNormal needs {len(xs)} different observables, and a mean for each.")
+    def __init__(self, x: Sequence[Observable], mean: Sequence[Value], covariance: Any, *, name: str = "") -> None:
+        self.name, self.x = name, observable_list(x, "MultivariateNormal")
+        self.mean = as_values(mean, "The mean of MultivariateNormal")
+        if len(self.mean) != len(self.x):
+            raise InputError(f"MultivariateNormal has {len(self.x)} observables, and needs a mean for each.")
         what = "The covariance of MultivariateNormal"
         rows = [as_values(row, f"Each row of {what.lower()}") for row in covariance] if np.iterable(covariance) else []
-        cholesky_of([[_at_start(entry) for entry in row] for row in rows], [x.name for x in xs], what)
+        cholesky_of([[_at_start(entry) for entry in row] for row in rows], [each.name for each in self.x], what)
         self.covariance = [entry for row in rows for entry in row]
         self.__post_init__()
 
     @property
     def observables(self) -> tuple[Observable, ...]:
-        return self.xs
+        return self.x
 
     def log_shape(self, *xs: Array) -> Any:
         count, lower, pulls = len(xs), dict[tuple[int, int], Any](), list[Any]()

@@ -13,7 +13,7 @@ from fitgraph.tracing.array import Array
 from fitgraph.tracing.special import erf, erfc, exprel, voigt_profile
 
 
-def _gaussian_area(low: Any, high: Any) -> Any:
+def gaussian_area(low: Any, high: Any) -> Any:
     """∫ exp(-t²/2) dt, from whichever of erf and erfc does not cancel."""
     a, b = low * math.sqrt(0.5), high * math.sqrt(0.5)
     left = a + b < 0
@@ -51,7 +51,7 @@ class Gaussian(Pdf):
         return -0.5 * t * t
 
     def integral(self, low: Value, high: Value) -> Any:
-        return self.sigma * _gaussian_area((low - self.mean) / self.sigma, (high - self.mean) / self.sigma)
+        return self.sigma * gaussian_area((low - self.mean) / self.sigma, (high - self.mean) / self.sigma)
 
 
 class Voigtian(Pdf):
@@ -88,7 +88,7 @@ class CrystalBall(Pdf):
         alpha = np.abs(self.alpha)
         a, b = _in_order(self._towards_tail(low), self._towards_tail(high))
         core_a, core_b = np.minimum(a, alpha), np.minimum(b, alpha)
-        return np.abs(self.sigma) * (_gaussian_area(core_a, core_b) + _tail_area(a - core_a, b - core_b, alpha, self.n))
+        return np.abs(self.sigma) * (gaussian_area(core_a, core_b) + _tail_area(a - core_a, b - core_b, alpha, self.n))
 
 
 class DoubleCrystalBall(Pdf):
@@ -113,6 +113,6 @@ class DoubleCrystalBall(Pdf):
         a, b = (low - self.mean) / sigma, (high - self.mean) / sigma
         return sigma * (
             _tail_area(np.maximum(b, -left) - b, np.maximum(a, -left) - a, left, self.n_low)
-            + _gaussian_area(np.clip(a, -left, right), np.clip(b, -left, right))
+            + gaussian_area(np.clip(a, -left, right), np.clip(b, -left, right))
             + _tail_area(a - np.minimum(a, right), b - np.minimum(b, right), right, self.n_high)
         )

@@ -1,4 +1,4 @@
-"""Products of densities and efficiencies, and projections of them."""
+"""Products of densities and efficiencies."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
 from fitgraph.model.points import in_columns
 from fitgraph.model.shape import Shape
-from fitgraph.model.variables import Observable, distinct, unknown_name, variables_in
+from fitgraph.model.variables import Observable, distinct, variables_in
 from fitgraph.tracing.array import Array
 
 
@@ -138,50 +138,6 @@ def _in_order(densities: Sequence[Density]) -> list[Density]:
         raise InputError(
             f"The factors {labels} are conditional on each other, so their product is no density."
         ) from None
-
-
-class Projection(Composite):
-    """The density of one observable, with the others integrated out. It keeps the yields."""
-
-    def __init__(self, pdf: Pdf, x: Observable | str, *, name: str = "") -> None:
-        if not isinstance(pdf, Pdf):
-            raise InputError(f"The first argument of Projection must be a density, not {pdf!r}.")
-        known = {each.name: each for each in pdf.observables}
-        if (wanted := getattr(x, "name", x)) not in known:
-            raise unknown_name(wanted, known, "observable")
-        self.name, self.source, self.x = name or pdf.label, pdf, known[wanted]  # type: ignore[index]
-        self.__post_init__()
-
-    @property
-    def observables(self) -> tuple[Observable, ...]:
-        return (self.x,)
-
-    @property
-    def extended(self) -> bool:
-        return self.source.extended
-
-    def _inner(self) -> Sequence[Pdf]:
-        return [self.source]
-
-    def _composed(self, inner: Sequence[Density]) -> Density:
-        return projected(inner[0], self.x)
-
-
-def projected(density: Density, x: Observable) -> Density:
-    parts = []
-    for weight, factor in density.parts:
-        needed = needed_for(factor, x)
-        if len(needed.parts) > 1 and len(needed.observables) > 1:
-            needed = projected(needed, x)
-        others = [each for each in needed.observables if each.name != x.name]
-        if len(others) > 1 or (others and any(shape.sample for shape in needed.shapes())):
-            raise InputError(
-                f"A Projection of '{factor.label}' would need an integral over {' and '.join(o.name for o in others)} "
-                f"at each '{x.name}'. It can take one, by quadrature. Plots have no such limit."
-            )
-        own = Density.of(Marginal(needed, others[0])) if others else needed
-        parts += [Part(weight * share, each) for share, each in own.parts]
-    return Density(density.label, tuple(parts), density.extended)
 
 
 def needed_for(factor: Shape | Joint | Marginal, x: Observable) -> Density:

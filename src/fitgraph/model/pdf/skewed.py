@@ -10,7 +10,7 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.model.pdf.arguments import is_number, require_positive
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.pdf.peaks import _gaussian_area
+from fitgraph.model.pdf.peaks import gaussian_area
 from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.special import exprel
@@ -38,8 +38,8 @@ class BifurcatedGaussian(Pdf):
     def integral(self, low: Value, high: Value) -> Any:
         a, b, left, right = low - self.mean, high - self.mean, self.sigma_low, self.sigma_high
         left_a, left_b = np.minimum(a, 0.0), np.minimum(b, 0.0)
-        below = left * _gaussian_area(left_a / left, left_b / left)
-        return below + right * _gaussian_area((a - left_a) / right, (b - left_b) / right)
+        below = left * gaussian_area(left_a / left, left_b / left)
+        return below + right * gaussian_area((a - left_a) / right, (b - left_b) / right)
 
 
 class JohnsonSU(Pdf):
@@ -63,7 +63,7 @@ class JohnsonSU(Pdf):
         return np.exp(-0.5 * z * z) / np.sqrt(1 + t * t)
 
     def integral(self, low: Value, high: Value) -> Any:
-        return self.width / self.delta * _gaussian_area(self._normal(low), self._normal(high))
+        return self.width / self.delta * gaussian_area(self._normal(low), self._normal(high))
 
 
 class Novosibirsk(Pdf):
@@ -98,7 +98,7 @@ class Novosibirsk(Pdf):
 
     def integral(self, low: Value, high: Value) -> Any:
         s = self.tail / self._tail_over_s()
-        area = _gaussian_area(self._normal(low)[1] + s, self._normal(high)[1] + s)
+        area = gaussian_area(self._normal(low)[1] + s, self._normal(high)[1] + s)
         return self.width / self._tail_over_s() * np.exp(0.5 * s * s) * area
 
 
@@ -124,4 +124,4 @@ class LogNormal(Pdf):
 
     def integral(self, low: Value, high: Value) -> Any:
         a, b = (self._normal(as_value(end, "The end of an integral")) for end in (low, high))
-        return np.abs(np.log(self.k)) * _gaussian_area(a, b)
+        return np.abs(np.log(self.k)) * gaussian_area(a, b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -95,6 +96,7 @@ class Spline(_Tabulated):
     x: Observable
     knots: Any
     heights: Any
+    _: KW_ONLY
     order: int = 3
 
     _advice_when_negative: ClassVar[str] = (
@@ -134,7 +136,7 @@ class KernelDensity(_Tabulated):
     """A Gaussian of standard deviation `bandwidth` at each event in the range. It is tabulated once.
 
     The default bandwidth is Silverman's. `mirror` reflects the events in the "low" end of the range, the "high" end
-    or "both" (or True), for a density that does not fall to 0 there.
+    or "both", for a density that does not fall to 0 there.
     """
 
     _advice_when_negative: ClassVar[str] = "Negative weights outweigh the others there. Use a larger bandwidth."
@@ -144,15 +146,15 @@ class KernelDensity(_Tabulated):
         x: Observable,
         data: Any,
         bandwidth: float | None = None,
-        weights: Any = None,
-        mirror: Literal["low", "high", "both"] | bool | None = None,
         *,
+        weights: Any = None,
+        mirror: Literal["low", "high", "both"] | None = None,
         name: str = "",
     ) -> None:
         if not isinstance(x, Observable):
             raise InputError(f"The 'x' of KernelDensity must be an Observable, not {x!r}.")
-        ends = {None: [], False: [], "low": [x.low], "high": [x.high], "both": [x.low, x.high], True: [x.low, x.high]}
-        if not isinstance(mirror, str | bool | None) or mirror not in ends:
+        ends = {None: [], "low": [x.low], "high": [x.high], "both": [x.low, x.high]}
+        if not isinstance(mirror, str | None) or mirror not in ends:
             raise InputError(f"The 'mirror' of KernelDensity must be 'low', 'high', 'both' or None, not {mirror!r}.")
         events = events_from(data, [x], weights)
         points = events.columns[x.name]
