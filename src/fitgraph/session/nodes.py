@@ -47,19 +47,21 @@ def _as_array(value: Any, dtype: Any) -> Any:
         raise InputError(f"Expected a number or an array of numbers, not {value!r:.60}.") from error
 
 
-def constant(value: Any, dtype: Any = None, name: str | None = None) -> Array:
+def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Array:
+    """A node with a fixed value."""
     node = table(_as_array(value, dtype))
     labels.names[node] = "constant" if name is None else _checked_name(name)
     return Array(node)
 
 
-def placeholder(shape: Any = (), dtype: Any = float, name: str = "placeholder") -> Array:
+def placeholder(shape: Any = (), dtype: Any = float, *, name: str | None = None) -> Array:
     """A value that is fed to each run. Lengths of None are free, but equal along one axis in one run."""
     lengths = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if not all(n is None or (isinstance(n, int | np.integer) and n >= 0) for n in lengths):
         raise InputError(f"The first argument of fg.placeholder is a shape, such as () or (None, 3), not {shape!r}.")
     own = tuple(Dim(f"n{axis}") if n is None else int(n) for axis, n in enumerate(lengths))
-    return Array(graph_node.placeholder(Slot(_checked_name(name)), own, dtype_of(_as_array(0, dtype))))
+    label = Slot("placeholder" if name is None else _checked_name(name))
+    return Array(graph_node.placeholder(label, own, dtype_of(_as_array(0, dtype))))
 
 
 class Variable(Array):
@@ -67,7 +69,7 @@ class Variable(Array):
 
     __slots__ = ()
 
-    def __init__(self, initial: Any, dtype: Any = None, name: str | None = None) -> None:
+    def __init__(self, initial: Any, dtype: Any = None, *, name: str | None = None) -> None:
         array = _as_array(initial, dtype)
         label = Slot(f"variable_{next(_unnamed)}" if name is None else _checked_name(name), array)
         super().__init__(graph_node.placeholder(label, array.shape, dtype_of(array)))

@@ -54,9 +54,8 @@ def _stages(outputs: Sequence[Node]) -> list[list[list[Node]]]:
     for node in ordered(outputs):
         depth[node] = max((depth[arg] for arg in node.args), default=0) + _is_costly(node)
         if _is_costly(node):
-            stages.setdefault(depth[node], {}).setdefault(node.args[0] if node.op is loops.RESULT else node, []).append(
-                node
-            )
+            owner = node.args[0] if node.op is loops.RESULT else node
+            stages.setdefault(depth[node], {}).setdefault(owner, []).append(node)
     return [list(stages[number].values()) for number in sorted(stages)]
 
 
@@ -92,9 +91,8 @@ class Plan:
             else:
                 with ThreadPoolExecutor(thread_limit()) as pool:
                     results = list(pool.map(lambda task: task(known, sizes), stage))
-            known.update(
-                pair for task, own in zip(stage, results, strict=True) for pair in zip(task.outputs, own, strict=True)
-            )
+            for task, own in zip(stage, results, strict=True):
+                known.update(zip(task.outputs, own, strict=True))
         return results[0]
 
     def repeat(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -10,25 +9,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitgraph import files
 from fitgraph.codegen.recent import Recent
 from fitgraph.errors import InputError
-from fitgraph.graph import document, ops
+from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.labels import full_name
 from fitgraph.graph.node import INPUT, Node, ordered, placeholder
 from fitgraph.graph.shapes import Dim, learn_sizes
 from fitgraph.session.delegates import Delegate, check_target, with_delegates
 from fitgraph.session.plans import Plan
+from fitgraph.session.saving import read_variables, write_variables
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.graphs import nodes_in
 from fitgraph.tracing.trees import flatten, unflatten
 
-_FORMAT, _VERSION = "fitgraph.session", 1
-
 
 class Session:
-    """Each has its own values for the variables, which begin at their initial ones."""
+    """Runs nodes. Each session has its own values for the variables, which begin at their initial ones."""
 
     def __init__(self) -> None:
         self._values: dict[Node, Any] = {}
@@ -47,6 +44,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """Drop the values and the compiled code, as the end of a `with` block does."""
         self._is_closed, self._values, self._restored = True, {}, {}
         self._plans.clear()
 
@@ -105,7 +103,7 @@ class Session:
             self._restored.pop(name, None)
         return self._values[node]
 
-    def delegate(self, target: Array | str, implementation: Callable[..., Any], inputs: Any = None) -> None:
+    def delegate(self, target: Array | str, implementation: Callable[..., Any], *, inputs: Any = None) -> None:
         """Run `implementation` in place of a node, of a scope, or of every operation of a name such as "sin".
 
         It is a function of arrays, or a ctypes function of doubles. It gets the values of `inputs`: by default the
@@ -128,34 +126,16 @@ class Session:
             for node, value in self._values.items():
                 if by_name.setdefault(full_name(node), value) is not value:
                     raise InputError(f"Two variables are named '{full_name(node)}', so they cannot be told apart.")
-        variables = {
-            name: {"shape": value.shape, "dtype": value.dtype.name, "values": document.plain_values(value)}
-            for name, value in by_name.items()
-        }
-        files.write(path, json.dumps({"format": _FORMAT, "version": _VERSION, "variables": variables}).encode())
+        write_variables(path, by_name)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Take the state that `save` wrote. Variables that are not in the file go back to their initial values."""
-        content = files.read_json(path)
-        document.check_version(content, _FORMAT, _VERSION)
-        if not isinstance(saved := content.get("variables"), dict):
-            raise InputError(f"The session in '{path}' is malformed: it has no 'variables' by name.")
-        restored = {name: _saved_array(entry, name, path) for name, entry in saved.items()}
+        restored = read_variables(path)
         with self._lock:
             self._check_open()
             for node in self._values:
                 _checked(node, restored.get(full_name(node), self._values[node]), {}, "restored value")
             self._values, self._restored, self._in_file = {}, restored, set(restored)
-
-
-def _saved_array(entry: Any, name: str, path: str | os.PathLike[str]) -> Any:
-    malformed = f"The session in '{path}' is malformed at the variable {name!r:.60}"
-    if not isinstance(entry, dict) or not isinstance(entry.get("shape"), list) or {"dtype", "values"} - entry.keys():
-        raise InputError(f"{malformed}: it needs a 'shape' that is a list, a 'dtype' and 'values'.")
-    try:
-        return document.array_from(entry["values"], entry["shape"], entry["dtype"])
-    except document.MALFORMED as error:
-        raise InputError(f"{malformed}: {error}.") from None
 
 
 def _check_fed(unfed: Sequence[Node], unknown_lengths: set[Dim]) -> None:

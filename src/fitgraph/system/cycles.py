@@ -24,7 +24,7 @@ _AIM, _ACCEPTED = 1e-14, 1e-10
 _MOST_HALVINGS = 10
 _MOST_FEEDBACK = 100
 # Each pass of `_implicit` makes one more order of derivative exact.
-EXACT_ORDERS = 3
+_EXACT_ORDERS = 3
 
 Sweep = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
@@ -115,6 +115,6 @@ def _implicit(u: Node, root: Node, swept: Node, slopes: Node) -> Node:
     """
     inverse = Array(ops.stop_gradient(substitute([lift(np.linalg.inv(Array(slopes)))], {u: root})[0]))
     model = root
-    for _ in range(EXACT_ORDERS):
+    for _ in range(_EXACT_ORDERS):
         model = (Array(model) + inverse @ Array(substitute([swept], {u: model})[0] - model)).node
     return ops.follow(root, model)

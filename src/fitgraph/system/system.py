@@ -61,8 +61,9 @@ def _same(first: Any, second: Any) -> bool:
 
 
 class System:
-    """`models` is a list of functions and systems, in any order, or a dict of functions by the name of their output.
+    """Pure functions, wired together by the names of their arguments and outputs.
 
+    `models` is a list of functions and systems, in any order, or a dict of functions by the name of their output.
     Cycles are solved by `solver`, "newton" or "gauss-seidel", from `guesses` by variable, which are 1 by default.
     """
 
@@ -137,9 +138,12 @@ class System:
 
     def jacobian(self, of: Sequence[str] | str, wrt: Sequence[str] | str, at: Mapping[str, Any]) -> dict[str, Any]:
         """Total derivatives, as `[of][wrt]`, with the output's axes first."""
-        names, at = (wrt,) if isinstance(wrt, str) else tuple(wrt), _by_name(at, "inputs")
-        values = {name: self._defaults[name] for name in names if name in self._defaults} | dict(at)
-        return self._run(_names(of), names, values)
+        names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        return self._run(_names(of), names, self._with_defaults(at, names))
+
+    def _with_defaults(self, at: Mapping[str, Any], varied: Sequence[str]) -> dict[str, Any]:
+        """An input that is varied needs a value, even if it has been left to its default."""
+        return {name: self._defaults[name] for name in varied if name in self._defaults} | dict(_by_name(at, "inputs"))
 
     def _run(
         self, of: tuple[str, ...] | None, wrt: tuple[str, ...] | None, inputs: Mapping[str, Any]
@@ -178,30 +182,26 @@ class System:
         `bounds` on inputs and `constraints` on outputs are (lower, upper) by name, with None for no limit.
         """
         names = [wrt] if isinstance(wrt, str) else list(dict.fromkeys(wrt))
-        at, bounds, constraints = (
-            _by_name(at, "inputs"),
-            _by_name(bounds, "bounds"),
-            _by_name(constraints, "constraints"),
-        )
+        bounds, constraints = _by_name(bounds, "bounds"), _by_name(constraints, "constraints")
         if not names:
             raise InputError("There is nothing to vary. Name some inputs in `wrt`.")
         if unknown := bounds.keys() - set(names):
             raise InputError(f"There are bounds on {_listed(unknown, names)}, which is not among what is varied.")
-        start = {name: self._defaults[name] for name in names if name in self._defaults} | dict(at)
-        return optimise(self, objective, names, start, bounds, constraints, maximize, method, options)
+        return optimise(
+            self, objective, names, self._with_defaults(at, names), bounds, constraints, maximize, method, options
+        )
 
     def graph(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> Graph:
         """For inputs like these. Its inputs are in alphabetical order, and each model is a scope."""
         part, given = self._prepared(None, {**_by_name(inputs, "inputs"), **more})
         return part.function.graph(**given)  # type: ignore[no-any-return]
 
-    def replace(self, **models: Callable[..., Any] | System) -> System:
+    def replace(self, /, **models: Callable[..., Any] | System) -> System:
         """Another system, with these in place of the models of those names, or that compute those outputs."""
         kept, added = {model.name: model for model in self._models}, list[Any]()
         for name, new in models.items():
-            if (
-                old := kept.pop(name if name in kept else getattr(self._producer.get(name), "name", name), None)
-            ) is None:
+            key = name if name in kept or name not in self._producer else self._producer[name].name
+            if (old := kept.pop(key, None)) is None:
                 raise InputError(f"There is no model {_listed([name], self.order)} to replace.")
             if isinstance(new, System):
                 added.append(new)
@@ -215,7 +215,7 @@ class System:
         guesses = {name: guess for name, guess in self._guesses.items() if name in computed}
         return System([*kept.values(), *added], guesses=guesses, solver=self._solver)
 
-    def rename(self, **new: str) -> System:
+    def rename(self, /, **new: str) -> System:
         """Another system, with new names for some variables: `old="new"`."""
         if unknown := new.keys() - (known := {*self.inputs, *self._producer}):
             raise InputError(f"There is no variable {_listed(unknown, known)} to rename.")
@@ -247,10 +247,11 @@ class System:
         return _Part(runner, required, frozenset(name for name, _ in reads), Function(system))
 
     def _check_inputs(self, given: Mapping[str, Any], required: frozenset[str]) -> None:
-        problems = [f"Missing inputs: {_listed(missing)}." for missing in [required - given.keys()] if missing]
-        if problems:
+        problems = []
+        if missing := required - given.keys():
+            problems.append(f"Missing inputs: {_listed(missing)}.")
             optional = {model.inputs[key] for model in self._models for key in model.defaults}
-            if disputed := (required - given.keys()) & optional - self._defaults.keys():
+            if disputed := (missing & optional) - self._defaults.keys():
                 problems.append(f"Models have different defaults for {_listed(disputed)}.")
         if computed := given.keys() & self._producer.keys():
             problems.append(

@@ -28,7 +28,10 @@ def producers(models: Iterable[Model]) -> dict[str, Model]:
 
 
 def _sorted(before: Mapping[str, Collection[str]]) -> list[str]:
-    """The names that no cycle holds up, with ties in alphabetical order."""
+    """The names that no cycle holds up, with ties in alphabetical order.
+
+    networkx has this too, but importing it takes longer than wiring thousands of models.
+    """
     waiting = {name: len(needs) for name, needs in before.items()}
     after: dict[str, list[str]] = {name: [] for name in before}
     for name, needs in before.items():

@@ -35,7 +35,7 @@ class Picture:
         return self.svg
 
 
-def draw(subject: Any, path: str | os.PathLike[str] | None = None) -> Picture:
+def draw(subject: Any, /, path: str | os.PathLike[str] | None = None) -> Picture:
     """An XDSM diagram of a system, or a node diagram of a graph, nodes, a density, a loss or a workspace.
 
     It is also written to `path`, as SVG for .svg and as DOT for .dot or .gv.

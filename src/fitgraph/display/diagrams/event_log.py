@@ -24,7 +24,7 @@ from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node
 _OPERATIONS = {INPUT: "Placeholder", CONSTANT: "Const", TABLE: "Const"}
 
 
-def write_tensorboard(subject: Any, folder: str | os.PathLike[str]) -> Path:
+def write_tensorboard(subject: Any, /, folder: str | os.PathLike[str]) -> Path:
     """Write a graph, or nodes, to a new event file for `tensorboard --logdir folder`, and return its path."""
     graph = graph_from(subject, "What is written for TensorBoard, unless it is an fg.Graph,")
     if not isinstance(folder, str | os.PathLike):
