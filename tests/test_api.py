@@ -1,9 +1,13 @@
 """docs/api.md is current, which pins the public names, their signatures and the command's flags."""
 
+import ast
+import importlib
 import runpy
 from pathlib import Path
 
 import pytest
+
+import fitgraph as fg
 
 ROOT = Path(__file__).resolve().parent.parent
 ADVICE = (
@@ -28,3 +32,12 @@ def test_names_and_signatures_are_pinned(pages):
 def test_subcommands_and_flags_are_pinned(pages):
     (_, written), (_, current) = pages
     assert current == written, ADVICE
+
+
+def test_type_checkers_see_the_names_that_programs_get():
+    statements = ast.walk(ast.parse(Path(fg.__file__).read_text(encoding="utf-8")))
+    imports = [statement for statement in statements if isinstance(statement, ast.ImportFrom)]
+    declared = {alias.name: each.module for each in imports for alias in each.names}
+    assert set(declared) == set(dir(fg)) == {*fg.__all__, "print", "random"}
+    for name, module in declared.items():
+        assert getattr(fg, name) is getattr(importlib.import_module(module), name)

@@ -18,19 +18,63 @@ import typer.main
 
 import fitgraph as fg
 from fitgraph.cli.app import app
+from fitgraph.display import interval_plot, limit_plot, ranking_plot, result_plot, scan_plot, toy_plot
+from fitgraph.formats.hs3.workspace import HS3Workspace
+from fitgraph.inference.summary import Summary
+from fitgraph.model.datacard.workspace import Datacard
 
 INTRODUCTION = """\
 # API reference
 
-The public names, with `import fitgraph as fg`. `tools/list_api.py` writes this page from the code.
-Anything that is not here or elsewhere in the manual may change in any release."""
+This page lists the public interface, which later releases keep: the names that `import fitgraph as fg` gives, their
+arguments, the fields and methods of what they return, and the command's flags. The rest of the manual explains them.
+
+Nothing else is public, even if it has no underscore: not the modules inside the package, other attributes, the names
+of classes that lack `fg.` here, or the wording of messages. A default of `...` means that the argument can be left out.
+`tools/list_api.py` writes this page from the code.\
+"""
+PREFACES = {
+    "fg.histfactory": "The parts of a [workspace](workspaces.md). Each class has its arguments as fields.",
+    "fg.pdf": "Each has the fields and methods of [`Pdf`](#fgpdfpdf).",
+}
+# For names that cannot have a docstring.
+MEANINGS = {
+    "__version__": "The release, as a string.",
+    "Value": "The type of a density's argument: a number, a parameter or an expression.",
+}
 
 # Left out of `__all__`, where `from fitgraph import *` would hide Python's own.
 UNLISTED = ["print", "random"]
+# What `fg.load` returns besides exported classes, which its annotation does not say.
+LOADED = [Datacard, HS3Workspace, Summary]
+# Exported for annotations and `isinstance`. Their constructors are internal.
+NOT_MADE_DIRECTLY = (fg.Array, fg.Graph, fg.Result)
 # The graph's own classes are not for users, and neither is a member that hands one out.
 INTERNAL = ("fitgraph.autodiff.", "fitgraph.codegen.", "fitgraph.graph.")
-# Members that the library's own modules share, which are no promise to users.
-INTERNAL_MEMBERS = {"Array.node", "Estimate.of", "Modifier.binned", "Modifier.kind", "Workspace.origin"}
+# By class, the members that only the library's own modules share.
+INTERNAL_MEMBERS = {
+    "Array": "node",
+    "BinnedLoss": "counts edges ranges variances",
+    "Estimate": "of",
+    "Events": "numeric_column",
+    "LeastSquares": "errors function x y",
+    "Modifier": "binned kind",
+    "NLL": "ranges",
+    "Patch": "label text",
+    "RatioNLL": "expected reference x",
+    "TemplateNLL": "counts edges labels templates variances yields",
+    "TraceError": "needs",
+    "Workspace": "origin",
+}
+INTERNAL_ARGUMENTS = {fg.Workspace: "origin"}
+PLOTS = {
+    **{f'Result.plot(kind="{kind}")': function for kind, function in result_plot._KINDS.items()},
+    "Interval.plot()": interval_plot.plot_interval,
+    "Limit.plot()": limit_plot.plot_limit,
+    "Ranking.plot()": ranking_plot.plot_ranking,
+    "Scan.plot()": scan_plot.plot_scan,
+    "ToyStudy.plot()": toy_plot.plot_toys,
+}
 PROPERTIES = (property, functools.cached_property)
 
 
@@ -84,15 +128,6 @@ def returned_by(member: Any) -> list[type]:
     return classes_in(function.__annotations__.get("return", ""), function.__module__)
 
 
-def handed_on_by(function: Any) -> list[type]:
-    """For a function such as `load`, whose annotation is `Any`: what the calls that it returns give."""
-    if not inspect.isfunction(function) or function.__annotations__.get("return") not in (Any, "Any"):
-        return []
-    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))))
-    calls = [node.value for node in nodes if isinstance(node, ast.Return) and isinstance(node.value, ast.Call)]
-    return [kind for call in calls for kind in returned_by(look_up(ast.unparse(call.func), function.__module__))]
-
-
 @functools.cache
 def fields_of(kind: type) -> dict[str, list[type]]:
     """The attributes that a class declares or that its methods set, each with the classes that it is said to hold."""
@@ -109,29 +144,30 @@ def fields_of(kind: type) -> dict[str, list[type]]:
     return found
 
 
-def signature(function: Any, skip: int = 0) -> str:
+def signature(function: Any, skip: int = 0, without: str = "") -> str:
     def plain(parameter: inspect.Parameter) -> inspect.Parameter:
         # Such a default has an address in its repr.
         default = Ellipsis if " at 0x" in repr(parameter.default) else parameter.default
         return parameter.replace(annotation=parameter.empty, default=default)
 
-    try:
-        parameters = [plain(each) for each in inspect.signature(function).parameters.values()][skip:]
-    except ValueError:  # An exception's.
-        return ""
-    # A constructor with private arguments is not for users.
-    if any(each.name.startswith("_") and each.kind is not each.VAR_KEYWORD for each in parameters):
-        return ""
-    parts = str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
+    given = [each for each in inspect.signature(function).parameters.values() if each.name not in without.split()]
+    parts = str(inspect.Signature([plain(each) for each in given[skip:]])).replace("=Ellipsis", "=...")
     parts = re.sub(r"<class '(\w+)'>", r"\1", parts)
     # `**options: Unpack[Options]` takes the keys of that dictionary and no others.
-    for each in inspect.signature(function).parameters.values():
+    for each in given:
         if each.kind is each.VAR_KEYWORD and "Unpack" in str(each.annotation):
             kinds = classes_in(each.annotation, inspect.unwrap(function).__module__)
             keys = [f"{key}=..." for kind in kinds for key in kind.__annotations__]
-            has_star = any(other.kind in (other.KEYWORD_ONLY, other.VAR_POSITIONAL) for other in parameters)
+            has_star = any(other.kind in (other.KEYWORD_ONLY, other.VAR_POSITIONAL) for other in given)
             parts = parts.replace(f"**{each.name}", ", ".join(keys if has_star else ["*", *keys]))
     return parts
+
+
+def constructor(kind: type) -> str:
+    if kind in NOT_MADE_DIRECTLY or issubclass(kind, Exception):
+        return ""
+    # Not the class's own signature, which is that of `__new__` if it has one.
+    return signature(kind.__init__, skip=1, without=INTERNAL_ARGUMENTS.get(kind, ""))
 
 
 def summary(value: Any) -> str:
@@ -154,9 +190,9 @@ class Reference:
             for name, value in values.items()
             if is_ours(value)
         }
-        waiting = list(self.names)
+        waiting = [*self.names, *LOADED]
         for value in (value for values in self.namespaces.values() for value in values.values()):
-            waiting += [kind for kind in returned_by(value) + handed_on_by(value) if not self.is_internal(kind)]
+            waiting += [kind for kind in returned_by(value) if not self.is_internal(kind)]
         self.classes: set[type] = set()
         while waiting:
             if (kind := waiting.pop()) not in self.classes:
@@ -177,7 +213,7 @@ class Reference:
         return {
             name: (member, kinds)
             for name, (member, kinds) in sorted(found.items())
-            if not any(f"{each.__name__}.{name}" in INTERNAL_MEMBERS for each in kind.__mro__)
+            if not any(name in INTERNAL_MEMBERS.get(each.__name__, "").split() for each in kind.__mro__)
             if (name in ("__call__", "__getitem__") or not name.startswith("_"))
             and not any(map(self.is_internal, kinds))
         }
@@ -191,40 +227,49 @@ class Reference:
         inherited = self.members(base) if base else {}
         fields, methods = [], []
         for name, (member, _) in self.members(kind, base.__mro__ if base else ()).items():
-            if member is None or isinstance(member, PROPERTIES):
-                fields += [name] * (name not in inherited)
+            # An override is used as the member that it replaces.
+            if name in inherited:
                 continue
-            call = signature(function_of(member), skip=not isinstance(member, staticmethod))
-            # An override is called as the method that it replaces.
-            if name not in inherited:
+            if member is None or isinstance(member, PROPERTIES):
+                fields.append(name)
+            else:
+                call = signature(function_of(member), skip=not isinstance(member, staticmethod))
                 methods.append((f"`{name}{call}`", summary(function_of(member))))
         return fields, methods, self.name(base) if base else ""
 
     def namespace(self, prefix: str) -> Iterator[str]:
-        rows = []
-        for name, value in self.namespaces[prefix].items():
-            if not (inspect.isclass(value) or inspect.isroutine(value)):
-                rows.append((f"`{name}`", ""))
-            else:
-                rows.append((f"`{name}{signature(value)}`", summary(value)))
+        rows = [
+            (f"`{name}`", MEANINGS[name])
+            if name in MEANINGS
+            else (f"`{name}{(constructor if inspect.isclass(value) else signature)(value)}`", summary(value))
+            for name, value in self.namespaces[prefix].items()
+        ]
         yield f"## `{prefix}`"
+        if prefix in PREFACES:
+            yield PREFACES[prefix]
         yield table("Name", rows)
 
     def objects(self) -> Iterator[str]:
         yield "## Fields and methods"
-        yield "A class without `fg.` is returned by a call, and is not made directly."
+        yield "Fields are for reading. A class with no arguments above is returned by a call, and not made directly."
         for kind in sorted(self.classes, key=lambda kind: (self.name(kind).removeprefix("fg."), kind.__module__)):
+            if issubclass(kind, fg.pdf.Pdf) and kind is not fg.pdf.Pdf:
+                continue
             fields, methods, base = self.entry(kind)
-            arguments = re.findall(r"\w+", signature(kind)) if dataclasses.is_dataclass(kind) else []
+            arguments = re.findall(r"\w+", constructor(kind)) if dataclasses.is_dataclass(kind) else []
             # A dataclass that only keeps its arguments is described by its signature.
-            if kind in self.names and not methods and set(fields) <= set(arguments):
+            if kind in self.names and arguments and not methods and set(fields) <= set(arguments):
                 continue
             sentences = [
                 summary(kind) if kind not in self.names else "",
                 base and f"It has all that `{base}` has.",
                 f"Fields: {', '.join(f'`{name}`' for name in fields)}." if fields else "",
             ]
-            yield f"### `{self.name(kind)}`"
+            if kind is fg.Array:
+                names = (re.sub(r"\(.*\)", "", call) for call, _ in methods)
+                sentences, methods = [*sentences, f"Methods, as NumPy's: {', '.join(names)}."], []
+            if any(sentences) or methods:
+                yield f"### `{self.name(kind)}`"
             if any(sentences):
                 yield "\n".join(wrapped(sentence) for sentence in sentences if sentence)
             if methods:
@@ -233,6 +278,12 @@ class Reference:
 
 def wrapped(text: str) -> str:
     return textwrap.fill(text, 120, break_long_words=False, break_on_hyphens=False)
+
+
+def plot_section() -> str:
+    rows = [(f"`{call}`", f"`{signature(function, skip=2).strip('(*, ')[:-1]}`") for call, function in PLOTS.items()]
+    preface = "The keywords that each `plot` takes after its `path`. [Results](results.md#plots) explains them."
+    return "\n\n".join(["## Plots", preface, table("Call", rows, "Options")])
 
 
 def commands(command: Any, name: str = "fitgraph") -> Iterator[tuple[str, str]]:
@@ -269,6 +320,7 @@ def page() -> str:
             INTRODUCTION,
             *(part for prefix in reference.namespaces for part in reference.namespace(prefix)),
             *reference.objects(),
+            plot_section(),
             command_section(),
         ]
     )

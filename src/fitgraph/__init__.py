@@ -173,7 +173,7 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOME_OF})
+    return sorted({"__version__", *_HOME_OF})
 
 
 if not _typing.TYPE_CHECKING:
