@@ -109,6 +109,13 @@ def test_bad_options_are_refused(result, options, message):
         result.plot(**options)
 
 
+def test_weighted_data_get_no_poisson_errors():
+    model = fg.pdf.Exponential(fg.Observable("x", 0, 3), fg.Parameter("slope", -1))
+    weighted = fg.fit(fg.BinnedNLL(model, [9.5, 4.2, -0.3], [0, 1, 2, 3], variances=[12, 5, 1]))
+    with pytest.raises(fg.InputError, match="kind='curves'"):
+        weighted.plot(kind="yields")
+
+
 def test_the_table_lists_other_minima(result):
     other = Minimum(result.fval + 0.25, result.values | {"mu": 4.5})
     several = dataclasses.replace(result, minima=(*result.minima, other))

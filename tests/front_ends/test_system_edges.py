@@ -68,6 +68,13 @@ def test_limits_of_none():
     assert system.optimize("square", "v", at, constraints={"square": (None, None)}).objective == pytest.approx(0)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["Nelder-Mead", "Powell", "COBYLA"])
+def test_a_method_without_derivatives_is_given_none(method):
+    best = fg.System([square]).optimize("square", "v", {"v": [2.0, 3.0]}, bounds={"v": (1, 4)}, method=method)
+    assert_allclose(best.values["v"], [1, 1], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

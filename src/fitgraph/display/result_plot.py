@@ -13,8 +13,7 @@ from fitgraph.display.contour_plot import plot_contours
 from fitgraph.display.correlation_plot import plot_correlations
 from fitgraph.display.fit_plot import plot_curves
 from fitgraph.display.pull_plot import plot_pulls
-from fitgraph.display.yield_plot import plot_yields
-from fitgraph.model.histfactory.likelihood import WorkspaceNLL
+from fitgraph.display.yield_plot import is_stacked, plot_yields
 from fitgraph.model.variables import unknown_name
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def plot_result(
 ) -> Figure:
     """By default the data against the model: as "yields" for a workspace, and as "curves" otherwise."""
     if kind is None:
-        kind = "yields" if any(isinstance(term, WorkspaceNLL) for term in result.loss._terms()) else "curves"
+        kind = "yields" if is_stacked(result) else "curves"
     if kind not in _KINDS:
         raise unknown_name(kind, _KINDS, "plot")
     known = list(inspect.signature(_KINDS[kind]).parameters)[2:]

@@ -19,6 +19,7 @@ from fitgraph.display.yield_rows import Row, layers_of, rows_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.predictions import ChannelYields, yields
 from fitgraph.inference.result import Result
+from fitgraph.model.histfactory.likelihood import WorkspaceNLL
 from fitgraph.model.quadrature import Floats
 
 # Petroff's ten colours, which colour-blind readers can tell apart, and then a tint of each.
@@ -28,6 +29,11 @@ _BAND: dict[str, Any] = {"fill": False, "hatch": "/////", "edgecolor": "0.3", "l
 # Bins that differ by more than this factor get a logarithmic axis.
 _LINEAR_RANGE = 30
 _INCHES_PER_LETTER = 0.07
+
+
+def is_stacked(result: Result) -> bool:
+    """Whether this is the plot that suits the fit."""
+    return not result.loss._is_weighted and any(isinstance(term, WorkspaceNLL) for term in result.loss._terms())
 
 
 def plot_yields(
@@ -49,6 +55,8 @@ def plot_yields(
     """
     if lower not in ("ratio", "pulls"):
         raise InputError(f"The lower panel shows the 'ratio' or the 'pulls', not {lower!r}.")
+    if result.loss._is_weighted:
+        raise InputError("A plot of yields has Poisson errors, which weighted data do not. Use kind='curves'.")
     shown = _yields(result, prefit)
     if channels:
         names = chosen_names(channels if isinstance(channels, str) else list(channels), shown, "channel")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # SciPy's other methods only warn, and then report a success that ignores the limits.
 _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 _BOUNDED = (*_CONSTRAINED, "l-bfgs-b", "tnc", "powell", "nelder-mead")
+_WITHOUT_SLOPES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,9 @@ def optimise(
         lambda x: evaluated(x.tobytes())[0][1:], *limits, jac=lambda x: evaluated(x.tobytes())[1][1:]
     )
     found = optimize.minimize(
-        lambda x: (sign * evaluated(x.tobytes())[0][0], sign * evaluated(x.tobytes())[1][0]),
+        lambda x: sign * evaluated(x.tobytes())[0][0],
         x0,
-        jac=True,
+        jac=None if str(method).lower() in _WITHOUT_SLOPES else lambda x: sign * evaluated(x.tobytes())[1][0],
         method=method,
         bounds=optimize.Bounds(*_limits(bounds, start)) if bounds else None,
         constraints=conditions if np.isfinite(limits).any() else (),

@@ -12,11 +12,10 @@ from fitgraph.display.pull_plot import plot_pulls
 from fitgraph.display.report import markup
 from fitgraph.display.rounding import rounded
 from fitgraph.display.tables import other_minima, parameter_rows, strong_correlations
-from fitgraph.display.yield_plot import plot_yields
+from fitgraph.display.yield_plot import is_stacked, plot_yields
 from fitgraph.errors import InputError
 from fitgraph.inference import hypotheses, impacts, predictions
 from fitgraph.inference.result import Result
-from fitgraph.model.histfactory.likelihood import WorkspaceNLL
 
 _MOST_OPEN_CHANNELS = 4
 _MOST_PULLS = 50
@@ -63,7 +62,7 @@ def data_and_model(result: Result) -> str:
     panels = panels_of(result, band=result.valid) if has_panels(result) else []
     images = [markup.image(draw_panels([each], result.valid), f"The fit in {each.x_label}") for each in panels]
     parts = [f'<div class="figures">{"".join(images)}</div>'] if images else []
-    if any(isinstance(term, WorkspaceNLL) for term in result.loss._terms()):
+    if is_stacked(result):
         parts.append(markup.image(plot_yields(result), "Data and samples after the fit"))
         before = markup.image(plot_yields(result, prefit=True), "Data and samples before the fit")
         parts.append(markup.folded("Before the fit", before, is_open=not result.valid))
