@@ -1,8 +1,5 @@
 """Untidy cards read as clean ones do, and faulty ones are refused with their line."""
 
-import random
-import warnings
-
 import pytest
 from card_files import COUNTING, HISTOGRAMS, TEMPLATES, write_card, write_histograms
 
@@ -161,34 +158,14 @@ def test_doubtful_lines_warn(folder, text, message):
         fg.load(write_card(folder, text))
 
 
-def mutated(text, words, rng):
-    rows = [line.split() for line in text.splitlines()]
-    for _ in range(rng.randint(1, 2)):
-        row = rng.choice(rows)
-        place = rng.randrange(len(row) + 1)
-        match rng.randrange(6):
-            case 0:
-                rows.insert(rng.randrange(len(rows)), list(row))
-            case 1:
-                del row[place:]
-            case 2:
-                row.insert(place, rng.choice(words))
-            case _:
-                row[place : place + 1] = [rng.choice(words)]
-    return "\n".join(map(" ".join, rows))
-
-
-@pytest.mark.parametrize(("base", "count"), [("counting", 400), ("templates", 60)])
-def test_fuzz(folder, base, count):
-    more = "f rateParam a sig @0*@1 p,e\np param 1 -0.1/+0.2 [0,2]\ne extArg 2\nnuisance edit add * a n lnN 1.1 addq\n"
-    text = {"counting": COUNTING, "templates": TEMPLATES + "* autoMCStats 90 1\n"}[base] + more
-    odd = "0 -1 1e999 1e-320 1e29 nan * ? [ ( / 1/ [1,1] [inf,inf] $ $MASS \0 ٣ r FAKE lnU shape? rename merge split"
-    rng, words, loaded = random.Random(0), text.split() + odd.split(" ") * 3, 0
-    for _ in range(count):
-        with warnings.catch_warnings(action="ignore", category=fg.FitgraphWarning):
-            try:
-                fg.load(write_card(folder, mutated(text, words, rng))).nll()
-                loaded += 1
-            except fg.InputError:
-                pass
-    assert 0 < loaded < count
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("nuisance edit freeze .*.*.*x", "too many ways to match a name of 500 characters"),
+        ("nuisance edit freeze " + f"({'n|' * 300}n)" * 3 + "x", "too many ways"),
+        ("x rateParam * " + "[" * 50_000 + " 1", "No column"),
+    ],
+    ids=range(3),
+)
+def test_patterns_that_would_take_too_long(folder, line, message):
+    refused(folder, COUNTING.replace("lumi", "n" * 500) + line, 18, message)

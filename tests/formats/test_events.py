@@ -376,3 +376,11 @@ def test_float64_is_neither_copied_nor_masked_whole(tmp_path):
     tracemalloc.stop()
     assert np.shares_memory(column, mapped)
     assert peak < len(mapped) / 4
+
+
+def test_a_table_of_very_many_columns(tmp_path):
+    count = 25_000
+    lines = [",".join(f"{prefix}{i}" for i in range(count)) for prefix in ("c", "1.", "2.")]
+    (tmp_path / "wide.csv").write_text("\n".join(lines))
+    events = read_events(tmp_path / "wide.csv")
+    assert len(events) == count and events["c24999"].tolist() == [1.24999, 2.24999]

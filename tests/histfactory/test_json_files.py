@@ -15,7 +15,8 @@ import pytest
 from histfactory.specs import modifier, sample, two_bins
 
 import fitgraph as fg
-from fitgraph.formats.histfactory import documents, patches, sources
+from fitgraph.formats import sources
+from fitgraph.formats.histfactory import documents, patches
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.loading import is_workspace
 
@@ -172,6 +173,12 @@ def test_limits_on_size(monkeypatch):
     monkeypatch.setattr(sources, "MOST_MEMBERS", 3)
     with pytest.raises(fg.InputError, match="limit of 3 members"):
         fg.load(archive(dict.fromkeys("abcd", b"")))
+
+
+def test_a_file_that_is_measured_before_it_is_unpacked(monkeypatch):
+    monkeypatch.setattr(sources, "EXPANSION_CHECKED_FROM", 2**20)
+    text = np.random.default_rng(0).bytes(3 * 2**19 + 5).hex().encode()
+    assert sources.read(write("w.json.gz", gzip.compress(text, 1)), "workspace", bool).data == text
 
 
 def test_a_huge_expansion_is_refused_early():

@@ -12,6 +12,7 @@ import uproot
 from histfactory.specs import assert_same_likelihood, pyhf_model
 
 import fitgraph as fg
+from fitgraph.formats import root_files
 
 TOP = """<!DOCTYPE Combination SYSTEM 'HistFactorySchema.dtd'>
 <Combination>
@@ -177,3 +178,16 @@ def test_the_dtd_is_not_read(configure, tmp_path):
 def test_a_channel_file_is_not_a_workspace(configure):
     with pytest.raises(fg.InputError, match="root is <Combination>"):
         fg.load(configure().with_name("channel.xml"))
+
+
+def test_each_of_many_channels_reads_the_file_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(root_files, "_MOST_OPEN", 2)
+    for count in range(1, 6):
+        (folder := tmp_path / f"c{count}").mkdir()
+        with uproot.recreate(folder / "own.root") as file:
+            file["h"] = histogram([count])
+        body = '<Data HistoName="h"/><Sample Name="s" HistoName="h"/>'
+        (folder / "c.xml").write_text(f'<Channel Name="c{count}" InputFile="own.root">{body}</Channel>')
+    inputs = "</Input><Input>".join(f"c{count}/c.xml" for count in range(1, 6))
+    (tmp_path / "top.xml").write_text(TOP.replace("./config/channel.xml", inputs))
+    assert [channel.observed[0] for channel in fg.load(tmp_path / "top.xml").channels] == [1, 2, 3, 4, 5]

@@ -106,8 +106,26 @@ def chain(name, target):
     return {"name": name, "type": "sum", "summands": [target]}
 
 
+def doubling(kind, last):
+    level = {"type": kind, "coefficients": [0.5]}
+    return [level | {"name": f"d{i}", "summands": [f"d{i + 1}"] * 2} for i in range(50)] + [last | {"name": "d50"}]
+
+
+def bins_on(axes, count):
+    listed = [{"name": f"x{i}", "min": 0, "max": 1, "nbins": count} for i in range(axes)]
+    return [{"name": "events", "type": "binned", "axes": listed, "contents": [1]}]
+
+
 PEAK = GAUSSIAN | {"name": "model"}
+DECAY = {"type": "decay_dist", "t": "x", "tau": "m", "resolutionModel": "d0", "decayType": 0}
 BAD = {
+    "more than 10,000 distributions": file_with(
+        {"type": "product_dist", "factors": ["d0"]}, *doubling("mixture_dist", GAUSSIAN)
+    ),
+    r"\('d37'\): It is made of more than": file_with(DECAY, *doubling("mixture_model", TRUTH)),
+    "from 1 to 32 'axes', not 70": file_with(PEAK, data=bins_on(70, 1)),
+    "'contents' has 1 numbers where 10000": file_with(PEAK, data=bins_on(32, 10**7)),
+    "more than 1,000 coefficients": file_with({"type": "bernstein_poly_dist", "x": "x", "coefficients": [1] * 3000}),
     r"\('model'\): There is no variable named 'mm'. Did you mean 'm'": file_with(PEAK | {"mean": "mm"}),
     "no distribution named 'gone'": file_with({"type": "product_dist", "factors": ["gone"]}),
     "circular: a -> b -> a": file_with(PEAK | {"mean": "a"}, functions=[chain("a", "b"), chain("b", "a")]),
@@ -168,3 +186,10 @@ def test_gzip_and_patches(tmp_path):
     (tmp_path / "model.json.gz").write_bytes(gzip.compress(json.dumps(file_with(PEAK)).encode()))
     patch = [{"op": "replace", "path": "/distributions/0/sigma", "value": "s"}]
     assert fg.load(tmp_path / "model.json.gz", patches=[patch]).nll(data="events").names == ("m", "s")
+
+
+def test_a_graph_that_lists_its_observable_twice():
+    document, _ = document_in(fg.pdf.Custom(fg.Observable("x", 0, 1), lambda x: 1 + x), "hs3")
+    document["distributions"][0]["x"] *= 2
+    with pytest.raises(fg.InputError, match="each once"):
+        fg.load(document).pdf()

@@ -13,7 +13,7 @@ from fitgraph.formats.datacard.reader import CardOptions, read_datacard
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
 from fitgraph.formats.histfactory.patchsets import load_patchset
-from fitgraph.formats.histfactory.sources import split_member
+from fitgraph.formats.sources import split_member
 from fitgraph.model.histfactory.workspace import Workspace
 
 

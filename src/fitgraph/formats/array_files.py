@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
-from fitgraph.formats.event_source import EventSource, position_names, reading
+from fitgraph.formats.event_source import EventSource, position_names
+from fitgraph.formats.faults import reading
 from fitgraph.model.columns import matching_columns
 
 

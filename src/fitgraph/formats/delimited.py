@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from fitgraph.errors import InputError
 from fitgraph.formats.delimited_layout import COMMENT, SPACES, Layout, Line, find_layout, is_blank
 from fitgraph.formats.delimited_numbers import parse_column
-from fitgraph.formats.event_source import EventSource, position_names, reading
+from fitgraph.formats.event_source import EventSource, position_names
+from fitgraph.formats.faults import reading
 
 
 def open_text(path: Path, decimal: str | None) -> EventSource:

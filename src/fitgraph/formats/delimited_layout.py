@@ -1,6 +1,7 @@
 """Work out from the top of a text file what separates its cells, and which line names its columns."""
 
 import csv
+import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ class Layout:
         """The header's cells, of which there may be fewer than columns."""
         return _header_cells(self.header, self.separator) if self.header else []
 
-    @property
+    @functools.cached_property
     def usual_mark(self) -> str | None:
         """The decimal mark to assume for numbers that do not show it themselves."""
         marks = evident_marks(cell for row in self.rows for cell in row)
@@ -176,7 +177,10 @@ def _try_separator(separator: str, lines: list[Line], comments: list[Line], numb
 def _cells(text: str, separator: str) -> list[str]:
     if separator == SPACES:
         text = " ".join(text.split())
-    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    try:
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return [text]  # A wrong separator leaves a wide table's line as one cell, which is over csv's limit.
 
 
 def _header_cells(line: Line, separator: str) -> list[str]:

@@ -20,7 +20,7 @@ _SIGN = "[-+−]?"
 _EXPONENT = f"(?:[eE]{_SIGN}[0-9]+)?"
 _INTEGER = f"^{_SIGN}[0-9]+$"
 NUMBER = {
-    ".": rf"^{_SIGN}(?:[0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}$",
+    ".": rf"^{_SIGN}(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}$",
     ",": rf"^{_SIGN}(?:[0-9]+|[0-9]*,[0-9]+){_EXPONENT}$",
 }
 # 1,234 is either a little over one or a little over a thousand.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
 from fitgraph.formats import array_files, root_trees
-from fitgraph.formats.event_source import EventSource, reading
+from fitgraph.formats.event_source import EventSource
+from fitgraph.formats.faults import reading
 from fitgraph.model.columns import ColumnProvider, find_column, finite_floats, list_names, matching_columns
 
 _TEXT_EXTENSIONS = (".csv", ".tsv", ".txt", ".dat")
@@ -28,8 +30,7 @@ class Events(Mapping[str, NDArray[Any]], ColumnProvider):
     def __init__(self, source: EventSource, columns: Iterable[str] | None = None) -> None:
         self._source = source
         self._arrays: dict[int, NDArray[Any]] = {}
-        self._positions = list(range(len(source.names)))
-        self._names = list(source.names)
+        self._keep(range(len(source.names)))
         self._advice = source.advice
         if columns is not None:
             self._keep_only(columns)
@@ -55,7 +56,7 @@ class Events(Mapping[str, NDArray[Any]], ColumnProvider):
 
     def __contains__(self, name: object) -> bool:
         # Mapping's own method would read the column, and fail on a bad one.
-        return bool(matching_columns(self._names, str(name)))
+        return str(name) in self._unique or bool(matching_columns(self._names, str(name)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys(self._names))
@@ -67,11 +68,18 @@ class Events(Mapping[str, NDArray[Any]], ColumnProvider):
         return f"<Events from {self._source.label}: {self.rows:,} rows; columns {list_names(list(self))}>"
 
     def _position(self, name: str) -> int:
+        if (position := self._unique.get(str(name))) is not None:
+            return position
         return self._positions[find_column(self._names, str(name), self._source.label, self._advice)]
 
-    def _keep_only(self, columns: Iterable[str]) -> None:
-        self._positions = list(dict.fromkeys(self._position(name) for name in columns))
+    def _keep(self, positions: Iterable[int]) -> None:
+        self._positions = list(positions)
         self._names = [self._source.names[position] for position in self._positions]
+        counts = Counter(self._names)
+        self._unique = {name: at for name, at in zip(self._names, self._positions, strict=True) if counts[name] == 1}
+
+    def _keep_only(self, columns: Iterable[str]) -> None:
+        self._keep(dict.fromkeys(self._position(name) for name in columns))
         self._advice = "Only the columns given as columns= were read."
         for name in self._names:
             self[name]  # Asking for a column is a use of it, so its faults are reported now.

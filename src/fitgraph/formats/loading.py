@@ -13,7 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats.datacard.lines import is_datacard
 from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, read_datacard
 from fitgraph.formats.histfactory.background import Background
-from fitgraph.formats.histfactory.sources import is_xml, split_member
+from fitgraph.formats.sources import is_xml, split_member
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
 from fitgraph.inference.summary import Summary

@@ -8,7 +8,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
-from fitgraph.formats.event_source import EventSource, reading
+from fitgraph.formats import root_files
+from fitgraph.formats.event_source import EventSource
+from fitgraph.formats.faults import reading
 from fitgraph.model.columns import list_names
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple", "ROOT::Experimental::RNTuple")
@@ -35,10 +37,7 @@ def open_tree(path: Path, tree: str | None) -> EventSource:
 
 @contextmanager
 def _root_file(path: Path) -> Iterator[Any]:
-    import uproot
-
-    # Given a name, uproot would look for a protocol and an object path in it.
-    with reading(path, "a ROOT file"), path.open("rb") as stream, uproot.open(stream) as file:
+    with reading(path, "a ROOT file"), root_files.opened(path) as file:
         yield file
 
 

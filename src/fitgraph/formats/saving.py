@@ -11,7 +11,7 @@ from typing import Any
 
 from fitgraph import files
 from fitgraph.errors import InputError, LossyWarning
-from fitgraph.formats.histfactory import sources
+from fitgraph.formats import sources
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
 from fitgraph.inference.summary import Summary

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Iterable
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fitgraph.formats.datacard.lines import Line
 from fitgraph.model.datacard.parts import CardParameter
 from fitgraph.model.expressions import Expression
+
+# fnmatch takes time in the square of a pattern's length.
+_LONGEST_WILDCARD = 1000
+# Gives the names that a pattern stands for.
+Chooser = Callable[[str, Collection[str]], list[str]]
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """The name itself, or else those that fit its wildcards."""
+    if pattern in names:
+        return [pattern]
+    return [name for name in names if fnmatch.fnmatchcase(name, pattern)] if len(pattern) <= _LONGEST_WILDCARD else []
 
 
 class Column(NamedTuple):
@@ -69,27 +83,49 @@ class Card:
     signals: set[str]
     shapes: dict[Column, Line]
     systematics: list[Systematic] = field(default_factory=list)
+    systematics_named: dict[str, list[Systematic]] = field(default_factory=dict)
     # The `param` lines.
     constraints: dict[str, Declared] = field(default_factory=dict)
     # The `rateParam` and `extArg` lines.
     definitions: dict[str, Declared | Derived] = field(default_factory=dict)
-    factors: dict[Column, list[str]] = field(default_factory=dict)
+    factors: dict[Column, dict[str, Line]] = field(default_factory=dict)
     statistics: dict[str, Statistics] = field(default_factory=dict)
     groups: dict[str, dict[str, Line]] = field(default_factory=dict)
+    groups_with: dict[str, set[str]] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.by_channel: dict[str, list[Column]] = {}
+        self.by_process: dict[str, list[Column]] = {}
+        for column in self.rates:
+            self.by_channel.setdefault(column.channel, []).append(column)
+            self.by_process.setdefault(column.process, []).append(column)
+
+    def add(self, systematic: Systematic) -> None:
+        self.systematics.append(systematic)
+        self.systematics_named.setdefault(systematic.name, []).append(systematic)
+
     @property
-    def names(self) -> list[str]:
-        """Of all that is declared."""
-        return list(dict.fromkeys([*(each.name for each in self.systematics), *self.constraints, *self.definitions]))
+    def names(self) -> ChainMap[str, Any]:
+        """Its keys are all that is declared."""
+        return ChainMap[str, Any](self.definitions, self.constraints, self.systematics_named)
 
-    def columns(self, channel: str, process: str) -> list[Column]:
-        """Those that match the wildcards."""
-        if (column := Column(channel, process)) in self.rates:
-            return [column]
-        channels = set(matching(channel, self.observed))
-        return [each for each in self.rates if each.channel in channels and matching(process, [each.process])]
+    @functools.cached_property
+    def effects(self) -> dict[Column, list[tuple[Systematic, Effect]]]:
+        """To be asked for only once every line is read."""
+        found: dict[Column, list[tuple[Systematic, Effect]]] = {column: [] for column in self.rates}
+        for systematic in self.systematics:
+            for column, effect in systematic.effects.items():
+                found[column].append((systematic, effect))
+        return found
 
-
-def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    return [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+    def columns(self, channel: str, process: str, choose: Chooser = matching) -> list[Column]:
+        """A plain name or * needs no search, so a line for each channel or process does not cost their square."""
+        if channel == "*":
+            return [column for name in choose(process, self.by_process) for column in self.by_process[name]]
+        channels = choose(channel, self.by_channel)
+        if process == "*":
+            return [column for name in channels for column in self.by_channel[name]]
+        if len(processes := set(choose(process, self.by_process))) == 1:
+            return [column for name in channels if (column := Column(name, *processes)) in self.rates]
+        return [column for name in channels for column in self.by_channel[name] if column.process in processes]

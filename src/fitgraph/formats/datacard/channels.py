@@ -39,15 +39,14 @@ class ChannelReader:
         return data.contents
 
     def processes(self, strengths: Mapping[Column, str]) -> list[Process]:
-        columns = (column for column in self._card.rates if column.channel == self._name)
+        columns = self._card.by_channel[self._name]
         found = [process for column in columns if (process := self._process(column, strengths.get(column)))]
         if not found:
             raise self._card.rate_line.error(f"Every rate in the channel '{self._name}' is 0.")
         return found
 
     def _process(self, column: Column, strength: str | None) -> Process | None:
-        card = self._card
-        effects = [(each, each.effects[column]) for each in card.systematics if column in each.effects]
+        card, effects = self._card, self._card.effects[column]
         sidebands = [(each, effect) for each, effect in effects if each.kind == "gmN"]
         if not card.rates[column] and not sidebands:
             return None
@@ -65,16 +64,18 @@ class ChannelReader:
                 problem = "a second gmN" if index else f"the rate {rate:g}, not {systematic.count} × {effect.value:g},"
                 raise systematic.line.error(f"There is {problem} for {column}.")
             scale = 1 / systematic.count if is_own and systematic.count else effect.value / total
-        modifiers: list[Modifier] = [*([NormFactor(strength)] if strength else [])]
+        modifiers: list[Modifier] = [NormFactor(strength)] if strength else []
         modifiers += map(RateParam, card.factors.get(column, []))
+        morphs: set[type] = set()
         for systematic, effect in effects:
-            for modifier in self._modifiers(column, systematic, effect, contents, scale):
-                modifiers.append(modifier)
-                if isinstance(modifier, Morph) and len({m.kind for m in modifiers if isinstance(m, Morph)}) > 1:
-                    raise systematic.line.error(f"Both shape and shapeN apply to {column}. Use one for all its lines.")
+            added = self._modifiers(column, systematic, effect, contents, scale)
+            modifiers += added
+            morphs.update(type(each) for each in added if isinstance(each, Morph))
+            if len(morphs) > 1:
+                raise systematic.line.error(f"Both shape and shapeN apply to {column}. Use one for all its lines.")
         if template is not None:
             self.errors[column.process] = template.errors * scale
-        keeps_sum = template is not None and (not is_own or any(isinstance(m, LogMorph) for m in modifiers))
+        keeps_sum = template is not None and (not is_own or LogMorph in morphs)
         with (effects[-1][0].line if effects else card.rate_line).blamed():
             return Process(column.process, contents * scale, _joined(modifiers), keeps_sum)
 

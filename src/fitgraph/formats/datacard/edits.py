@@ -6,11 +6,13 @@ import dataclasses
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from fitgraph.formats.datacard.card import Card, Column, Declared, Effect, Systematic
 from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, effect_of
 from fitgraph.formats.datacard.lines import Line
+
+_MOST_WAYS = 10**8
 
 
 class _Edit:
@@ -41,16 +43,17 @@ class _Edit:
         if old in card.definitions or (old in card.constraints and new in card.constraints):
             raise self.line.error("A rateParam or extArg cannot be renamed, nor one param to another.")
         found = old in card.names
-        for systematic in card.systematics:
-            systematic.name = new if systematic.name == old else systematic.name
+        for systematic in card.systematics_named.pop(old, []):
+            systematic.name = new
+            card.systematics_named.setdefault(new, []).append(systematic)
         if old in card.constraints:
             line, parameter = card.constraints.pop(old)
             card.constraints[new] = Declared(line, dataclasses.replace(parameter, name=new))
         if old in card.frozen:
             card.frozen.add(new)
-        for members in card.groups.values():
-            if old in members:
-                members[new] = members.pop(old)
+        for group in card.groups_with.pop(old, ()):
+            card.groups[group][new] = card.groups[group].pop(old)
+            card.groups_with.setdefault(new, set()).add(group)
         return found
 
     def merge(self, process: str, channel: str, kept: str, merged: str) -> bool:
@@ -76,30 +79,38 @@ class _Edit:
         return bool(chosen)
 
     def freeze(self, name: str) -> bool:
-        chosen = list(filter(self._matcher(name), self.card.names))
+        chosen = self._matching(name, self.card.names)
         self.card.frozen.update(chosen)
         return bool(chosen)
 
-    def _matcher(self, pattern: str) -> Callable[[str], bool]:
+    def _matching(self, pattern: str, names: Collection[str]) -> list[str]:
         if pattern == "*":
-            return lambda _: True
+            return list(names)
+        if re.fullmatch(r"[\w-]+", pattern):
+            return [pattern] if pattern in names else []
+        repeats, groups = len(re.findall(r"[*+?{]", pattern)), pattern.count("(")
         # Repeated groups, and many repeats or groups, can take a matcher exponential time.
-        if re.search(r"\)[*+{]", pattern) or len(re.findall(r"[*+?{]", pattern)) > 3 or pattern.count("(") > 3:
+        if re.search(r"\)[*+{]", pattern) or max(repeats, groups) > 3:
             raise self.line.error(f"The pattern {pattern!r:.60} has too many repeats or groups. Use several lines.")
+        longest = max(map(len, names), default=0)
+        if (pattern.count("|") + 1) ** groups * longest**repeats > _MOST_WAYS:
+            raise self.line.error(
+                f"The pattern {pattern!r:.60} has too many ways to match a name of {longest} characters. "
+                "Use several lines."
+            )
         try:
             with warnings.catch_warnings(action="error"):
                 compiled = re.compile(pattern)
         except (re.error, OverflowError, Warning) as error:
             raise self.line.error(f"{pattern!r:.60} is not a regular expression: {error}.") from None
-        return lambda name: name == pattern or bool(compiled.fullmatch(name))
+        return [name for name in names if name == pattern or compiled.fullmatch(name)]
 
     def _columns(self, process: str, channel: str) -> list[Column]:
-        is_process, is_channel = self._matcher(process), self._matcher(channel)
-        return [column for column in self.card.rates if is_process(column.process) and is_channel(column.channel)]
+        return self.card.columns(channel, process, self._matching)
 
     def _systematics(self, name: str) -> list[Systematic]:
-        is_chosen = self._matcher(name)
-        return [each for each in self.card.systematics if is_chosen(each.name)]
+        named = self.card.systematics_named
+        return [each for chosen in self._matching(name, named) for each in named[chosen]]
 
     def _taken(self, process: str, channel: str, name: str) -> list[tuple[Systematic, Column, Effect]]:
         columns = self._columns(process, channel)
@@ -108,9 +119,9 @@ class _Edit:
     def _put(
         self, name: str, kind: str, column: Column, effect: Effect | None, options: tuple[str, ...], count: int = 0
     ) -> None:
-        alike = (each for each in self.card.systematics if (each.name, each.kind, each.count) == (name, kind, count))
+        alike = (each for each in self.card.systematics_named.get(name, []) if (each.kind, each.count) == (kind, count))
         if (target := next(alike, None)) is None:
-            self.card.systematics.append(target := Systematic(self.line, name, kind, {}, count))
+            self.card.add(target := Systematic(self.line, name, kind, {}, count))
         if effect is None:
             return
         if (known := target.effects.get(column)) and "overwrite" not in options:

@@ -24,7 +24,7 @@ def add_systematic(card: Card, line: Line) -> None:
     if len(entries) > wanted:
         line.warn(f"'{words[wanted]}' is past the last column, and taken for a remark. Put # before it if it is one.")
     effects = {column: effect_of(line, word, name, kind) for column, word in zip(card.rates, entries, strict=False)}
-    card.systematics.append(Systematic(line, name, kind, {c: e for c, e in effects.items() if e}, count))
+    card.add(Systematic(line, name, kind, {c: e for c, e in effects.items() if e}, count))
 
 
 def _is_entry(word: str) -> bool:

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.formats.event_source import reading
-from fitgraph.formats.histfactory import sources
+from fitgraph.formats import sources
+from fitgraph.formats.faults import reading
 
+HEAD_KEYS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
 _HEAD_BYTES = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # Keeps sums of squares, and the powers of such numbers, finite.
@@ -82,7 +83,7 @@ def is_datacard(source: Any) -> bool:
         if "\0" in text[:256] or text.lstrip().startswith(("{", "<")):
             return False
         firsts = {words[0].lower() for line in text.splitlines() if len(words := line.split(None, 1)) == 2}
-        return len(firsts & {"imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate"}) >= 2
+        return len(firsts.intersection(HEAD_KEYS)) >= 2
     return False
 
 

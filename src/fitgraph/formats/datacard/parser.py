@@ -27,13 +27,13 @@ def parse(lines: Sequence[Line]) -> Card:
         _DIRECTIVES[kind](card, line)
     if not any(line.words[1] == "edit" for line in head.rest):
         head.check_count("kmax", len(card.systematics) + len(card.constraints), "nuisances")
-    names = set(card.names)
+    names = card.names
     for line in head.rest:
         if line.words[1] == "flatParam" and line.words[0] not in names:
             line.warn(f"The flatParam '{line.words[0]}' is no parameter of the card, and has no effect.")
     for members in card.groups.values():
         for name in (name for name in members if name not in names):
-            raise members[name].error(unknown_name(name, card.names))
+            raise members[name].error(unknown_name(name, names))
     return card
 
 
@@ -91,9 +91,9 @@ def _rate_param(card: Card, line: Line) -> None:
         raise line.error(f"No column has the channel '{channel}' and the process '{process}'.")
     _define(card, line, line.words[4:])
     for column in columns:
-        if line.words[0] in card.factors.setdefault(column, []):
+        if line.words[0] in card.factors.setdefault(column, {}):
             raise line.error(f"'{line.words[0]}' already scales {column}.")
-        card.factors[column].append(line.words[0])
+        card.factors[column][line.words[0]] = line
 
 
 def _group(card: Card, line: Line) -> None:
@@ -103,6 +103,8 @@ def _group(card: Card, line: Line) -> None:
             f"The group '{name}' is {'already' if name in card.groups else 'not yet'} there. Use {expected}."
         )
     card.groups.setdefault(name, {}).update(dict.fromkeys(members, line))
+    for member in members:
+        card.groups_with.setdefault(member, set()).add(name)
 
 
 def _statistics(card: Card, line: Line) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -46,7 +46,7 @@ def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) 
     if isinstance(mass, int | float) and "MH" not in card.names:
         given.append(free("MH", float(mass), (-math.inf, math.inf), fixed=True))
     parameters = Parameters(card, given)
-    masked = _chosen(options.get("mask") or (), list(card.observed), "channel")
+    masked = _chosen(options.get("mask") or (), card.observed, "channel")
     with Shapes(card, _spelt(mass)) as shapes:
         built = [_channel(card, shapes, name, strengths, parameters) for name in card.observed if name not in masked]
     channels, of_bins = [channel for channel, _ in built], [name for _, names in built for name in names]
@@ -55,7 +55,7 @@ def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) 
     groups = {name: list(members) for name, members in card.groups.items()}
     if card.statistics:
         groups.setdefault("autoMCStats", []).extend(of_bins)
-    frozen = _chosen(options.get("freeze") or (), [*groups, *parameters.declared], "group or parameter")
+    frozen = _chosen(options.get("freeze") or (), {**groups, **parameters.declared}, "group or parameter")
     frozen = card.frozen.union(frozen, *(groups[name] for name in frozen & groups.keys()))
     modifiers = (m.name for channel in channels for sample in channel.samples for m in sample.modifiers)
     used, formulas = parameters.used([*modifiers, *of_bins, *card.constraints], frozen)
@@ -101,7 +101,7 @@ def _strengths(card: Card, given: Mapping[str, Names] | Names) -> dict[Column, s
     return found | {column: "r" for column in card.rates if column.process in card.signals and column not in found}
 
 
-def _chosen(patterns: Names, names: Sequence[str], kind: str) -> set[str]:
+def _chosen(patterns: Names, names: Collection[str], kind: str) -> set[str]:
     found: set[str] = set()
     for pattern in _listed(patterns):
         if not (matches := matching(pattern, names)):

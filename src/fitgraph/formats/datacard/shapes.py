@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import Line
-from fitgraph.formats.event_source import reading
-from fitgraph.formats.histfactory import sources
-from fitgraph.model.columns import list_names
+from fitgraph.formats.root_files import HistogramFile, HistogramFiles
 from fitgraph.model.quadrature import Floats
 
 WAY_OUT = (
@@ -29,13 +26,13 @@ class Template(NamedTuple):
     errors: Floats
 
 
-class Shapes(ExitStack):
-    """Keeps the files open. A path is relative to the card, or else to the working directory."""
+class Shapes(HistogramFiles):
+    """A path is relative to the card, or else to the working directory."""
 
     def __init__(self, card: Card, mass: str | None) -> None:
         super().__init__()
         self._card, self._mass = card, mass
-        self._opened: dict[str, tuple[Path, Any, dict[str, str]]] = {}
+        self._paths: dict[str, Path] = {}
 
     def line_of(self, column: Column) -> Line | None:
         """None for a process that is only counted. The channel's own lines come first."""
@@ -59,7 +56,7 @@ class Shapes(ExitStack):
         if (line := self.line_of(column)) is None or len(line.words) < 6:
             return False
         with line.blamed():
-            classes = self._file(line, column)[2]
+            classes = self._file_of(line, column).classes
             return any(self._filled(line.words[5], column, label + end).strip("/") in classes for end in ("Up", "Down"))
 
     def variation(self, column: Column, label: str, asker: Line) -> Floats:
@@ -81,30 +78,22 @@ class Shapes(ExitStack):
         if ":" in pattern:
             raise InputError(f"'{pattern}' names an object in a RooWorkspace. {WAY_OUT}")
         key = self._filled(pattern, column, systematic).strip("/")
-        path, directory, classes = self._file(line, column)
-        if key not in classes:
-            raise InputError(f"There is no histogram '{key}' in '{path}'. It holds {list_names(list(classes))}.")
-        if not classes[key].startswith("TH1"):
-            advice = f" {WAY_OUT}" if classes[key].startswith("Roo") else ""
-            raise InputError(f"'{key}' in '{path}' is a {classes[key]}, not a histogram of one axis.{advice}")
-        with reading(path, "a ROOT file"), np.errstate(invalid="ignore"):
-            sources.check_size(directory.key(key).data_uncompressed_bytes, f"'{key}' in '{path}'")
-            found = directory[key]
-            contents = np.array(found.values(), float)
-            errors = np.sqrt(np.array(found.variances(), float) if found.weighted else np.abs(contents))
+        file = self._file_of(line, column)
+        if not (kind := file.class_of(key)).startswith("TH1"):
+            advice = f" {WAY_OUT}" if kind.startswith("Roo") else ""
+            raise InputError(f"'{key}' in '{file.path}' is a {kind}, not a histogram of one axis.{advice}")
+        values, variances = file.read(key)
+        contents = values.astype(float)
+        with np.errstate(invalid="ignore"):
+            errors = np.sqrt(np.abs(contents) if variances is None else variances.astype(float))
         if not (np.abs([contents, errors]) < 1e30).all():
-            raise InputError(f"'{key}' in '{path}' has a content or an error that is not finite.")
+            raise InputError(f"'{key}' in '{file.path}' has a content or an error that is not finite.")
         return Template(contents, errors)
 
-    def _file(self, line: Line, column: Column) -> tuple[Path, Any, dict[str, str]]:
-        import uproot
-
-        if (name := self._filled(line.words[3], column, "")) not in self._opened:
+    def _file_of(self, line: Line, column: Column) -> HistogramFile:
+        if (name := self._filled(line.words[3], column, "")) not in self._paths:
             path = next(filter(os.path.isfile, (line.file.parent / name, Path(name))), None)
             if path is None:
                 raise InputError(f"There is no file '{name}' beside the card or in the working directory.")
-            with reading(path, "a ROOT file"):
-                # Given a name, uproot would look for a protocol and an object path in it.
-                directory = self.enter_context(uproot.open(self.enter_context(path.open("rb"))))
-                self._opened[name] = path, directory, directory.classnames(cycle=False)
-        return self._opened[name]
+            self._paths[name] = path
+        return self.file(self._paths[name])

@@ -6,21 +6,23 @@ import itertools
 from collections.abc import Sequence
 
 from fitgraph.formats.datacard.card import Card, Column
-from fitgraph.formats.datacard.lines import Line, is_number
+from fitgraph.formats.datacard.lines import HEAD_KEYS, Line, is_number
 
-_KEYS = ("imax", "jmax", "kmax", "shapes", "bin", "observation", "process", "rate")
+_MOST_LINES = {"imax": 1, "jmax": 1, "kmax": 1, "bin": 2, "observation": 1, "process": 2}
 
 
 class Head:
     """The lines by their first word, and the `rest` that follow the rates."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        self._lines: dict[str, list[Line]] = {key: [] for key in _KEYS}
+        self._lines: dict[str, list[Line]] = {key: [] for key in HEAD_KEYS}
         for index, line in enumerate(lines):
-            if (key := line.words[0].lower()) in _KEYS:
+            if (key := line.words[0].lower()) in HEAD_KEYS:
                 self._lines[key].append(line)
             elif any(self._lines.values()):
-                raise line.error(f"{line.words[0]!r:.60} cannot come before the rates. Expected {', '.join(_KEYS)}.")
+                raise line.error(
+                    f"{line.words[0]!r:.60} cannot come before the rates. Expected {', '.join(HEAD_KEYS)}."
+                )
             elif line.words[:2] != ("Combination", "of"):  # As combineCards.py begins its output.
                 line.warn("This is taken for a title. Begin it with # if it is one.")
             if key == "rate":
@@ -28,10 +30,7 @@ class Head:
                 break
         else:
             raise lines[-1].error("The card ends without a 'rate' line.")
-        for key, most in dict.fromkeys(("imax", "jmax", "kmax", "observation"), 1).items() | {
-            ("bin", 2),
-            ("process", 2),
-        }:
+        for key, most in _MOST_LINES.items():
             for line in self._lines[key][most:]:
                 raise line.error(f"This is one '{key}' line too many.")
 
@@ -45,7 +44,7 @@ class Head:
         rate_line = self._lines["rate"][0]
         columns, signals = self._columns(rate_line)
         rates = dict(zip(columns, _numbers(rate_line, len(columns), "rate", "columns"), strict=True))
-        observed = self._observed(list(dict.fromkeys(column.channel for column in columns)))
+        observed = self._observed(dict.fromkeys(column.channel for column in columns))
         self.check_count("imax", len(observed), "channels")
         self.check_count("jmax", len({column.process for column in columns}) - 1, "processes less one")
         return Card(rate_line, (*self._lines["observation"], rate_line)[0], observed, rates, signals, self._shapes())
@@ -70,16 +69,17 @@ class Head:
             columns[column] = None
         return list(columns), {process for process, signal in is_signal.items() if signal}
 
-    def _observed(self, channels: list[str]) -> dict[str, float | None]:
+    def _observed(self, channels: dict[str, None]) -> dict[str, float | None]:
         if len(self._lines["bin"]) == 2:
             listed, used = self._lines["bin"]
-            for name in (name for name in channels if name not in listed.words[1:]):
+            stated = dict.fromkeys(listed.words[1:])
+            for name in (name for name in channels if name not in stated):
                 raise used.error(f"The channel '{name}' is not among those of line {listed.number}.")
-            for name in (name for name in listed.words[1:] if name not in channels):
+            for name in (name for name in stated if name not in channels):
                 raise listed.error(f"The channel '{name}' has no processes.")
             if len(listed.words) - 1 != len(channels):
                 raise listed.error("A channel is listed twice.")
-            channels = list(listed.words[1:])
+            channels = stated
         observed: dict[str, float | None] = dict.fromkeys(channels)
         for line in self._lines["observation"]:
             for name, count in zip(channels, _numbers(line, len(channels), "observation", "channels"), strict=True):

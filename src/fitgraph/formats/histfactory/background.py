@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fitgraph.errors import InputError
-from fitgraph.formats.histfactory import documents, sources
+from fitgraph.formats import sources
+from fitgraph.formats.histfactory import documents
 from fitgraph.formats.histfactory.patches import Patch, Patched, patches_from
 from fitgraph.formats.hs3.index import is_hs3
 from fitgraph.model.histfactory.workspace import Workspace

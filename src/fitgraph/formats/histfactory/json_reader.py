@@ -36,7 +36,8 @@ def workspace_from(document: Any, label: str, known: KnownSamples, **options: An
         spec = converted(document, schema.Workspace)
         for key in "channels", "observations", "measurements":
             _refuse_repeats([each.name for each in getattr(spec, key)], f".{key}")
-        channels = [_channel(spec, index, known) for index in range(len(spec.channels))]
+        places = {each.name: place for place, each in enumerate(spec.observations)}
+        channels = [_channel(spec, index, places, known) for index in range(len(spec.channels))]
         measurements = [_measurement(each, f".measurements[{i}]") for i, each in enumerate(spec.measurements)]
     except Fault as fault:
         raise fault.located(document, label) from None
@@ -66,12 +67,11 @@ def _refuse_repeats(keys: Sequence[Any], path: str) -> None:
             raise Fault(f"{path}[{index}]", f"It appears twice, here and at ${path}[{first[key]}]")
 
 
-def _channel(spec: schema.Workspace, index: int, known: KnownSamples) -> model.Channel:
+def _channel(spec: schema.Workspace, index: int, places: dict[str, int], known: KnownSamples) -> model.Channel:
     channel, path = spec.channels[index], f".channels[{index}]"
     # Observations without a channel are left alone, since patches that remove a channel leave them behind.
-    place = next((i for i, each in enumerate(spec.observations) if each.name == channel.name), None)
-    if place is None:
-        listed = list_names([each.name for each in spec.observations]) or "none"
+    if (place := places.get(channel.name)) is None:
+        listed = list_names(list(places)) or "none"
         raise Fault(path, f"There is no observation of this name in $.observations, which has {listed}")
     observed_path = f".observations[{place}].data"
     observed = _at(observed_path, bin_contents, spec.observations[place].data, "The observation")

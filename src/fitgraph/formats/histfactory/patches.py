@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fitgraph.errors import InputError
-from fitgraph.formats.histfactory import documents, sources
+from fitgraph.formats import sources
+from fitgraph.formats.histfactory import documents
 
 # A few operations that each copy a document into itself would otherwise fill the memory.
 MOST_COPIED_BYTES = 2**25

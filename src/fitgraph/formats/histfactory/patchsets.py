@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fitgraph.errors import InputError
-from fitgraph.formats.histfactory import documents, sources
+from fitgraph.formats import sources
+from fitgraph.formats.histfactory import documents
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
 from fitgraph.inference.workers import Workers

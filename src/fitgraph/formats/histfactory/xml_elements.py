@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 from fitgraph.errors import InputError
 from fitgraph.formats.histfactory.documents import MOST_DEPTH, too_deep
-from fitgraph.formats.histfactory.sources import check_xml_size
+from fitgraph.formats.sources import check_xml_size
 
 
 class Element:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.formats.event_source import reading
-from fitgraph.formats.histfactory import sources
+from fitgraph.formats import sources
+from fitgraph.formats.root_files import HistogramFiles
 from fitgraph.model.columns import list_names
 from fitgraph.model.quadrature import Floats
 
@@ -24,54 +25,49 @@ class Histogram(NamedTuple):
     shadowed: bool
 
 
-class Files(ExitStack):
+class Files(HistogramFiles):
     """Paths are relative to wherever hist2workspace was run: usually the configuration's folder or one above it."""
 
     def __init__(self, config: Path | None) -> None:
         super().__init__()
         self._folders = [*(Path(os.path.abspath(config)).parents[:4] if config else ()), Path.cwd()]
-        self._opened: dict[str, tuple[Path, Any, dict[str, str]]] = {}
+        self._channel_folders: list[Path] = []
+        self._paths: dict[str, Path] = {}
 
     def channel_file(self, name: str) -> Path:
         folder, path = self._find(name)
         # The ROOT files are most likely relative to the same folder.
-        self._folders = list(dict.fromkeys([folder, *self._folders, path.parent]))
+        self._folders = list(dict.fromkeys([folder, *self._folders]))
+        self._channel_folders.append(path.parent)
+        # A relative name may now mean a file beside this channel's.
+        self._paths.clear()
         return path
+
+    def _searched(self) -> Iterator[Path]:
+        return itertools.chain(self._folders, reversed(self._channel_folders))
 
     def _find(self, name: str) -> tuple[Path, Path]:
         given, _ = sources.split_member(name)
         # An absolute path is often that of the machine where the configuration was written.
         tails = [Path(*given.parts[start:]) for start in range(1, len(given.parts))] if given.is_absolute() else []
         for tail in given, *tails:
-            for folder in self._folders:
+            for folder in self._searched():
                 if os.path.isfile(folder / tail):
                     if tail != given:
                         message = f"There is no file '{name}', so '{folder / tail}' is read in its place."
                         warnings.warn(message, FitgraphWarning, stacklevel=2)
                     return folder, folder / tail
-        raise InputError(f"There is no file '{name}' in {list_names(list(dict.fromkeys(map(str, self._folders))))}.")
+        raise InputError(f"There is no file '{name}' in {list_names(list(dict.fromkeys(map(str, self._searched()))))}.")
 
-    def histogram(self, file: str, folder: str, name: str) -> Histogram:
-        path, directory, classes = self._opened.get(file) or self._opened.setdefault(file, self._open(file))
-        inside = f"{folder.strip('/')}/{name}".lstrip("/")
-        key = name if name in classes else inside
-        if key not in classes:
-            raise InputError(f"There is no histogram '{inside}' in '{path}'. It holds {list_names(list(classes))}.")
-        if not classes[key].startswith(("TH1", "TH2", "TH3")):
-            raise InputError(f"'{key}' in '{path}' is a {classes[key]}, not a histogram.")
-        with reading(path, "a ROOT file"), np.errstate(invalid="ignore"):
-            sources.check_size(directory.key(key).data_uncompressed_bytes, f"'{key}' in '{path}'")
-            found = directory[key]
+    def histogram(self, file_name: str, folder: str, name: str) -> Histogram:
+        if file_name not in self._paths:
+            _, self._paths[file_name] = self._find(file_name)
+        file, inside = self.file(self._paths[file_name]), f"{folder.strip('/')}/{name}".lstrip("/")
+        key = name if name in file.classes else inside
+        if not (kind := file.class_of(key)).startswith(("TH1", "TH2", "TH3")):
+            raise InputError(f"'{key}' in '{file.path}' is a {kind}, not a histogram.")
+        contents, variances = file.read(key)
+        with np.errstate(invalid="ignore"):
             # Roots are taken in the histogram's own precision, as pyhf takes them.
-            errors = np.sqrt(found.variances() if found.weighted else found.values())
-            contents, errors = (np.ravel(each).astype(float) for each in (found.values(), errors))
-        return Histogram(contents, errors, key != inside and inside in classes)
-
-    def _open(self, name: str) -> tuple[Path, Any, dict[str, str]]:
-        import uproot
-
-        _, path = self._find(name)
-        with reading(path, "a ROOT file"):
-            # Given a name, uproot would look for a protocol and an object path in it.
-            directory = self.enter_context(uproot.open(self.enter_context(path.open("rb"))))
-            return path, directory, directory.classnames(cycle=False)
+            errors = np.sqrt(contents if variances is None else variances)
+        return Histogram(contents.astype(float), errors.astype(float), key != inside and inside in file.classes)

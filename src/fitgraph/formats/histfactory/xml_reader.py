@@ -6,8 +6,8 @@ import warnings
 from typing import Any
 
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.formats.event_source import reading
-from fitgraph.formats.histfactory import sources
+from fitgraph.formats import sources
+from fitgraph.formats.faults import reading
 from fitgraph.formats.histfactory.documents import FORMAT_VERSION
 from fitgraph.formats.histfactory.xml_elements import Element, parsed_xml
 from fitgraph.formats.histfactory.xml_files import Files, Histogram

@@ -20,6 +20,8 @@ from fitgraph.tracing.array import Array
 
 # By 'decayType', the directions of time in which there is a decay.
 _SIDES = {0: (1,), 1: (1, -1), 2: (-1,)}
+# The share, the bias and the width of a Gaussian.
+_Resolution = tuple[Value, Value, Value | None]
 
 
 def _mixture(scope: Scope, entry: Entry) -> pdf.Pdf:
@@ -96,25 +98,32 @@ def _convolution(scope: Scope, entry: Entry) -> pdf.Pdf:
     return Recorded(observables, heights, {column(x): as_value(place, "'conv_func'")}, name=entry.name)
 
 
-def _resolutions(scope: Scope, name: Any, user: Entry, t: Any) -> list[tuple[Value, Value, Value | None]]:
-    """The share, the bias and the width of each Gaussian."""
+def _resolutions(scope: Scope, name: Any, user: Entry, t: Any) -> list[_Resolution]:
     entry = scope.index.find("distributions", name, user)
     with scope.inside(entry):
-        if entry.type == "mixture_model":
-            entry.allow("extended")
-            names, shares = entry.texts("summands"), scope.values(entry, "coefficients")
-            shares += [1 - sum(shares)] * (len(shares) == len(names) - 1)
-            if len(shares) != len(names):
-                raise entry.error(f"It has {len(names)} summands and {len(shares)} coefficients.")
-            parts = zip(shares, (_resolutions(scope, each, entry, t) for each in names), strict=True)
-            return [(share * own, bias, width) for share, part in parts for own, bias, width in part]
-        if entry.type not in ("truth_model_function", "gauss_model_function"):
-            raise entry.error(f"The type {entry.type!r:.60} is not supported as a resolution.")
-        if entry.get("x") != t:
-            raise entry.error(f"Its 'x' must be the time of the decay, {t!r:.60}.")
-        if entry.type == "truth_model_function":
-            return [(1.0, 0.0, None)]
-        return [(1.0, scope.value(entry, "mean"), scope.value(entry, "sigma"))]
+        found = _mixed_resolutions(scope, entry, t) if entry.type == "mixture_model" else [_resolution(scope, entry, t)]
+    scope.count_use(name, user)
+    return found
+
+
+def _mixed_resolutions(scope: Scope, entry: Entry, t: Any) -> list[_Resolution]:
+    entry.allow("extended")
+    names, shares = entry.texts("summands"), scope.values(entry, "coefficients")
+    shares += [1 - sum(shares)] * (len(shares) == len(names) - 1)
+    if len(shares) != len(names):
+        raise entry.error(f"It has {len(names)} summands and {len(shares)} coefficients.")
+    parts = zip(shares, (_resolutions(scope, each, entry, t) for each in names), strict=True)
+    return [(share * own, bias, width) for share, part in parts for own, bias, width in part]
+
+
+def _resolution(scope: Scope, entry: Entry, t: Any) -> _Resolution:
+    if entry.type not in ("truth_model_function", "gauss_model_function"):
+        raise entry.error(f"The type {entry.type!r:.60} is not supported as a resolution.")
+    if entry.get("x") != t:
+        raise entry.error(f"Its 'x' must be the time of the decay, {t!r:.60}.")
+    if entry.type == "truth_model_function":
+        return 1.0, 0.0, None
+    return 1.0, scope.value(entry, "mean"), scope.value(entry, "sigma")
 
 
 def _smeared_decay(t: Any, lifetime: Any, width: Any) -> Any:

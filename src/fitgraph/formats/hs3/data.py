@@ -13,6 +13,7 @@ from fitgraph.model.panels import Floats
 from fitgraph.model.variables import Observable
 
 _MOST_BINS = 10_000_000
+_MOST_BINNED_AXES = 32
 
 
 class Dataset(NamedTuple):
@@ -25,14 +26,21 @@ class Dataset(NamedTuple):
     ranges: dict[str, Any] | None = None
 
 
+def count_of(axis: Entry) -> int:
+    """Its number of bins, which unlike their edges takes no memory."""
+    if "edges" in axis:
+        return len(edges_of(axis)) - 1
+    if not 0 < (count := axis.number("nbins")) <= _MOST_BINS or count % 1:
+        raise axis.error(f"'nbins' must be a whole number from 1 to {_MOST_BINS:,}, not {count:g}.")
+    return int(count)
+
+
 def edges_of(axis: Entry) -> Floats:
     if "edges" in axis:
         edges = axis.numbers("edges")
-    elif not 0 < (count := axis.number("nbins")) <= _MOST_BINS or count % 1:
-        raise axis.error(f"'nbins' must be a whole number from 1 to {_MOST_BINS:,}, not {count:g}.")
     else:
         with np.errstate(invalid="ignore"):
-            edges = np.linspace(axis.number("min"), axis.number("max"), int(count) + 1)
+            edges = np.linspace(axis.number("min"), axis.number("max"), count_of(axis) + 1)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise axis.error("The edges of its bins must be finite and rise.")
     return edges
@@ -51,10 +59,10 @@ def observable_of(axis: Entry, index: Index, variables: dict[str, Variable]) -> 
 
 def bins_of(entry: Entry) -> tuple[list[Floats], Floats]:
     """The edges on each axis, and the contents, in which the last axis runs fastest."""
-    edges = [edges_of(axis) for axis in entry.children("axes")]
-    if not edges:
-        raise entry.error("'axes' is empty.")
-    return edges, entry.numbers("contents", math.prod(len(each) - 1 for each in edges))
+    if not 0 < len(axes := entry.children("axes")) <= _MOST_BINNED_AXES:
+        raise entry.error(f"Bins need from 1 to {_MOST_BINNED_AXES} 'axes', not {len(axes)}.")
+    contents = entry.numbers("contents", math.prod(map(count_of, axes)))
+    return list(map(edges_of, axes)), contents
 
 
 def dataset_of(entry: Entry, index: Index, variables: dict[str, Variable]) -> Dataset:

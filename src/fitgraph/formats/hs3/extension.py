@@ -84,8 +84,8 @@ def _graph_density(scope: Scope, entry: Entry) -> pdf.Pdf:
     scope = _with_own_axes(scope, entry)
     output, inputs = _graph(scope, entry, 1)
     observables: Any = scope.values(entry, "x")
-    if not observables or not all(isinstance(x, Observable) for x in observables):
-        raise entry.error("'x' must list some of its axes.")
+    if not 0 < len(observables) == len({x.name for x in observables if isinstance(x, Observable)}):
+        raise entry.error("'x' must list some of its axes, each once.")
     sample = None
     if "sample" in entry:
         rows = entry.child("sample").numbers("entries", None, len(observables))

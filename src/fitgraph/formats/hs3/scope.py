@@ -19,6 +19,8 @@ from fitgraph.model.variables import Observable, Parameter, Value, unknown_name,
 from fitgraph.tracing.array import Array
 
 _MOST_LEVELS = 60
+# A density is walked as a tree, so a few levels that each use the next twice would take for ever.
+_MOST_PARTS = 10_000
 Readers = Mapping[str, Callable[["Scope", Entry], Any]]
 
 
@@ -35,6 +37,8 @@ class Scope:
         self.constraints: dict[str, Loss | None] = {}
         self._built: dict[str, Any] = {}
         self._path: list[str] = []
+        # By name, the densities that one is made of, with each use counted.
+        self._parts: dict[str, int] = {}
 
     def over(self, observables: Mapping[str, Observable]) -> Scope:
         """With the same parameters and constraints."""
@@ -83,7 +87,15 @@ class Scope:
         if isinstance(built := self._build("distributions", name, user), Loss):
             self.constraints[name] = built
             return None
+        self.count_use(name, user)
         return built  # type: ignore[no-any-return]
+
+    def count_use(self, name: str, user: Entry) -> None:
+        """Of a density that has been read, by the one that is being read."""
+        for whole in self._path[-1:]:
+            self._parts[whole] += self._parts[name]
+            if self._parts[whole] > _MOST_PARTS:
+                raise user.error(f"It is made of more than {_MOST_PARTS:,} distributions, with each use counted.")
 
     def pdf(self, name: Any, user: Entry) -> Pdf:
         if (found := self.distribution(name, user)) is None:
@@ -109,6 +121,7 @@ class Scope:
         if len(self._path) > _MOST_LEVELS:
             raise entry.error(f"References are nested more than {_MOST_LEVELS} deep.")
         self._path.append(entry.name)
+        self._parts[entry.name] = 1
         try:
             with entry.placing():
                 yield

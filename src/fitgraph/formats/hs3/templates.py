@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.formats.hs3.data import Dataset, edges_of
+from fitgraph.formats.hs3.data import Dataset, count_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Variable
 from fitgraph.formats.hs3.scope import Scope, constant_of
@@ -62,13 +62,13 @@ class Templates:
 
     def _channel(self, entry: Entry, data: Dataset) -> hf.Channel:
         with self._scope.inside(entry):
-            edges = [edges_of(axis) for axis in entry.children("axes")]
+            counts = [count_of(axis) for axis in entry.children("axes")]
             names = [axis.name for axis in entry.children("axes")]
-            if data.edges is None or [len(each) for each in edges] != [len(each) for each in data.edges]:
+            if data.edges is None or counts != [len(each) - 1 for each in data.edges]:
                 raise entry.error("Its data must be binned, with as many bins on each axis.")
             if len(names) > 1 and names != list(data.observables):
                 raise entry.error("Its data must have the same axes, in the same order.")
-            name, count = self._scope.index.own_name(entry.name), math.prod(len(each) - 1 for each in edges)
+            name, count = self._scope.index.own_name(entry.name), math.prod(counts)
             name = name.removeprefix("model_") if name == entry.name else name
             statistics = entry.child("staterror", {})
             if statistics.number("relThreshold", 0):

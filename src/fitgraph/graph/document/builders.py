@@ -16,7 +16,7 @@ from fitgraph.graph import structural as s
 from fitgraph.graph.document.checks import Malformed, require, typed
 from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.failure import Failure
-from fitgraph.graph.node import FAMILIES, OPERATIONS, Node, operation
+from fitgraph.graph.node import FAMILIES, OPERATIONS, Node, intern, operation
 from fitgraph.graph.opaque import host_call, with_slopes
 from fitgraph.graph.shapes import Dim, Shape, broadcast_shapes, known
 
@@ -93,7 +93,8 @@ def _transpose(attr: list[int], shape: Shape, x: Node) -> Node:
 
 def _result(attr: int, shape: Shape, loop: Node) -> Node:
     require(0 <= attr < len(loop.attr.graph.outputs), f"the loop has no state {attr}")
-    return loops.results(loop)[attr]
+    # Not `loops.results`, which would build every state for each of them.
+    return intern(loops.RESULT, (loop,), attr, loop.args[attr].shape, loop.args[attr].dtype)
 
 
 def _slopes(attr: None, shape: Shape, value: Node, *rest: Node) -> Node:

@@ -6,21 +6,22 @@ import gzip
 import io
 import os
 import re
+import shutil
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from fitgraph.errors import InputError
-from fitgraph.formats.event_source import reading
+from fitgraph.formats.faults import reading
 from fitgraph.model.columns import list_names
 
 MOST_BYTES = 2**30
 MOST_COMPRESSED_BYTES = 2**28
 MOST_XML_BYTES = 2**26
 MOST_MEMBERS = 10_000
-# Published files expand about 20-fold. This refuses most that are too large long before the memory is used.
+# Published files expand about 20-fold. This refuses most that are too large long before they are unpacked.
 MOST_EXPANSION = 400
 EXPANSION_CHECKED_FROM = 2**26
 
@@ -91,14 +92,17 @@ def check_xml_size(size: int, label: str) -> None:
         raise InputError(f"{label} is over the limit of {MOST_XML_BYTES / 2**20:g} MiB for an XML file.")
 
 
-def _limited(stream: IO[bytes] | gzip.GzipFile, label: str, packed: io.BytesIO | None = None) -> bytes:
-    whole, head = io.BytesIO(), b""
+def _chunks(stream: IO[bytes] | gzip.GzipFile, label: str) -> Iterator[bytes]:
+    size, head = 0, b""
     while chunk := stream.read(_CHUNK):
-        head = head or chunk[:4096]
-        (check_xml_size if is_xml(head) else check_size)(whole.tell() + len(chunk), label)
-        whole.write(chunk)
-        if packed and whole.tell() > max(EXPANSION_CHECKED_FROM, MOST_EXPANSION * packed.tell()):
-            raise InputError(f"{label} expands over the limit of {MOST_EXPANSION} times. If it is sound, unpack it.")
+        size, head = size + len(chunk), head or chunk[:4096]
+        (check_xml_size if is_xml(head) else check_size)(size, label)
+        yield chunk
+
+
+def _limited(stream: IO[bytes], label: str) -> bytes:
+    whole = io.BytesIO()
+    whole.writelines(_chunks(stream, label))
     return whole.getvalue()
 
 
@@ -106,9 +110,20 @@ def _unpacked(data: bytes, label: str) -> bytes:
     if not data.startswith(GZIP_MAGIC):
         return data
     check_size(len(data), label, compressed=True)
-    packed = io.BytesIO(data)
+    packed, whole = io.BytesIO(data), io.BytesIO()
     with gzip.GzipFile(fileobj=packed) as stream:
-        return _limited(stream, label, packed)
+        for chunk in _chunks(stream, label):
+            # The rest is only measured. gzip reads ahead, which can hide 100 MiB of expansion from the check.
+            if stream.tell() <= EXPANSION_CHECKED_FROM:
+                whole.write(chunk)
+            elif stream.tell() > MOST_EXPANSION * packed.tell():
+                raise InputError(
+                    f"{label} expands over the limit of {MOST_EXPANSION} times. If it is sound, unpack it."
+                )
+        if stream.tell() > whole.tell():
+            stream.seek(whole.tell())
+            shutil.copyfileobj(stream, whole)
+    return whole.getvalue()
 
 
 def _from_archive(data: bytes, path: Path, name: str | None, kind: str, is_wanted: Callable[[bytes], bool]) -> Content:

@@ -1,0 +1,25 @@
+"""Turns what a library raises on a damaged file into a message for the user."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fitgraph.errors import InputError
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report a library's failure on a file as bad input."""
+    try:
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot open '{path}': {error.strerror or error}.") from error
+    # Damaged bytes make the libraries raise nearly every kind of exception.
+    except Exception as error:
+        detail = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise InputError(
+            f"Cannot read '{path}' as {kind} ({detail}). The file is damaged, cut short or in another format: "
+            "copy or write it again, or correct its extension."
+        ) from error
