@@ -3,23 +3,30 @@
 `python tests/fuzzing.py TARGET SECONDS [FIRST_SEED]` runs one for longer, and lists each kind of fault.
 """
 
+import atexit
 import copy
 import faulthandler
 import functools
 import json
 import math
 import random
+import shutil
 import sys
+import tempfile
 import time
 import traceback
 import warnings
 from pathlib import Path
 
 import numpy as np
+from card_files import COUNTING, HISTOGRAMS, TEMPLATES, write_card, write_histograms
 from front_ends.test_graph_format import FREE, NODES, X, as_text_and_back, halved
 from histfactory.specs import random_spec
+from hs3.test_reading import GAUSSIAN, TYPES, file_with
+from hs3_models import simultaneous, templates
 
 import fitgraph as fg
+from fitgraph.formats.conversion import document_in
 from fitgraph.graph.node import Graph
 from fitgraph.model.expression_functions import CONSTANTS, FUNCTIONS, OPERATORS
 
@@ -81,12 +88,138 @@ def formula(rng):
         fg.NLL(density, np.array([0.5, 1.5])).hessian()
 
 
-def workspace(rng):
-    loaded = fg.load(mutated_json(random_spec(rng.randrange(20)), rng))
+def use(loaded, rng):
     repr(loaded)
     nll = loaded.nll()
     if rng.random() < COMPILED_SHARE:
         nll()
+
+
+def workspace(rng):
+    use(fg.load(mutated_json(random_spec(rng.randrange(20)), rng)), rng)
+
+
+def patch(rng):
+    valid = [
+        {"op": "add", "path": "/channels/0/samples/0/modifiers/-", "value": {"name": "k", "type": "normfactor"}},
+        {"op": "copy", "from": "/channels/0/samples/0/data", "path": "/observations/0/data"},
+        {"op": "move", "from": "/channels/0/samples/0", "path": "/channels/0/samples/-"},
+        {"op": "test", "path": "/version", "value": "1.0.0"},
+        {"op": "replace", "path": "/channels/0/samples/0/name", "value": "renamed"},
+        {"op": "remove", "path": "/version"},
+    ]
+    operations = mutated_json(valid, rng) if rng.random() < 0.5 else valid
+    if operations is valid:
+        chosen = rng.choice(operations)
+        key = rng.choice([key for key in ("from", "path") if key in chosen])
+        chosen[key] = mutated_text(chosen[key], ["-", "-1", "00", "9" * 5000, "~", "~1", "", "name", "٣"], rng, "/")
+    use(fg.load(random_spec(0), patches=[operations]), rng)
+
+
+def mutated_text(text, odd, rng, separator=" "):
+    rows = [line.split(separator) for line in text.splitlines()]
+    words = [word for row in rows for word in row] + odd * 3
+    for _ in range(rng.randint(1, 2)):
+        row = rng.choice(rows)
+        place = rng.randrange(len(row) + 1)
+        match rng.randrange(6):
+            case 0:
+                rows.insert(rng.randrange(len(rows)), list(row))
+            case 1:
+                del row[place:]
+            case 2:
+                row.insert(place, rng.choice(words))
+            case _:
+                row[place : place + 1] = [rng.choice(words)]
+    return "\n".join(map(separator.join, rows))
+
+
+@functools.cache
+def folder():
+    made = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, made)
+    write_histograms(made / "shapes.root", HISTOGRAMS)
+    return made
+
+
+CARD_LINES = """\
+f rateParam a sig @0*@1 p,e
+p param 1 -0.1/+0.2 [0,2]
+e extArg 2
+nuisance edit add * a n lnN 1.1 addq
+nuisance edit split sig a|b n n1 n2 1.2 0.9/1.1
+nuisance edit merge * * n1 n2
+nuisance edit changepdf n.* lnN
+nuisance edit rename n1 m
+nuisance edit drop s.* a m
+nuisance edit freeze m
+"""
+ODD_WORDS = "* ? [ ( / 1/ [1,1] [inf,inf] [const] $ $MASS r FAKE lnU gmN shape? shapeN [b-a]"
+ODD_NUMBERS = ["0", "-1", "1e999", "1e-320", "1e29", "1e-29", "nan", "9" * 5000, "\0", "٣", ""]
+
+
+def datacard(rng):
+    text = rng.choice([COUNTING, COUNTING, TEMPLATES + "* autoMCStats 90 1\n"]) + CARD_LINES
+    odd = ODD_WORDS.split()
+    use(fg.load(write_card(folder(), mutated_text(text, odd + ODD_NUMBERS, rng))), rng)
+
+
+XML = {
+    "top.xml": """<Combination><Input>channel.xml</Input>
+<Measurement Name="m" Lumi="2" LumiRelErr="0.1"><POI>mu</POI>
+<ParamSetting Const="True" Val="0.5">alpha_xsec</ParamSetting></Measurement></Combination>""",
+    "channel.xml": """<Channel Name="a" InputFile="shapes.root"><Data HistoName="a_data_obs"/>
+<Sample Name="bkg" HistoName="a_bkg" NormalizeByTheory="True"><StatError Activate="True"/>
+<NormFactor Name="mu" Val="1" Low="0" High="5"/>
+<OverallSys Name="xsec" Low="0.9" High="1.2"/>
+<HistoSys Name="jes" HistoNameLow="a_bkg_jesDown" HistoNameHigh="a_bkg_jesUp"/>
+<ShapeSys Name="shape" HistoName="a_sig"/>
+</Sample></Channel>""",
+}
+
+
+def xml(rng):
+    odd, chosen = [*ODD_NUMBERS, "inf", "/", ".", "..", "&amp;", "lumi", "top.xml", "a.tar:b"], rng.choice(list(XML))
+    for name, text in XML.items():
+        (folder() / name).write_text(mutated_text(text, odd, rng, '"') if name == chosen else text, "utf-8")
+    use(fg.load(folder() / "top.xml"), rng)
+
+
+def events(rng):
+    odd = [*ODD_NUMBERS, '"', '""', "#", "#N/A", ";", "\t", "\n", "\r", " ", "1,5", "−2", "+-1", "M"]
+    text = mutated_text("# Run 7\nM,pt,kind\n91.2,1e3,Z\n-0.5,12,W\n1.234,7,Z\n", odd, rng, ",")
+    (folder() / "events.csv").write_text(text.replace(",", rng.choice(",,;\t ")), "utf-8")
+    dict(fg.read_events(folder() / "events.csv", decimal=rng.choice([None, None, ",", "."])))
+
+
+@functools.cache
+def hs3_files():
+    x, y, a = fg.Observable("x", 1, 5), fg.Observable("y", 1, 2), fg.Parameter("a", 0.4, 0, 1)
+    peak, flat = fg.pdf.Gaussian(x, 2, a), fg.pdf.Uniform(x)
+    models = [
+        fg.pdf.Sum([fg.pdf.Voigtian(x, 2, a, 1), flat], fractions=[a], reference={"x": (1, 3)}),
+        fg.pdf.Product([fg.pdf.Chebyshev(x, [a]), fg.pdf.Exponential(y, a), 1 + x * y]),
+        fg.pdf.Convolution(peak, fg.pdf.Gaussian(fg.Observable("shift", -1, 1), 0, a / 4)),
+        fg.pdf.Sum([fg.pdf.Spline(x, [1, 3, 5], [1, a, 2]), fg.pdf.Histogram(x, [1, 2], [1, 2, 5])], yields=[a, 2]),
+    ]
+    losses = [simultaneous(), simultaneous(custom=True), *(fg.NLL(each, {"x": [2.0], "y": [1.5]}) for each in models)]
+    losses.append(fg.Loss(lambda a: a * a, [a]))
+    saved = [json.loads(json.dumps(document_in(each, "hs3")[0])) for each in (*losses, *[templates()] * 3)]
+    others = [GAUSSIAN, {"name": "flat", "type": "uniform_dist", "x": ["x", "s"]}]
+    kinds = [
+        {"type": "fft_conv_pdf", "conv_var": "x", "pdf1": "peak", "pdf2": "peak"},
+        {"type": "projected_dist", "input_pdf": "flat", "observables": ["s"]},
+        {"type": "extend_pdf", "pdf": "peak", "norm": "n"},
+        {"type": "multivariate_normal_dist", "x": ["x"], "mean": ["m"], "covariances": [[1.0]]},
+    ]
+    domains = [{"name": "d", "type": "product_domain", "axes": [{"name": "s", "min": 0.0, "max": 1.0}]}]
+    likelihood = {"name": "both", "distributions": ["model"] * 2, "data": ["events", "bins"]}
+    parts = [*(each[:2] for each in TYPES.values()), *(([each, *others], []) for each in kinds)]
+    return saved + [file_with(*own, functions=more, likelihoods=[likelihood], domains=domains) for own, more in parts]
+
+
+def hs3(rng):
+    use(fg.load(mutated_json(rng.choice(hs3_files()), rng)), rng)
 
 
 @functools.cache
@@ -147,7 +280,9 @@ def network(rng):
     fg.from_onnx(bytes(data))(EVENTS)
 
 
-TARGETS = {target.__name__: target for target in (formula, workspace, graph, result, network)}
+TARGETS = {
+    each.__name__: each for each in (formula, workspace, patch, xml, datacard, hs3, events, graph, result, network)
+}
 
 
 def is_accepted(name, seed):

@@ -12,10 +12,11 @@ from histfactory.specs import two_bins
 
 import fitgraph as fg
 
+CASES = {"formula": 80, "workspace": 60, "patch": 60, "xml": 60, "datacard": 400, "hs3": 150, "events": 150}
+CASES |= {"graph": 100, "result": 200, "network": 25}
 
-@pytest.mark.parametrize(
-    ("name", "count"), [("formula", 80), ("workspace", 60), ("graph", 100), ("result", 200), ("network", 25)]
-)
+
+@pytest.mark.parametrize(("name", "count"), CASES.items())
 def test_only_our_own_errors_come_out(name, count):
     assert 0 < sum(fuzzing.is_accepted(name, seed) for seed in range(count)) < count
 
