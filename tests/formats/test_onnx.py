@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from derivative_checks import check_derivatives
 from numpy.testing import assert_allclose
@@ -110,11 +109,17 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_values_match_onnxruntime_and_gradients_match_differences(name):
+def test_values_match_onnxruntime(name):
+    onnxruntime = pytest.importorskip("onnxruntime", reason="onnxruntime has no wheel for the newest Python")
     model = model_of(CASES[name])
     (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": X})
     network = pickle.loads(pickle.dumps(fg.from_onnx(model)))
     assert_allclose(network(X), expected, rtol=1e-5, atol=2e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_differences(name):
+    network = pickle.loads(pickle.dumps(fg.from_onnx(model_of(CASES[name]))))
     x, direction = X.astype(float), np.random.default_rng(2).normal(size=X.shape)
     slope = (np.sum(np.sin(network(x + 1e-6 * direction))) - np.sum(np.sin(network(x - 1e-6 * direction)))) / 2e-6
     assert np.sum(fg.grad(lambda x: np.sum(np.sin(network(x))))(x) * direction) == pytest.approx(slope, rel=1e-6)
