@@ -15,7 +15,7 @@ import fitgraph as fg
 from fitgraph.cli import batch, hypotheses
 from fitgraph.cli.app import app
 from fitgraph.cli.settings import Settings
-from fitgraph.cli.source import Source
+from fitgraph.cli.source import Choices, Patching, Source
 
 BACKGROUND = {
     "version": "1.0.0",
@@ -169,9 +169,9 @@ def test_a_worker_that_dies_costs_only_its_own_point():
         def __reduce__(self):
             return os._exit, (1,)
 
-    points = Source("background.json", patchset="points.json").points()
+    points = Source("background.json", Patching(patchset="points.json"), Choices()).points()
     points = dataclasses.replace(points, signals={"fatal": Fatal(), **points.signals})
-    reports = batch.run(batch.Job(hypotheses.limit_answer, points, Settings(), 0), 2)
+    reports = batch.run(batch.Job(hypotheses.limit_answer, points, Settings()), 2)
     assert {name: report.status for name, report in reports.items()} == {"fatal": 1, "light": 0, "heavy": 0}
 
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from fitgraph.display.summaries import minos_table
+from fitgraph.display.tables import as_text
+
 if TYPE_CHECKING:
     from fitgraph.inference.conditional import Outcome
+    from fitgraph.inference.result import Result
 
 
 @dataclass(frozen=True)
@@ -25,3 +29,30 @@ class Answer:
         return cls(
             {"valid": outcome.valid, **record, "problems": outcome.problems}, "\n".join([table, *verdict]), brief
         )
+
+
+def fit_answer(result: Result, extra: Mapping[str, Any], minos: Mapping[str, tuple[float, float]]) -> Answer:
+    """A fit with `extra` added to its JSON."""
+    record = {
+        "valid": result.valid,
+        "values": result.values,
+        "errors": result.errors,
+        **({"minos": minos} if minos else {}),
+        "fixed": result.fixed,
+        "at_bound": result.at_bound,
+        "problems": result.problems,
+        "fval": result.fval,
+        "edm": result.edm,
+        "events": result.events,
+        "events_outside": result.events_outside,
+        "minimizer": result.minimizer,
+        **extra,
+        "other_minima": [minimum._asdict() for minimum in result.minima[1:]],
+        "names": result.names,
+        "covariance": result.covariance.tolist(),
+    }
+    warnings = [f"'{name}' is at its bound, {result.values[name]:g}." for name in result.at_bound]
+    if not result.valid:
+        warnings.append(f"The fit is not valid. {' '.join(result.problems)}")
+    table = as_text(result) + (f"\n\n{minos_table(result, minos)}" if minos else "")
+    return Answer(record, table, warnings=warnings)

@@ -7,7 +7,7 @@ import typer
 
 from fitgraph._version import __version__
 from fitgraph.cli import convert, demo, draw, fit, hypotheses, inspect, rank, report, scan, toys
-from fitgraph.cli.cards import with_card_options
+from fitgraph.cli.groups import with_groups
 from fitgraph.cli.messages import reporting
 
 app = typer.Typer(
@@ -35,7 +35,7 @@ _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
 ]
 for command in _COMMANDS:
-    app.command()(reporting(with_card_options(command)))
+    app.command()(reporting(with_groups(command)))
 
 
 def _show_version(wanted: bool) -> None:

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 import typer
 
-from fitgraph.cli import executors, messages, output
+from fitgraph.cli import executors, messages
 from fitgraph.cli.answer import Answer
+from fitgraph.cli.output import Output, versioned
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Points
 from fitgraph.cli.study import Study
@@ -46,7 +47,6 @@ class Job:
     question: Callable[[Study], Answer]
     points: Points
     settings: Settings
-    restarts: int
 
     def reporter(self) -> Callable[[tuple[str, Patch]], Report]:
         return lambda point: self.report(*point)
@@ -56,7 +56,7 @@ class Job:
         with _catching, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FitgraphWarning)
             try:
-                answer = self.question(Study(points.load(name), self.settings, self.restarts))
+                answer = self.question(Study(points.load(name), self.settings))
             # Whatever goes wrong with one point must not cost the others.
             except Exception as error:
                 cause = str(error) if isinstance(error, FitgraphError) else f"{type(error).__name__}: {error}"
@@ -94,25 +94,25 @@ def _fingerprint(job: Job) -> dict[str, Any]:
     def digest(*texts: bytes) -> str:
         return hashlib.sha256(b"\0".join(texts)).hexdigest()
 
-    question, points, source = job.question, job.points, job.points.source
+    question, points, choices = job.question, job.points, job.points.choices
     assert isinstance(question, functools.partial)
     keywords = dict(question.keywords)
-    toys = keywords.pop("toys", {})
+    toys, model = keywords.pop("toys", {}), [choices.measurement, choices.poi, choices.interpolation]
     return {
         "kind": "patchset",
         "command": question.func.__name__.strip("_").removesuffix("_answer"),
         "seed": toys.get("seed"),
         "workspace": digest(points.background._text, *(patch.text for patch in points.patches)),
         "patchset": digest(*(part for name, patch in points.signals.items() for part in (name.encode(), patch.text))),
-        "options": [keywords, toys.get("toys"), source.measurement, source.poi, source.interpolation, job.restarts],
+        "options": [keywords, toys.get("toys"), *model, job.settings.restarts],
         "parameters": {key: getattr(job.settings, key) for key in ("start", "fixed", "bounds")},
     }
 
 
-def emit(reports: Mapping[str, Report], as_json: bool | None, output_file: Path | None) -> None:
+def emit(reports: Mapping[str, Report], output: Output) -> None:
     """Print every point, and exit with the highest status among them."""
-    records = {name: output.versioned(report.answer.record) for name, report in reports.items()}
-    output.emit_as_is(records, _table(reports), as_json, output_file)
+    records = {name: versioned(report.answer.record) for name, report in reports.items()}
+    output.emit(records, _table(reports))
     concerned: dict[str, list[str]] = {}
     for name, report in reports.items():
         for note in report.notes:

@@ -7,28 +7,28 @@ from typing import Annotated, Literal
 import typer
 
 from fitgraph.cli import messages, options
-from fitgraph.cli.source import Source
+from fitgraph.cli.cards import Card
+from fitgraph.cli.source import Choices, PatchingOptions, Source
 from fitgraph.errors import InputError, LossyWarning
 from fitgraph.formats.saving import save
 from fitgraph.model.histfactory.workspace import Workspace
 
 
 def convert(
+    *,
     file: Annotated[str, typer.Argument(metavar="IN", help="A workspace in any format, or - for standard input.")],
     output_file: Annotated[Path, typer.Argument(metavar="OUT", help="A .json or .json.gz file.")],
     format: Annotated[
         Literal["hs3", "pyhf"] | None, typer.Option(help="By default pyhf for pyhf JSON and XML, and otherwise hs3.")
     ] = None,
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     measurement: Annotated[str | None, typer.Option(metavar="NAME", help="Keep only this one.")] = None,
     poi: options.Poi = None,
     interpolation: options.Interpolation = None,
-    card: options.Card = None,
+    card: Card = None,
 ) -> None:
     """Write a workspace in another format, unless that would lose part of it."""
-    source = Source(file, patch, patchset, name, measurement, poi, interpolation, card=card)
+    source = Source(file, patching, Choices(measurement, card, poi, interpolation))
     source.protect(output_file)
     workspace = source.load()
     if measurement is not None and isinstance(workspace, Workspace):

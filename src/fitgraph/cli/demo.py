@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fitgraph.cli import messages, output
-from fitgraph.cli.answer import Answer
+from fitgraph.cli.answer import Answer, fit_answer
 from fitgraph.cli.hypotheses import limit_answer
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.study import Study
@@ -37,12 +37,10 @@ def demo(
     truth = ", ".join(f"{name} = {value:g}" for name, value in _TRUTH.items())
     messages.note(f"Generated {len(events):,} events from {_MODEL} with {truth}.")
     messages.note(f"Wrote the plot to {plot.expanduser().resolve()}\n")
-    fit = output.fit_answer(
-        result, {"model": _MODEL, "generated": _TRUTH, "plot": str(plot), "limit": limit.record}, {}
-    )
+    fit = fit_answer(result, {"model": _MODEL, "generated": _TRUTH, "plot": str(plot), "limit": limit.record}, {})
     table = f"{fit.table}\n\nA search in three bins, with a control region.\n{limit.table}"
     record = fit.record | {"valid": result.valid and limit.record["valid"]}
-    output.emit_answer(Answer(record, table, warnings=fit.warnings), as_json)
+    output.Output(as_json).answer(Answer(record, table, warnings=fit.warnings))
 
 
 def _search() -> Workspace:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from fitgraph.cli import options
-from fitgraph.cli.source import Source
+from fitgraph.cli.cards import Card
+from fitgraph.cli.source import Choices, PatchingOptions, Source
 from fitgraph.display.diagrams import drawing
 from fitgraph.errors import InputError
 from fitgraph.formats.loading import is_graph, load
@@ -14,22 +15,21 @@ from fitgraph.inference.summary import Summary
 
 
 def draw(
+    *,
     file: Annotated[
         str, typer.Argument(metavar="[FILE]", help="A workspace or a saved graph. By default, a piped workspace.")
     ] = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     measurement: options.Measurement = None,
-    card: options.Card = None,
+    card: Card = None,
     output_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An .svg, .dot or .gv file. By default, SVG is printed.")
     ] = None,
 ) -> None:
     """Draw a workspace's channels and samples, or a graph's operations."""
-    source = Source(file, patch, patchset, name, measurement, card=card)
+    source = Source(file, patching, Choices(measurement, card))
     source.protect(output_file)
-    if is_graph(file) and (patch or patchset or name or measurement):
+    if is_graph(file) and (patching.patch or patching.patchset or measurement):
         raise InputError(f"'{file}' is a graph, which takes no --patch, --patchset, --name or --measurement.")
     subject = load(file) if is_graph(file) else source.load()
     if isinstance(subject, Summary):

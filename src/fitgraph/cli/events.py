@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fitgraph.cli.groups import Group
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Source
 from fitgraph.errors import InputError
@@ -21,41 +22,38 @@ _MODEL_HELP = (
 FOR_EVENTS, FOR_WORKSPACES = "events, with --model", "a workspace"
 
 File = Annotated[str, typer.Argument(metavar="[FILE]", help=_FILE_HELP)]
-Model = Annotated[str | None, typer.Option(metavar="SHAPES", help=_MODEL_HELP)]
-Column = Annotated[str | None, typer.Option(metavar="NAME", help="The column to fit, if there are several of numbers.")]
-Range = Annotated[
-    tuple[float, float] | None,
-    typer.Option("--range", metavar="LOW HIGH", help="By default, from the lowest value to the highest."),
-]
-Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree of a ROOT file that has several.")]
-Decimal = Annotated[
-    str | None, typer.Option(metavar="MARK", help="'.' or ',', for a text file that leaves it in doubt.")
-]
 
 
 @dataclass(frozen=True)
 class Events:
     """The options as they were given. With no `model`, the file is to be a workspace."""
 
-    model: str | None
-    column: str | None
-    fit_range: tuple[float, float] | None
-    tree: str | None
-    decimal: str | None
+    model: Annotated[str | None, typer.Option(metavar="SHAPES", help=_MODEL_HELP)] = None
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column to fit, if there are several of numbers.")
+    ] = None
+    fit_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option("--range", metavar="LOW HIGH", help="By default, from the lowest value to the highest."),
+    ] = None
+    tree: Annotated[str | None, typer.Option(metavar="NAME", help="The tree of a ROOT file that has several.")] = None
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="'.' or ',', for a text file that leaves it in doubt.")
+    ] = None
 
     def check(self, source: Source) -> None:
-        file = source.workspace
+        file, patching, choices = source.workspace, source.patching, source.choices
         if self.model is None:
             if not is_workspace(file):
                 raise InputError(f"'{file}' is not a workspace. To fit its events, name the shapes with --model.")
             refuse(FOR_EVENTS, column=self.column, range=self.fit_range, tree=self.tree, decimal=self.decimal)
             return
-        refuse(FOR_WORKSPACES, patch=source.patches, patchset=source.patchset, measurement=source.measurement)
-        refuse(FOR_WORKSPACES, poi=source.poi, interpolation=source.interpolation)
+        refuse(FOR_WORKSPACES, patch=patching.patch, patchset=patching.patchset, measurement=choices.measurement)
+        refuse(FOR_WORKSPACES, poi=choices.poi, interpolation=choices.interpolation)
         if file == "-" or is_workspace(file):
             raise InputError("--model needs a file of events. A workspace has its own model.")
 
-    def fit(self, file: str, settings: Settings, minimizer: str, restarts: int) -> tuple[Result, dict[str, Any]]:
+    def fit(self, file: str, settings: Settings, minimizer: str) -> tuple[Result, dict[str, Any]]:
         """The result, and what was fitted."""
         from fitgraph.cli.shapes.components import parse_model
         from fitgraph.cli.shapes.sample import read_sample
@@ -63,9 +61,12 @@ class Events:
 
         components = parse_model(self.model or "")
         sample = read_sample(Path(file), self.column, self.fit_range, tree=self.tree, decimal=self.decimal)
-        result, x = fit_shapes(components, sample, settings, minimizer, restarts), sample.observable
+        result, x = fit_shapes(components, sample, settings, minimizer), sample.observable
         spelling = "+".join(part.spelling for part in components)
         return result, {"model": spelling, "column": x.name, "range": [x.low, x.high]}
+
+
+EventsOptions = Annotated[Events, Group(Events)]
 
 
 def refuse(purpose: str, **given: Any) -> None:

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from fitgraph.cli import events, messages, options, output
-from fitgraph.cli.settings import BoundsOption, FixOption, Settings, StartOption
-from fitgraph.cli.source import Source
+from fitgraph.cli import events, messages, options
+from fitgraph.cli.answer import fit_answer
+from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.settings import SettingsOptions
+from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.errors import InputError
 from fitgraph.inference.result import Result
@@ -15,25 +17,13 @@ from fitgraph.model.histfactory.likelihood import WorkspaceNLL
 
 
 def fit(
+    *,
     file: events.File = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
+    patching: PatchingOptions,
+    choices: ChoicesOptions,
     value: Annotated[bool, typer.Option("--value", help="Accepted as in pyhf: twice_nll is always given.")] = False,
-    model: events.Model = None,
-    column: events.Column = None,
-    fit_range: events.Range = None,
-    tree: events.Tree = None,
-    decimal: events.Decimal = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    sample: events.EventsOptions,
+    settings: SettingsOptions,
     minos: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Add this parameter's profile interval. Repeatable.")
     ] = None,
@@ -46,27 +36,25 @@ def fit(
     log: Annotated[
         bool | None, typer.Option("--log/--linear", help="The plot's vertical axis.", show_default=False)
     ] = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Fit a workspace, or a sum of shapes to one column of an event file."""
-    source = Source(file, patch, patchset, name, measurement, poi, interpolation, card=card)
-    settings, look = Settings.parse(start, fix, bounds, device), _plot_options(plot, plot_kind, bins, log)
-    source.protect(plot, output_file)
-    sample = events.Events(model, column, fit_range, tree, decimal)
+    source = Source(file, patching, choices)
+    look = _plot_options(plot, plot_kind, bins, log)
+    source.protect(plot, output.output_file)
     sample.check(source)
     with messages.progress("Fitting"):
-        if model is None:
+        if sample.model is None:
             events.refuse(events.FOR_EVENTS, bins=bins)
-            result = Study(source.load(), settings, restarts).fit(minimizer)
+            result = Study(source.load(), settings).fit(minimizer)
             extra: dict[str, Any] = {"mle_parameters": _by_modifier(result), "twice_nll": 2 * result.fval}
         else:
             events.refuse(events.FOR_WORKSPACES, plot_kind=look.get("prefit"))
-            result, extra = sample.fit(file, settings, minimizer, restarts)
+            result, extra = sample.fit(file, settings, minimizer)
         intervals = {each: result.minos(each) for each in minos or [] if result.valid}
         if plot is not None:
             result.plot(plot, **look)
-    output.emit_answer(output.fit_answer(result, extra, intervals), as_json, output_file)
+    output.answer(fit_answer(result, extra, intervals))
 
 
 def _plot_options(plot: Path | None, kind: str | None, bins: int | None, log: bool | None) -> dict[str, Any]:

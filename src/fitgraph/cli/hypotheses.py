@@ -9,10 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fitgraph.cli import executors, messages, options, output
+from fitgraph.cli import executors, messages, options
 from fitgraph.cli.answer import Answer
-from fitgraph.cli.settings import BoundsOption, FixOption, Settings, StartOption
-from fitgraph.cli.source import Source
+from fitgraph.cli.output import Output, OutputOptions
+from fitgraph.cli.settings import Settings, SettingsOptions
+from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display import summaries
 from fitgraph.errors import InputError
@@ -21,127 +22,70 @@ from fitgraph.inference.ensemble import checked_seed
 
 
 def cls(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     test_poi: Annotated[float, typer.Option(metavar="VALUE", help="The value to test.")] = 1.0,
     test_stat: options.TestStat = "qtilde",
     toys: options.Toys = None,
     seed: options.Seed = None,
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     checkpoint: options.Checkpoint = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Compute CLs and its expected band, asymptotically or from toys."""
-    source = Source(workspace, patch, patchset, name, measurement, poi, interpolation, card=card)
-    source.protect(output_file, checkpoint)
+    source = Source(workspace, patching, choices)
+    source.protect(output.output_file, checkpoint)
     question = functools.partial(_cls, value=test_poi, statistic=test_stat, toys=_toy_options(toys, seed, checkpoint))
-    _ask(
-        question,
-        source,
-        Settings.parse(start, fix, bounds, device),
-        restarts,
-        jobs,
-        scheduler,
-        checkpoint,
-        as_json,
-        output_file,
-    )
+    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
 
 
 def limit(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     level: Annotated[float, typer.Option(metavar="CL", help="The confidence level.")] = 0.95,
     test_stat: options.TestStat = "qtilde",
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     checkpoint: options.Checkpoint = None,
     plot: options.Plot = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Find the asymptotic CLs upper limit and its expected band."""
-    source = Source(workspace, patch, patchset, name, measurement, poi, interpolation, card=card)
-    source.protect(plot, output_file, checkpoint)
+    source = Source(workspace, patching, choices)
+    source.protect(plot, output.output_file, checkpoint)
     if plot is not None and source.is_whole_patchset:
         raise InputError("--plot draws one limit. Choose a point of the patchset with --name.")
     if not 0 < level < 1:
         raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
     question = functools.partial(limit_answer, level=level, statistic=test_stat, plot=plot)
-    _ask(
-        question,
-        source,
-        Settings.parse(start, fix, bounds, device),
-        restarts,
-        jobs,
-        scheduler,
-        checkpoint,
-        as_json,
-        output_file,
-    )
+    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
 
 
 def significance(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     toys: options.Toys = None,
     seed: options.Seed = None,
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     checkpoint: options.Checkpoint = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Compute the significance of an excess over the background."""
-    source = Source(workspace, patch, patchset, name, measurement, poi, interpolation, card=card)
-    source.protect(output_file, checkpoint)
+    source = Source(workspace, patching, choices)
+    source.protect(output.output_file, checkpoint)
     question = functools.partial(_significance, toys=_toy_options(toys, seed, checkpoint))
-    _ask(
-        question,
-        source,
-        Settings.parse(start, fix, bounds, device),
-        restarts,
-        jobs,
-        scheduler,
-        checkpoint,
-        as_json,
-        output_file,
-    )
+    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
 
 
 def _toy_options(toys: int | None, seed: int | None, checkpoint: Path | None) -> dict[str, Any]:
@@ -164,27 +108,25 @@ def _ask(
     question: functools.partial[Answer],
     source: Source,
     settings: Settings,
-    restarts: int,
     jobs: int | None,
     scheduler: str | None,
     checkpoint: Path | None,
-    as_json: bool | None,
-    output_file: Path | None,
+    output: Output,
 ) -> None:
     if source.is_whole_patchset:
         from fitgraph.cli import batch
 
         with executors.resumable(checkpoint):
-            found = batch.run(batch.Job(question, source.points(), settings, restarts), jobs, scheduler, checkpoint)
-        batch.emit(found, as_json, output_file)
+            found = batch.run(batch.Job(question, source.points(), settings), jobs, scheduler, checkpoint)
+        batch.emit(found, output)
         return
     if checkpoint is not None:
         raise InputError("--checkpoint keeps the points of a whole patchset. Add --patchset FILE, without --name.")
     if scheduler is not None and not question.keywords.get("toys"):
         raise InputError("--scheduler shares out toys or the points of a whole patchset, and this has neither.")
     with executors.chosen(jobs, scheduler) as executor, messages.progress("Fitting"):
-        answer = question(Study(source.load(), settings, restarts, executor))
-    output.emit_answer(answer, as_json, output_file)
+        answer = question(Study(source.load(), settings, executor))
+    output.answer(answer)
 
 
 def _cls(study: Study, *, value: float, statistic: str, toys: Mapping[str, Any] = {}) -> Answer:

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from fitgraph.cli import options, output
-from fitgraph.cli.source import Source
+from fitgraph.cli import options
+from fitgraph.cli.cards import Card
+from fitgraph.cli.output import OutputOptions, versioned
+from fitgraph.cli.source import Choices, PatchingOptions, Source
 from fitgraph.display.columns import aligned
 from fitgraph.model.histfactory.workspace import Workspace
 
@@ -11,26 +13,26 @@ _CONSTRAINTS = {None: "unconstrained", "gaussian": "constrained_by_normal", "poi
 
 
 def inspect(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     measurement: options.Measurement = None,
-    card: options.Card = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    card: Card = None,
+    output: OutputOptions,
 ) -> None:
     """List a workspace's channels, samples, parameters and measurements."""
-    source = Source(workspace, patch, patchset, name, measurement, card=card)
-    source.protect(output_file)
+    source = Source(workspace, patching, Choices(measurement, card))
+    source.protect(output.output_file)
     points = source.points() if source.is_whole_patchset else None
     found = source.load() if points is None else points.load(None)
     if not isinstance(found, Workspace):
         from fitgraph.cli.inspect_hs3 import contents
 
-        return output.emit(*contents(found), as_json, output_file)
-    record = _contents(found) | ({} if points is None else {"points": list(points.signals)})
-    return output.emit(record, _table(record, found.measurement.name), as_json, output_file)
+        record, table = contents(found)
+    else:
+        record = _contents(found) | ({} if points is None else {"points": list(points.signals)})
+        table = _table(record, found.measurement.name)
+    output.emit(versioned(record), table)
 
 
 def _contents(workspace: Workspace) -> dict[str, Any]:

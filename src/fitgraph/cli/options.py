@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from fitgraph.formats.datacard.reader import CardOptions
-
 Workspace = Annotated[
     str,
     typer.Argument(
@@ -25,10 +23,6 @@ Interpolation = Annotated[
     list[str] | None,
     typer.Option(metavar="CODE", help="code1 or code4 for normsys; code0, code2 or code4p for histosys. Repeatable."),
 ]
-# Stands for several options: see `with_card_options`.
-Card = CardOptions | None
-Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, or cuda:1 and so on.")]
-Restarts = Annotated[int, typer.Option(min=0, metavar="N", help="Look for a lower minimum from N random starts.")]
 Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Use N processes of one thread. By default, every core is used.")
 ]

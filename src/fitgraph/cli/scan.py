@@ -5,10 +5,11 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from fitgraph.cli import executors, messages, options, output
+from fitgraph.cli import executors, messages, options
 from fitgraph.cli.answer import Answer
-from fitgraph.cli.settings import BoundsOption, FixOption, Settings, StartOption, assignments, interval
-from fitgraph.cli.source import Source
+from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.settings import SettingsOptions, assignments, interval
+from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.summaries import scan_table
 from fitgraph.errors import InputError
@@ -21,37 +22,28 @@ _ERRORS_EACH_WAY = 3
 
 
 def scan(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     over: Annotated[list[str] | None, typer.Option(metavar="NAME[=LOW:HIGH]", help=_OVER_HELP)] = None,
     points: Annotated[
         int | None, typer.Option(min=2, max=1000, metavar="N", help="For each parameter: 41 for one, and 21 for two.")
     ] = None,
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     plot: options.Plot = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Profile the likelihood in one parameter or two."""
-    source = Source(workspace, patch, patchset, name, measurement, poi, interpolation, card=card)
-    source.protect(plot, output_file)
+    source = Source(workspace, patching, choices)
+    source.protect(plot, output.output_file)
     ranges = assignments("--over", over, lambda text: interval(text or ":"), "NAME or NAME=LOW:HIGH, such as mu=0:5")
     if len(ranges) > 2:
         raise InputError(f"A scan takes one parameter or two, and --over names {len(ranges)}.")
     with executors.chosen(jobs, scheduler) as executor, messages.progress("Scanning"):
-        study = Study(source.load(), Settings.parse(start, fix, bounds, device), restarts)
+        study = Study(source.load(), settings)
         ranges = ranges or {study.poi: interval(":")}
         result, names = study.fit(), list(ranges)
         axes = [np.linspace(*_closed(result, *each), points or _POINTS[len(names)]) for each in ranges.items()]
@@ -64,7 +56,7 @@ def scan(
         "twice_delta_nll": found.twice_delta_nll.tolist(),
         "best": {each: found.best[each] for each in names},
     }
-    output.emit_answer(Answer.of(found, record, scan_table(found)), as_json, output_file)
+    output.answer(Answer.of(found, record, scan_table(found)))
 
 
 def _closed(result: Result, name: str, given: tuple[float, float]) -> tuple[float, float]:

@@ -1,6 +1,4 @@
-"""The options that set a parameter by name: --start, --fix and --bounds."""
-
-from __future__ import annotations
+"""The options of every fit: --start, --fix, --bounds, --device and --restarts."""
 
 import math
 from collections.abc import Callable
@@ -9,45 +7,57 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from fitgraph.cli.groups import Group
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
-
-StartOption = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Start a parameter here. Repeatable.")
-]
-FixOption = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a parameter here. Repeatable.")]
-BoundsOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=LOW:HIGH", help="Bound a parameter; an empty side is open. Repeatable."),
-]
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the user said about parameters, and where to fit them."""
+    """What the user said about parameters, and how to fit them."""
 
     start: dict[str, float] = field(default_factory=dict)
     fixed: dict[str, float] = field(default_factory=dict)
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     device: str = "cpu"
-
-    @classmethod
-    def parse(cls, start: list[str] | None, fix: list[str] | None, bounds: list[str] | None, device: str) -> Settings:
-        settings = cls(
-            assignments("--start", start, finite, "NAME=VALUE, such as mean=91.2"),
-            assignments("--fix", fix, finite, "NAME=VALUE, such as width=2.5"),
-            assignments("--bounds", bounds, interval, "NAME=LOW:HIGH with LOW below HIGH, such as mean=85:95"),
-            checked_device(device),
-        )
-        for name in settings.start.keys() & settings.fixed.keys():
-            raise InputError(f"'{name}' is given to both --start and --fix. Keep one.")
-        return settings
+    restarts: int = 0
 
     @property
     def names(self) -> list[str]:
         return [*self.start, *self.fixed, *self.bounds]
+
+
+def _parsed(
+    start: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Start a parameter here. Repeatable.")
+    ] = None,
+    fix: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a parameter here. Repeatable.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=LOW:HIGH", help="Bound a parameter; an empty side is open. Repeatable."),
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, or cuda:1 and so on.")] = "cpu",
+    restarts: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Look for a lower minimum from N random starts.")
+    ] = 0,
+) -> Settings:
+    settings = Settings(
+        assignments("--start", start, finite, "NAME=VALUE, such as mean=91.2"),
+        assignments("--fix", fix, finite, "NAME=VALUE, such as width=2.5"),
+        assignments("--bounds", bounds, interval, "NAME=LOW:HIGH with LOW below HIGH, such as mean=85:95"),
+        checked_device(device),
+        restarts,
+    )
+    for name in settings.start.keys() & settings.fixed.keys():
+        raise InputError(f"'{name}' is given to both --start and --fix. Keep one.")
+    return settings
+
+
+SettingsOptions = Annotated[Settings, Group(_parsed)]
 
 
 def assignments(option: str, texts: list[str] | None, convert: Callable[[str], T], form: str) -> dict[str, T]:

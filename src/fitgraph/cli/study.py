@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 class Study:
-    def __init__(self, workspace: Workspace, settings: Settings, restarts: int = 0, executor: Any = None) -> None:
+    def __init__(self, workspace: Workspace, settings: Settings, executor: Any = None) -> None:
         self.executor = executor
-        self.loss, self._poi, self._restarts = workspace.nll(device=settings.device), workspace.poi, restarts
+        self.loss, self._poi, self._restarts = workspace.nll(device=settings.device), workspace.poi, settings.restarts
         self._given = FitOptions(start=settings.start, fixed=settings.fixed, bounds=settings.bounds)
 
     @property

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fitgraph.cli import executors, options, output
+from fitgraph.cli import executors, options
 from fitgraph.cli.answer import Answer
-from fitgraph.cli.settings import BoundsOption, FixOption, Settings, StartOption, assignments, finite
-from fitgraph.cli.source import Source
+from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.settings import SettingsOptions, assignments, finite
+from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.toy_tables import PullSummary, toy_table, valid_pulls
 from fitgraph.errors import FitgraphError
@@ -19,42 +20,30 @@ _AT_HELP = "Draw toys with this parameter here, and the others fitted to the dat
 
 
 def toys(
+    *,
     workspace: options.Workspace = "-",
-    patch: options.Patch = None,
-    patchset: options.Patchset = None,
-    name: options.Name = None,
+    patching: PatchingOptions,
     count: Annotated[int, typer.Option("--toys", "-n", min=1, metavar="N", help="How many toys.")] = 1000,
     seed: options.Seed = None,
     first: Annotated[int, typer.Option(min=0, metavar="N", help="The first toy's number, to split a study.")] = 0,
     at: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help=_AT_HELP)] = None,
-    measurement: options.Measurement = None,
-    card: options.Card = None,
-    poi: options.Poi = None,
-    interpolation: options.Interpolation = None,
-    start: StartOption = None,
-    fix: FixOption = None,
-    bounds: BoundsOption = None,
-    device: options.Device = "cpu",
-    restarts: options.Restarts = 0,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     checkpoint: options.Checkpoint = None,
     plot: options.Plot = None,
-    as_json: output.JsonOption = None,
-    output_file: output.OutputFileOption = None,
+    output: OutputOptions,
 ) -> None:
     """Draw toys at the fitted values, fit each, and give the pulls and the coverage."""
-    source = Source(workspace, patch, patchset, name, measurement, poi, interpolation, card=card)
-    settings, held = (
-        Settings.parse(start, fix, bounds, device),
-        assignments("--at", at, finite, "NAME=VALUE, such as mu=1"),
-    )
-    source.protect(plot, output_file, checkpoint)
+    source = Source(workspace, patching, choices)
+    held = assignments("--at", at, finite, "NAME=VALUE, such as mu=1")
+    source.protect(plot, output.output_file, checkpoint)
     if plot is not None:
         from fitgraph.display.figures import plot_file
 
         plot_file(plot)  # Before the toys, which may take hours.
-    study = Study(source.load(), settings, restarts)
+    study = Study(source.load(), settings)
     result = study.fit(held=held)
     if not result.valid:
         raise FitgraphError(f"Toys are drawn at the fit, which is not valid. {result.problems[0]}")
@@ -74,7 +63,7 @@ def toys(
         )
     if plot is not None:
         found.plot(plot)
-    output.emit_answer(Answer(_record(found), toy_table(found)), as_json, output_file)
+    output.answer(Answer(_record(found), toy_table(found)))
 
 
 def _record(found: toy_studies.ToyStudy) -> dict[str, Any]:

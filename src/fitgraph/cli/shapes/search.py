@@ -39,11 +39,13 @@ _MOST_WIDENING = 10
 
 
 def fit_shapes(
-    components: Sequence[Component], sample: Sample, settings: Settings, minimizer: str = "newton", restarts: int = 0
+    components: Sequence[Component], sample: Sample, settings: Settings, minimizer: str = "newton"
 ) -> Result:
     """The extended fit of the components' sum to the sample."""
     search = _Search(components, sample, settings)
-    return search.fit(search.loss.to(settings.device), search.start(), {}, minimizer=minimizer, restarts=restarts)
+    return search.fit(
+        search.loss.to(settings.device), search.start(), {}, minimizer=minimizer, restarts=settings.restarts
+    )
 
 
 class _Search:
