@@ -1,7 +1,6 @@
 """`read_events`, and the mapping of columns that it returns."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats import array_files, root_trees
 from fitgraph.formats.event_source import EventSource
 from fitgraph.formats.faults import reading
+from fitgraph.formats.sources import split_part
 from fitgraph.model.columns import ColumnProvider, find_column, finite_floats, list_names, matching_columns
 
 _TEXT_EXTENSIONS = (".csv", ".tsv", ".txt", ".dat")
@@ -106,20 +106,11 @@ def read_events(
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    file, tree = _split_tree(os.fspath(path), tree)
+    file, named = split_part(os.fspath(path), "root")
+    if named and tree not in (None, named):
+        raise InputError(f"Two trees are named: {named!r} in the path and {tree!r} as tree=. Give only one.")
     _check_file(file)
-    return Events(_open(file, wanted, tree, decimal), wanted)
-
-
-def _split_tree(path: str, tree: str | None) -> tuple[Path, str | None]:
-    if "://" in path:
-        raise InputError(f"'{path}' is a URL, and only local files are read. Download it first.")
-    match = re.fullmatch(r"(.+\.root):(.+)", path, re.IGNORECASE)
-    if match and not os.path.exists(path):
-        if tree not in (None, match[2]):
-            raise InputError(f"Two trees are named: {match[2]!r} in the path and {tree!r} as tree=. Give only one.")
-        path, tree = match.groups()
-    return Path(os.path.expanduser(path)), tree
+    return Events(_open(file, wanted, named or tree, decimal), wanted)
 
 
 def _check_file(file: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats.datacard.lines import is_datacard
 from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, read_datacard
 from fitgraph.formats.histfactory.background import Background
-from fitgraph.formats.sources import is_xml, split_member
+from fitgraph.formats.sources import head_of, is_xml, split_member
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
 from fitgraph.inference.summary import Summary
@@ -77,13 +76,9 @@ def is_graph(source: Any) -> bool:
     """Whether it names any of our own formats. The reader of graphs says best what is wrong with the others."""
     if isinstance(source, Mapping):
         return str(source.get("format")).startswith("fitgraph.")
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(source)):
-        return False
-    with contextlib.suppress(OSError), open(file, "rb") as stream:
-        # The key comes first, even once another tool has sorted or indented the file.
-        # Without the zero bytes, UTF-16 reads as ASCII.
-        return bool(re.search(rb'"format"\s*:\s*"fitgraph\.', stream.read(4096).replace(b"\0", b"")))
-    return False
+    # The key comes first, even once another tool has sorted or indented the file.
+    # Without the zero bytes, UTF-16 reads as ASCII.
+    return bool(re.search(rb'"format"\s*:\s*"fitgraph\.', head_of(source).replace(b"\0", b"")))
 
 
 def is_workspace(path: str | os.PathLike[str]) -> bool:
@@ -91,9 +86,5 @@ def is_workspace(path: str | os.PathLike[str]) -> bool:
     file, _ = split_member(path)
     if os.fspath(path) == "-" or file.name.lower().endswith(_EXTENSIONS) or is_datacard(path):
         return True
-    # Looking into a pipe would use up its bytes.
-    if not os.path.isfile(file) or not os.access(file, os.R_OK):
-        return False
-    with file.open("rb") as stream:
-        head = stream.read(4096)
+    head = head_of(file)
     return head.lstrip().startswith(b"{") or (is_xml(head) and b"Combination" in head)

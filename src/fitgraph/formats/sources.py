@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import io
 import os
@@ -41,12 +42,24 @@ def split_member(source: Any) -> tuple[Path, str | None]:
     """The file, and the member that "archive.tar.gz:member" names."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path or parsed JSON, and got {source!r:.60}.")
-    name = os.fsdecode(source)
+    return split_part(os.fsdecode(source), r"tar\.gz|tgz|tar")
+
+
+def split_part(name: str, extensions: str) -> tuple[Path, str | None]:
+    """A local file, and what follows the colon if the file has one of these `extensions`, a regular expression."""
     if "://" in name:
         raise InputError(f"'{name}' is a URL, and only local files are read. Download it first.")
-    match = re.fullmatch(r"(.+\.(?:tar\.gz|tgz|tar)):(.+)", name, re.IGNORECASE)
-    file, member = match.groups() if match and not os.path.exists(name) else (name, None)
-    return Path(os.path.expanduser(file)), member
+    match = re.fullmatch(rf"(.+\.(?:{extensions})):(.+)", name, re.IGNORECASE)
+    file, part = match.groups() if match and not os.path.exists(name) else (name, None)
+    return Path(os.path.expanduser(file)), part
+
+
+def head_of(source: Any, size: int = 4096) -> bytes:
+    """Empty unless it is the path of a readable file. Looking into a pipe would use up its bytes."""
+    if isinstance(source, str | os.PathLike) and os.path.isfile(file := os.path.expanduser(source)):
+        with contextlib.suppress(OSError), open(file, "rb") as stream:
+            return stream.read(size)
+    return b""
 
 
 def read(source: Any, kind: str, is_wanted: Callable[[bytes], bool]) -> Content:

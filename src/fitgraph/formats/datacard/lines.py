@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -76,15 +75,11 @@ def is_number(word: str) -> bool:
 
 def is_datacard(source: Any) -> bool:
     """By its content, since cards and event files both end in .txt."""
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(source)):
+    text = _decoded(sources.head_of(source, _HEAD_BYTES))
+    if "\0" in text[:256] or text.lstrip().startswith(("{", "<")):
         return False
-    with contextlib.suppress(OSError), open(file, "rb") as stream:
-        text = _decoded(stream.read(_HEAD_BYTES))
-        if "\0" in text[:256] or text.lstrip().startswith(("{", "<")):
-            return False
-        firsts = {words[0].lower() for line in text.splitlines() if len(words := line.split(None, 1)) == 2}
-        return len(firsts.intersection(HEAD_KEYS)) >= 2
-    return False
+    firsts = {words[0].lower() for line in text.splitlines() if len(words := line.split(None, 1)) == 2}
+    return len(firsts.intersection(HEAD_KEYS)) >= 2
 
 
 def _decoded(data: bytes) -> str:

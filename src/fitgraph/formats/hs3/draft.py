@@ -6,7 +6,7 @@ import copy
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fitgraph._version import __version__
@@ -41,11 +41,12 @@ class Draft:
         self._functions: dict[Node, str] = {}
         self._own_names: dict[str, str] = {}
         self._taken: set[str] = set()
+        self._untried: dict[str, Iterator[str]] = {}
 
     def fresh(self, wanted: str, own: str | None = None) -> str:
         """A name that ROOT accepts and nothing else has. Our reader turns it back into `own`."""
         stem = re.sub(r"^(?=\d)", "n", re.sub(r"\W", "_", wanted, flags=re.ASCII))
-        choices = itertools.chain([stem], (f"{stem}_{n}x" for n in itertools.count(2)))
+        choices = self._untried.setdefault(stem, itertools.chain([stem], (f"{stem}_{n}x" for n in itertools.count(2))))
         self._taken.add(name := next(each for each in choices if each not in self._taken))
         if own is not None and name != own:
             self._own_names[name] = own

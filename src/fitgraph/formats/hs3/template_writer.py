@@ -23,6 +23,7 @@ class TemplateWriter:
         self._sets = {each.name: each for each in loss._sets}
         widths = [hf.Setting(each.name, sigmas=each.sigmas) for each in loss._sets if each.is_scalar and each.sigmas]
         self._defaults = {each.name: each for each in parameter_sets(loss._channels, widths) if not each.is_scalar}
+        self._parameters = {each.name: each.parameters() for each in loss._sets if not each.is_scalar}
         self._constraints: dict[str, str] = {}
         self._as_shapesys = self._checked()
 
@@ -108,14 +109,14 @@ class TemplateWriter:
         own = self._sets[modifier.name]
         bins = slice(first := own.offsets.get(channel.name, 0), first + len(channel.observed))
         content: dict[str, Any] = {"type": modifier.kind}
-        content["parameters"] = [self._draft.file_names[each.name] for each in own.parameters()[bins]]
+        content["parameters"] = [self._draft.file_names[each.name] for each in self._parameters[own.name][bins]]
         if own.constraint is not None:
             # The standard has the first key, and ROOT the second.
             content |= dict.fromkeys(("constraint", "constraint_type"), _TYPES[own.constraint])
         if modifier.kind == "shapesys" or own.name in self._as_shapesys:
-            errors = np.array(own.sigmas) if own.sigmas else np.array(own.factors) ** -0.5
+            errors = np.array(own.sigmas[bins]) if own.sigmas else np.array(own.factors[bins]) ** -0.5
             content["type"] = "shapesys"
-            content["data"] = {"vals": np.where(self._defaults[own.name].fixed, 0.0, errors)[bins].tolist()}
+            content["data"] = {"vals": np.where(self._defaults[own.name].fixed[bins], 0.0, errors).tolist()}
         return content
 
 
