@@ -10,7 +10,6 @@ import numpy as np
 
 from fitgraph.inference.deferred import DeferredInverse
 from fitgraph.inference.problem import MOST_DENSE, Mask, Point, Problem
-from fitgraph.inference.steps import Factor
 from fitgraph.model.large import LargeHessian
 
 # The largest estimated distance to the minimum of a valid fit, in units of errordef: 0.01 σ.
@@ -35,16 +34,18 @@ def listed(names: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))
 
 
-def inverse_on(hessian: Any, chosen: Mask) -> Any:
-    """The inverse of a block, in place among zeros, or None if the block is not positive definite."""
+def inverse_on(point: Point, chosen: Mask) -> Any:
+    """The inverse of a block of the Hessian, in place among zeros, or None if the block is not positive definite."""
+    hessian: Any = point.hessian
     if not chosen.any():
         return np.zeros_like(hessian)
     inverse: Any
     if isinstance(hessian, LargeHessian):
         hessian.shared.pop("preconditioner", None)
-        inverse = (blocks := (hessian := hessian.exact).factor(chosen)) and DeferredInverse(blocks)
+        inverse = (blocks := hessian.exact.factor(chosen)) and DeferredInverse(blocks)
+        hessian = hessian.exact
     else:
-        inverse = (factor := Factor.of(hessian, chosen, np.ones(len(chosen)))) and factor.unscaled_inverse()
+        inverse = (factor := point.factor_on(chosen)) and factor.unscaled_inverse()
     if inverse is None or (inverse.diagonal() * hessian.diagonal())[chosen].max() > 1 / _SINGULAR:
         return None
     return inverse
@@ -52,7 +53,7 @@ def inverse_on(hessian: Any, chosen: Mask) -> Any:
 
 def judge(problem: Problem, point: Point) -> Verdict:
     free, floating = problem.free_at(point), ~problem.fixed
-    inverse = inverse_on(point.hessian, free)
+    inverse = inverse_on(point, free)
     if inverse is None and len(free) > MOST_DENSE:
         cause = "The Hessian is not positive definite. Fix or constrain what the data cannot determine."
         return Verdict(DeferredInverse(None, np.where(free, math.nan, 0)), free, math.nan, [cause])
@@ -67,7 +68,7 @@ def judge(problem: Problem, point: Point) -> Verdict:
             f"The minimiser stopped short of a minimum (edm {edm:.2g}), mostly in '{worst}'. "
             "The loss may have a kink or an edge there, or no minimum at all."
         )
-    if (free != floating).any() and (whole := inverse_on(point.hessian, floating)) is not None:
+    if (free != floating).any() and (whole := inverse_on(point, floating)) is not None:
         return Verdict(whole, floating, edm, problems)
     return Verdict(inverse, free, edm, problems)
 

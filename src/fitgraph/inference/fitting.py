@@ -149,7 +149,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
         _plain_variances=plain,
         _blindings=loss._blindings,
         _problem=problem,
-        _point=point,
+        _point=point._replace(factor=None),
     )
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from fitgraph.inference import newton
 from fitgraph.inference.curvature import inverse_on
-from fitgraph.inference.problem import Point, Problem
+from fitgraph.inference.problem import Mask, Point, Problem
 from fitgraph.model.objective import THINNING
+from fitgraph.model.quadrature import Floats
 
 _MOST_STEPS = 40
 # In the thinned loss's own units of errordef. Its minimum is several of those from the true one anyway.
@@ -26,23 +27,38 @@ def head_start(problem: Problem) -> Point | None:
     if (thinned := problem.objective.thinned()) is None or not problem.loss._has_scale or problem.loss._kinked_at_zero:
         return None
     small, free = dataclasses.replace(problem, objective=thinned), ~problem.fixed
-    rough = _approached(small, small.at(problem.start)) if free.any() else None
-    if rough is None or (inverse := inverse_on(rough.hessian, free)) is None:
+    rough = _approached(small, problem.start) if free.any() else None
+    if rough is None or (inverse := inverse_on(rough, inside := free & _is_inside(problem, rough))) is None:
         return None
-    # What the share cannot tell from its start value stays there.
-    variances = 2 * problem.loss.errordef * THINNING * inverse.diagonal()
-    moved = free & ((rough.x - problem.start) ** 2 > _SIGNIFICANT**2 * variances)
+    moved = _significant(rough.x - problem.start, 2 * problem.loss.errordef * THINNING * inverse, inside)
     if (moved != free).any():
         small = dataclasses.replace(small, fixed=~moved)
-        rough = _approached(small, small.at(np.where(moved, rough.x, problem.start))) if moved.any() else None
-    if rough is None or not problem.is_finite(point := problem.at(rough.x)):
+        rough = _approached(small, np.where(moved, rough.x, problem.start)) if moved.any() else None
+    if rough is None or not _is_inside(problem, rough)[moved].all():
+        return None
+    if not problem.is_finite(point := problem.at(rough.x)):
         return None
     change = abs(point.hessian.diagonal()[moved] / rough.hessian.diagonal()[moved] - 1)
     return point if (change < _MOST_CHANGE).all() else None
 
 
-def _approached(small: Problem, start: Point) -> Point | None:
-    """None unless there is a minimum clear of the bounds."""
+def _significant(shift: Floats, covariance: Floats, moved: Mask) -> Mask:
+    """What the share cannot tell from its start value stays there, the least certain first, which pins down others."""
+    moved = moved.copy()
+    while moved.any():
+        squares = np.divide(shift**2, covariance.diagonal(), out=np.full_like(shift, np.inf), where=moved)
+        if squares[least := squares.argmin()] > _SIGNIFICANT**2:
+            break
+        pull, moved[least] = covariance[least] / covariance[least, least], False
+        shift, covariance = shift - pull * shift[least], covariance - np.outer(pull, covariance[least])
+    return moved
+
+
+def _is_inside(problem: Problem, point: Point) -> Mask:
+    return (problem.lower < point.x) & (point.x < problem.upper)
+
+
+def _approached(small: Problem, x: Floats) -> Point | None:
+    start = small.at(x)
     found = newton.approach(small, start, _NEAR_ENOUGH * THINNING, _MOST_STEPS) if small.is_finite(start) else start
-    is_clear = (small.fixed | ((small.lower < found.x) & (found.x < small.upper))).all()
-    return found if found.converged and is_clear else None
+    return found if found.converged else None

@@ -101,7 +101,7 @@ def upper_limit(
 
 def _rough_error(tester: Tester) -> float:
     with np.errstate(all="ignore"):
-        inverse = inverse_on(tester.asimov.best.hessian, ~tester.asimov.problem.fixed)
+        inverse = inverse_on(tester.asimov.best, ~tester.asimov.problem.fixed)
     return 1.0 if inverse is None else math.sqrt(inverse.diagonal()[tester.index])
 
 

@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from fitgraph.inference import blas, krylov
-from fitgraph.inference.problem import MOST_DENSE, Point, Problem
-from fitgraph.inference.steps import Factor, Quadratic, Step, norm, within_box, within_radius
+from fitgraph.inference.cholesky import Factor
+from fitgraph.inference.problem import MOST_DENSE, Mask, Point, Problem
+from fitgraph.inference.steps import Quadratic, Step, norm, with_third_order, within_box, within_radius
 from fitgraph.model.large import LargeHessian
 from fitgraph.model.quadrature import Floats
 
@@ -23,6 +24,8 @@ _VALUE_TOLERANCE = 1e-7
 _MOST_STEPS = 3000
 # Gains below this may drown in the rounding of the loss, so there the gradient judges a step.
 _SMALL_GAIN = 1e-4
+# Errors need the Hessian of the minimum to within this share.
+_MOST_DRIFT = 2e-7
 _SCALE_MEMORY = 0.7
 _MOST_CROSSINGS = 50
 _JUST_BELOW = -1e-100
@@ -32,24 +35,29 @@ def model_at(problem: Problem, point: Point, scale: Floats) -> Quadratic:
     return Quadratic(point.gradient, point.hessian, problem.free_at(point), scale)
 
 
-def natural_scale(problem: Problem, point: Point) -> Floats:
+def natural_scale(problem: Problem, point: Point, farthest: Floats | None = None) -> Floats:
     """One over the distance in each parameter at which the loss changes by about errordef."""
     root = math.sqrt(problem.unit(point.value))
-    farthest = np.minimum(problem.upper - problem.lower + problem.fixed, problem.loss._prior_widths * math.sqrt(0.5))
+    farthest = _farthest(problem) if farthest is None else farthest
     scale: Floats = np.fmax(np.sqrt(abs(point.hessian.diagonal())), root / farthest)
+    if np.count_nonzero(scale) == len(scale) and math.isfinite(scale.dot(scale)):
+        return scale
     flat = ~((scale > 0) & (scale < math.inf))
-    if flat.any():
-        size = np.where(point.x == 0, 1.0, abs(point.x))
-        scale[flat] = (root / size)[flat]
-    return scale
+    return np.where(flat, root / np.where(point.x == 0, 1.0, abs(point.x)), scale)
+
+
+def _farthest(problem: Problem) -> Floats:
+    return np.minimum(problem.upper - problem.lower + problem.fixed, problem.loss._prior_widths * math.sqrt(0.5))
 
 
 class _Search:
     def __init__(self, problem: Problem, point: Point, for_errors: bool) -> None:
-        self._problem, self._for_errors = problem, for_errors
+        self._problem, self._for_errors, self._farthest = problem, for_errors, _farthest(problem)
         self._radius, self._probe, self._damping = math.inf, math.inf, 0.0
-        self._neared_bound = np.zeros(len(point.x), bool)
-        self._move_to(point, natural_scale(problem, point))
+        self._neared_bound: Mask | None = None
+        # The point before this one, if an undamped step led from there.
+        self._last: Point | None = None
+        self._move_to(point, natural_scale(problem, point, self._farthest))
 
     def _move_to(self, point: Point, scale: Floats) -> None:
         problem = self._problem
@@ -63,24 +71,28 @@ class _Search:
         for number in range(1, most_steps):
             model, problem = self._model, self._problem
             # A loss can fall without end once a density or rate is negative where there are no events.
-            if not model.free.any() or (number % 100 == 0 and problem.loss._problems(problem.named(self._point.x))):
+            if number % 100 == 0 and problem.loss._problems(problem.named(self._point.x)):
                 break
             before, distance, newton = distance, math.inf, None
-            if model.factor:
-                newton = -model.factor.solve(model.gradient)
-                distance = -0.5 * float(newton @ model.gradient) / self._unit
-                if distance < near_enough or self._is_settled(model.factor, distance, before):
-                    return self._polished(model.factor, newton)._replace(converged=True)
+            if factor := model.factor:
+                newton = -factor.solve(model.gradient)
+                distance = -0.5 * float(newton.dot(model.gradient)) / self._unit
+                if distance < near_enough or self._is_settled(factor, distance, before):
+                    return self._polished(factor, newton)._replace(converged=True, factor=factor)
+                if self._last:
+                    newton = with_third_order(model, factor, newton, self._point, self._last)
+            elif not model.free.any():
+                break
             if newton is not None and norm(newton) <= 1.2 * self._radius:
                 step = Step(newton, 0.0)
             else:
                 step = within_radius(model, self._radius, self._damping, self._unit, min(self._probe, self._unit**0.5))
-            shift = self._in_box(step)
+            shift, x = self._in_box(step)
             expected = distance * self._unit if shift is newton else model.gain(shift)
-            if model.factor is None and expected < TOLERANCE * self._unit:
+            if factor is None and expected < TOLERANCE * self._unit:
                 shift = max(shift, *self._off_saddle(), key=model.gain)
-                expected = model.gain(shift)
-            if not self._try(step, shift, expected):
+                x, expected = self._moved(shift), model.gain(shift)
+            if not self._try(step, shift, x, expected):
                 break
         return self._point
 
@@ -90,8 +102,16 @@ class _Search:
         if distance >= TOLERANCE or not 0 < distance < before / 4:
             return distance < TOLERANCE
         # A curved valley looks like a weak minimum until its floor is reached, so go on while that helps.
-        # Otherwise, the ratio of two distances is how much the Hessian would change in the next step.
-        return factor.least_pivot() > 1e-4 and distance < max(1e-7 * before, 1e-16)
+        return factor.least_pivot() > 1e-4 and (distance < 1e-16 or self._drift(distance, before) < _MOST_DRIFT)
+
+    def _drift(self, distance: float, before: float) -> float:
+        """By what share the Hessian would change in the next step, judging by its change in the last."""
+        left = distance
+        if last := self._last:
+            # What Newton's own step would have left, had the third order not improved on it.
+            slope = 0.5 * (self._point.hessian - last.hessian).dot(self._point.x - last.x)
+            left = max(left, self._model.distance(slope) / self._unit)
+        return 2 * math.sqrt(left * distance) / before
 
     def _polished(self, factor: Factor, newton: Floats) -> Point:
         """One more Newton step, too small to be worth evaluating."""
@@ -100,15 +120,19 @@ class _Search:
         # The gradient stays as it was measured, so that the reported distance errs on the safe side.
         return point._replace(x=x, value=point.value - fall) if fall > 0 and factor.least_pivot() > 1e-4 else point
 
-    def _in_box(self, step: Step) -> Floats:
-        """A distant bound is first only approached: on it, a yield of 0 would leave its shape undetermined."""
-        low, high = self._walls
-        if not ((step.shift < 0.9 * low) | (step.shift > 0.9 * high)).any():
-            self._neared_bound[:] = False
-            return step.shift
+    def _in_box(self, step: Step) -> tuple[Floats, Floats]:
+        """The shift that the bounds allow, and where it leads.
+
+        A distant bound is first only approached: on it, a yield of 0 would leave its shape undetermined."""
+        (low, high), stretched = self._walls, step.shift / 0.9
+        if not np.count_nonzero(((stretched < low) | (stretched > high)) & self._model.free):
+            self._neared_bound = None
+            return step.shift, self._point.x + step.shift / self._model.scale
         sigma = math.sqrt(self._unit)
-        low, high = (np.where(~self._neared_bound & (abs(wall) > sigma), 0.9 * wall, wall) for wall in (low, high))
-        return within_box(self._model, step, np.minimum(low, 0), np.maximum(high, 0))
+        near = sigma if self._neared_bound is None else np.where(self._neared_bound, math.inf, sigma)
+        low, high = (np.where(abs(wall) > near, 0.9 * wall, wall) for wall in (low, high))
+        shift = within_box(self._model, step, np.minimum(low, 0.0), np.maximum(high, 0.0))
+        return shift, self._moved(shift)
 
     def _off_saddle(self) -> list[Floats]:
         """Both ways along the direction of most negative curvature."""
@@ -123,12 +147,11 @@ class _Search:
         x = np.where(shift <= low, problem.lower, np.where(shift >= high, problem.upper, inside))
         return np.where(self._model.free, x, here)
 
-    def _try(self, step: Step, shift: Floats, expected: float) -> bool:
+    def _try(self, step: Step, shift: Floats, x: Floats, expected: float) -> bool:
         """Take the step if it is good, and adjust the radius. False when no step can help any more."""
         problem, here, unit = self._problem, self._point, self._unit
-        x = self._moved(shift)
         length, self._damping = norm(shift), step.damping
-        if expected <= 1e-24 * unit or (x == here.x).all():
+        if expected <= 1e-24 * unit or not np.count_nonzero(x != here.x):
             # The bounds may have spoilt the step. A shorter one turns towards the gradient, which they allow.
             self._radius = min(self._radius, norm(step.shift)) / 4
             return shift is not step.shift and self._model.gain(step.shift) > TOLERANCE * unit
@@ -146,13 +169,15 @@ class _Search:
             self._radius, self._probe = max(self._radius, 3 * length), 3 * self._probe
         elif math.isinf(self._radius):
             self._radius = 2 * length
+        self._last = here if ratio > 1e-4 and self._model.factor and shift is step.shift and not step.damping else None
         if ratio <= 1e-4:
             return expected > 1e-3 * TOLERANCE * unit
         if shift is not step.shift:
             nearer = (abs(there.x - bound) < 0.2 * abs(here.x - bound) for bound in (problem.lower, problem.upper))
             self._neared_bound = np.logical_or(*nearer)
         # A diagonal that passes through zero would otherwise allow a huge step.
-        self._move_to(there, np.maximum(natural_scale(problem, there), _SCALE_MEMORY * self._model.scale))
+        scale = np.maximum(natural_scale(problem, there, self._farthest), _SCALE_MEMORY * self._model.scale)
+        self._move_to(there, scale)
         return math.isfinite(there.value * 1e10)
 
     def _has_less_slope(self, there: Point) -> bool:

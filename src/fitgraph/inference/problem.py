@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
+from fitgraph.inference.cholesky import Factor
 from fitgraph.model.large import LargeHessian
 from fitgraph.model.loss import Loss
 from fitgraph.model.objective import Objective
@@ -31,6 +32,13 @@ class Point(NamedTuple):
     hessian: Any
     # Set by the minimiser, to spare a second look.
     converged: bool = False
+    factor: Factor | None = None
+
+    def factor_on(self, chosen: Mask) -> Factor | None:
+        """Of that block of a dense Hessian."""
+        if self.factor and self.factor.is_of(self.hessian, chosen):
+            return self.factor
+        return Factor.of(self.hessian, chosen)
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,8 @@ class Problem:
             return False
         if isinstance(point.hessian, LargeHessian):
             return bool(np.isfinite(point.gradient[self.free_at(point)]).all())
-        if np.isfinite(point.gradient).all() and np.isfinite(point.hessian).all():
+        count = np.count_nonzero(np.isfinite(point.gradient)) + np.count_nonzero(np.isfinite(point.hessian))
+        if count == point.gradient.size + point.hessian.size:
             return True
         free = self.free_at(point)
         return bool(np.isfinite(point.gradient[free]).all() and np.isfinite(point.hessian[np.ix_(free, free)]).all())
@@ -91,7 +100,7 @@ class Problem:
     def free_at(self, point: Point) -> Mask:
         """Neither fixed, nor pressed against a bound."""
         x, slope = point.x, point.gradient
-        return ~(self.fixed | ((x <= self.lower) & (slope > 0)) | ((x >= self.upper) & (slope < 0)))
+        return ~(self.fixed | ((x <= self.lower) & (slope > 0.0)) | ((x >= self.upper) & (slope < 0.0)))
 
     def unit(self, value: float) -> float:
         """The rise of the loss at one standard deviation, for judging convergence."""
@@ -107,7 +116,8 @@ class Problem:
 
     def starting(self, x: Floats, holding: Iterable[int] = ()) -> Problem:
         fixed = self.fixed.copy()
-        fixed[list(holding)] = True
+        for index in holding:
+            fixed[index] = True
         return dataclasses.replace(self, start=x, fixed=fixed)
 
 

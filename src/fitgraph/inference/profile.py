@@ -10,7 +10,6 @@ import numpy as np
 
 from fitgraph.inference import blas, newton
 from fitgraph.inference.problem import Point, Problem
-from fitgraph.inference.steps import Factor
 from fitgraph.model.large import LargeHessian
 from fitgraph.model.quadrature import Floats
 
@@ -56,6 +55,8 @@ class Profile:
         return found
 
     def _nearest(self, target: Floats) -> Point:
+        if not self._solved:
+            return self.best
         scale = np.sqrt(abs(self.best.hessian.diagonal()[self._held])) + 1e-300
         return min([self.best, *self._solved], key=lambda point: float(abs(point.x[self._held] - target) @ scale))
 
@@ -63,6 +64,8 @@ class Profile:
         nearest = self._nearest(target)
         plain = nearest.x.copy()
         plain[self._held] = target
+        if nearest.converged and plain.tobytes() == nearest.x.tobytes():
+            return nearest
         problem = self.problem.starting(plain, self._held)
         for x in self._starts(problem, nearest):
             if problem.is_finite(start := problem.at(x)):
@@ -115,8 +118,10 @@ class Profile:
         """`x`, with the free parameters moved as the Hessian at a known solution predicts."""
         if isinstance(known.hessian, LargeHessian):
             return x
-        free, moved = problem.free_at(known), np.flatnonzero(x != known.x)
-        pull = np.where(free, np.nan_to_num(known.hessian[:, moved] @ (x - known.x)[moved]), 0)
+        free, moved = problem.free_at(known), (x != known.x).nonzero()[0]
         with np.errstate(all="ignore"), blas.suited_to(len(x)):
-            factor = Factor.of(known.hessian, free, np.ones(len(x))) if free.any() else None
-        return np.where(free, np.clip(x - factor.solve(pull), problem.lower, problem.upper), x) if factor else x
+            if (factor := known.factor_on(free)) is None:
+                return x
+            pull = (x - known.x)[moved].dot(known.hessian[moved])
+            shift = factor.unscaled_solve(np.where(free & np.isfinite(pull), pull, 0.0))
+        return np.where(free, (x - shift).clip(problem.lower, problem.upper), x)

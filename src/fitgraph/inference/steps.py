@@ -9,78 +9,49 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fitgraph.inference.problem import Mask
+from fitgraph.inference.cholesky import Factor
+from fitgraph.inference.problem import Mask, Point
 from fitgraph.model.quadrature import Floats
 
 _LEAST_DAMPING = 1e-14
 _MOST_RESOLVES = 6
-
-
-class Factor:
-    """The Cholesky factor of a block of a matrix, which it presents as scaled."""
-
-    def __init__(self, lower: Floats, scale: Floats) -> None:
-        self._lower, self._scale = lower, scale
-
-    @classmethod
-    def of(cls, matrix: Floats, chosen: Mask, scale: Floats, damping: float = 0.0) -> Factor | None:
-        """None unless the scaled block, plus damping on its diagonal, is positive definite."""
-        # Cholesky's method is unaffected by scaling, and padding is cheaper than taking the block out.
-        work, held = matrix.copy(), np.flatnonzero(~chosen)
-        if damping:
-            work.flat[:: len(work) + 1] += damping * scale**2
-        if len(held):
-            work[held], work[:, held], work[held, held] = 0, 0, 1
-            scale = np.where(chosen, scale, 0)
-        # The transpose is the same matrix, in the order that LAPACK wants.
-        lower, failed = lapack.dpotrf(work.T, lower=True, clean=False, overwrite_a=True)
-        return None if failed or not math.isfinite(lower.trace()) else cls(lower, scale)
-
-    def solve(self, vector: Floats) -> Floats:
-        return lapack.dpotrs(self._lower, vector * self._scale, lower=True)[0] * self._scale  # type: ignore[no-any-return]
-
-    def least_pivot(self) -> float:
-        """No smaller than the least eigenvalue, and small where one variable nearly repeats the others."""
-        return float((self._scale / self._lower.diagonal()).max()) ** -2
-
-    def unscaled_inverse(self) -> Floats:
-        """With zeros outside the block. The factor is used up."""
-        lower = lapack.dpotri(self._lower, lower=True, overwrite_c=True)[0]
-        inverse: Floats = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
-        held = np.flatnonzero(self._scale == 0)
-        inverse[held, held] = 0
-        return inverse
+_MOST_CORRECTION = 0.3
 
 
 class Quadratic:
     """The model of a loss in its `free` variables. `factor` is None unless it is positive definite."""
 
     def __init__(self, gradient: Floats, hessian: Floats, free: Mask, scale: Floats) -> None:
-        self.free, self.scale = free, scale
-        self.gradient = np.where(free, gradient / scale, 0)
-        self._hessian = hessian
+        self.free, self.scale, self._hessian = free, scale, hessian
+        self.gradient = self.scaled(gradient)
         self.factor = self.factorised(free, 0.0)
 
+    def scaled(self, gradient: Floats) -> Floats:
+        return np.where(self.free, gradient / self.scale, 0.0)
+
     def factorised(self, chosen: Mask, damping: float) -> Factor | None:
-        return Factor.of(self._hessian, chosen, self.scale, damping) if chosen.any() else None
+        return Factor.of(self._hessian, chosen, self.scale, damping)
 
     def times(self, shift: Floats) -> Floats:
-        product: Floats = self._hessian @ (shift / self.scale)
-        if not math.isfinite(product.sum()):
-            # Derivatives in a variable that is held may be NaN.
-            product = np.nan_to_num(self._hessian) @ (shift / self.scale)
-        return np.where(self.free, product / self.scale, 0)
+        product = self.scaled(self._hessian.dot(shift / self.scale))
+        if math.isfinite(product.dot(product)):
+            return product
+        # Derivatives in a variable that is held may be NaN.
+        return self.scaled(np.nan_to_num(self._hessian).dot(shift / self.scale))
 
     def gain(self, shift: Floats) -> float:
         """How far the model falls."""
-        return -float(shift @ (self.gradient + 0.5 * self.times(shift)))
+        return -float(shift.dot(self.gradient) + 0.5 * shift.dot(self.times(shift)))
 
     def distance(self, gradient: Floats) -> float:
         """The estimated distance to the minimum from where the unscaled gradient is this."""
-        scaled = np.where(self.free, gradient / self.scale, 0)
-        return 0.5 * float(scaled @ self.factor.solve(scaled)) if self.factor else math.inf
+        scaled = self.scaled(gradient)
+        return 0.5 * float(scaled.dot(self.factor.solve(scaled))) if self.factor else math.inf
+
+    def least_diagonal(self) -> float:
+        """No smaller than the least eigenvalue."""
+        return float((self._hessian.diagonal() / self.scale**2)[self.free].min())
 
     def least_curvature(self) -> tuple[float, Floats]:
         scale, direction = self.scale[self.free], np.zeros(len(self.free))
@@ -97,7 +68,7 @@ class Step(NamedTuple):
 
 
 def norm(vector: Floats) -> float:
-    return math.sqrt(vector @ vector)
+    return math.sqrt(vector.dot(vector))
 
 
 def within_radius(model: Quadratic, radius: float, guess: float, unit: float, probe: float) -> Step:
@@ -113,8 +84,11 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
     for attempt in range(60):
         if factor is None:
             too_small = damping
-            if best is None:
-                damping = max(8 * damping, 1e-4) if attempt else max(guess / 2, _LEAST_DAMPING)
+            if not attempt:
+                too_small = max(-model.least_diagonal(), 0.0)
+                damping = max(guess / 2, 1.5 * too_small, _LEAST_DAMPING)
+            elif best is None:
+                damping = max(8 * damping, 1e-4)
             else:
                 damping = math.sqrt(max(damping, 1e-3 * large_enough) * large_enough)
         else:
@@ -122,12 +96,13 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
             length = norm(shift)
             if length <= 1.2 * radius:
                 best, best_factor, large_enough = Step(shift, damping), factor, damping
-                if length >= 0.6 * radius or damping <= _LEAST_DAMPING or not length:
+                # With no minimum, the model is least to be trusted where it promises most.
+                if length >= (0.6 if model.factor else 0.1) * radius or damping <= _LEAST_DAMPING or not length:
                     return best
             else:
                 too_small = damping
             direction = shift / length
-            damping += float((length / radius - 1) / (direction @ factor.solve(direction)))
+            damping += float((length / radius - 1) / (direction.dot(factor.solve(direction))))
             if not too_small < damping < large_enough:
                 damping = math.sqrt(max(too_small, 1e-6 * large_enough) * large_enough)
         if best and best_factor and (attempt >= 8 or large_enough < 1.3 * too_small):
@@ -156,18 +131,37 @@ def within_box(model: Quadratic, step: Step, low: Floats, high: Floats) -> Float
     """
     shift = step.shift
     held = (shift < low) | (shift > high)
-    if not held.any():
+    if not np.count_nonzero(held):
         return shift
-    candidates = [shift * float(np.min(np.clip(shift, low, high)[held] / shift[held]))]
+    candidates = [shift * float((shift.clip(low, high)[held] / shift[held]).min())]
     for _ in range(_MOST_RESOLVES):
-        candidates.append(np.clip(shift, low, high))
-        factor, walls = model.factorised(model.free & ~held, step.damping), np.where(held, candidates[-1], 0)
+        candidates.append(shift.clip(low, high))
+        factor, walls = model.factorised(model.free & ~held, step.damping), np.where(held, candidates[-1], 0.0)
         if factor is None:
             break
         shift = walls - factor.solve(model.gradient + model.times(walls))
         outside = (shift < low) | (shift > high)
-        if not outside.any():
+        if not np.count_nonzero(outside):
             candidates.append(shift)
             break
         held |= outside
     return max(candidates, key=model.gain)
+
+
+def with_third_order(model: Quadratic, factor: Factor, newton: Floats, here: Point, last: Point) -> Floats:
+    """Newton's step d, corrected by -½ H⁻¹ T[d, d] as in Chebyshev's method.
+
+    The third derivative T is known along the last step s from the two points, as in Schnabel and Chow (1991). With
+    d = αs + r, T[d, d] ≈ α² T[s, s] + 2α T[s, r]. T[s, ·] is the change in the Hessian, and T[s, s] comes from the
+    cubic through both gradients and their slopes.
+    """
+    s, d = here.x - last.x, newton / model.scale
+    new, old = here.hessian.dot(s), last.hessian.dot(s)
+    alpha = float(d.dot(new) / s.dot(new))
+    # 6(g₀ - g₁) + 4H₁s + 2H₀s for T[s, s], and H₁d = -g₁.
+    along = 3 * (last.gradient - here.gradient) + new + 2 * old
+    pull = model.scaled(alpha * (alpha * along - here.gradient - last.hessian.dot(d)))
+    correction = factor.solve(pull)
+    share = math.sqrt(abs(correction.dot(pull) / newton.dot(model.gradient)))
+    # Where it is not small, the series is no guide.
+    return newton - correction * min(_MOST_CORRECTION / share, 1.0) if 0 < share < 1 else newton
