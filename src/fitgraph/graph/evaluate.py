@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,38 +17,43 @@ class Evaluator:
     """Evaluates the same outputs many times. `given` may hold any nodes, not only inputs."""
 
     def __init__(self, outputs: Sequence[Node], given: Sequence[Node]) -> None:
-        self._outputs = outputs
-        self._given = given
         leaves = set(given)
         order = [node for node in ordered(outputs, leaves) if node not in leaves]
-        for node in order:
+        self._outputs, self._given = outputs, given
+        self._known: dict[Node, Any] = {}
+        self._sizes: dict[Dim, int] = {}
+        # Each with the arrays that it is the last to need.
+        self._steps: list[tuple[Node, list[Node]]] = []
+        needed = set(outputs)
+        for node in reversed(order):
             if node.op is INPUT:
                 raise ValueError(f"No value was given for {node.attr!r}.")
-        self._constants = {node: np.array(node.attr, node.dtype)[()] for node in order if node.op is CONSTANT}
-        self._tables = [node for node in order if node.op is TABLE]
-        self._steps = [node for node in order if node.op is not CONSTANT and node.op is not TABLE]
-        self._uses = Counter([*outputs, *(arg for node in self._steps for arg in node.args if arg.shape)])
+            if node.op is CONSTANT:
+                self._known[node] = np.array(node.attr, node.dtype)[()]
+            elif node.op is TABLE:
+                self._known[node] = node.attr.array
+                learn_sizes(node.shape, node.attr.array.shape, self._sizes)
+            else:
+                self._steps.append((node, [arg for arg in set(node.args) if arg.shape and arg not in needed]))
+                needed.update(node.args)
+        self._steps.reverse()
 
     def __call__(self, values: Sequence[Any], sizes: dict[Dim, int] | None = None) -> list[NDArray[Any]]:
         """Run on `values` for the given nodes. The symbolic lengths found are added to `sizes`."""
-        sizes = {} if sizes is None else sizes
-        known: dict[Node, Any] = {node: node.attr.array for node in self._tables}
-        known.update((node, np.asarray(value, node.dtype)) for node, value in zip(self._given, values, strict=True))
-        for node, array in known.items():
-            learn_sizes(node.shape, array.shape, sizes)
-        known.update(self._constants)
-        uses = dict(self._uses)
+        known, sizes = self._known.copy(), {} if sizes is None else sizes
+        learn_sizes(tuple(self._sizes), tuple(self._sizes.values()), sizes)
+        for node, value in zip(self._given, values, strict=True):
+            array = known[node] = np.asarray(value, node.dtype)
+            if node.shape or array.shape:
+                learn_sizes(node.shape, array.shape, sizes)
         with np.errstate(all="ignore"):
-            for node in self._steps:
+            for node, done_with in self._steps:
                 if node.op is SIZE:
                     known[node] = np.int64(sizes[node.attr])
                     continue
-                known[node] = node.op.evaluate(node, [known[arg] for arg in node.args], sizes)
-                for arg in node.args:
-                    if arg.shape:
-                        uses[arg] -= 1
-                        if not uses[arg]:
-                            del known[arg]
+                known[node] = node.op.evaluate(node, [*map(known.__getitem__, node.args)], sizes)
+                for arg in done_with:
+                    del known[arg]
         return [np.asarray(known[node]) for node in self._outputs]
 
 

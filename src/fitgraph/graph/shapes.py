@@ -38,16 +38,14 @@ def known(*lengths: Length) -> tuple[int, ...]:
 
 
 def resolve(shape: Shape, sizes: Mapping[Dim, int]) -> tuple[int, ...]:
-    return tuple(length if isinstance(length, int) else sizes[length] for length in shape)
+    return tuple([length if isinstance(length, int) else sizes[length] for length in shape])
 
 
 def learn_sizes(shape: Shape, actual: tuple[int, ...], sizes: dict[Dim, int]) -> None:
     """Record what an array's actual shape says of the symbolic one, refusing a contradiction."""
-    expected = tuple(
-        sizes.setdefault(length, size) if isinstance(length, Dim) else length
-        for length, size in zip(shape, actual, strict=False)
-    )
-    if expected != actual or len(shape) != len(actual):
+    pairs = zip(shape, actual, strict=False)
+    expected = [sizes.setdefault(length, size) if isinstance(length, Dim) else length for length, size in pairs]
+    if tuple(expected) != actual or len(shape) != len(actual):
         raise ValueError(f"Expected an array of shape {tuple(sizes.get(n, n) for n in shape)}, and got {actual}.")  # type: ignore[arg-type]
 
 

@@ -206,12 +206,16 @@ def piece_starts(node: Node) -> list[int]:
 
 
 def checked_indices(indices: Any, length: int) -> Any:
-    if np.size(indices) and not 0 <= np.min(indices) <= np.max(indices) < length:
+    # Without their sign, negative numbers are huge.
+    if np.count_nonzero(np.asarray(indices, np.int64).view(np.uint64) >= length):
         raise OutOfRangeError(f"An index is out of range for an axis of length {length}.")
     return indices
 
 
 def _add_segments(axis: int, shape: tuple[int, ...], values: Any, segments: Any) -> Any:
+    if len(shape) == 1 and values.ndim == 1 and values.shape == segments.shape and values.dtype == float:
+        # Several times faster. With no values it would give integers.
+        return np.bincount(checked_indices(segments, shape[0]), values, shape[0]).astype(float, copy=False)
     total = np.zeros(shape, np.asarray(values).dtype)
     index: Any = (..., checked_indices(segments, shape[axis]), *[slice(None)] * (-axis - 1))
     np.add.at(total, index, values)
@@ -273,7 +277,7 @@ RUNNING_SUM = Structural(
 )
 GATHER = Structural(
     "gather",
-    lambda axis, shape, x, indices: np.take(x, checked_indices(indices, x.shape[axis]), axis),
+    lambda axis, shape, x, indices: x.take(checked_indices(indices, x.shape[axis]), axis),
     lambda node, shape, x, indices: gather(x, indices, node.attr),
     lambda node, lead, g, _: segment_sum(g, node.args[1], node.args[0].shape[node.attr], node.attr),
 )
