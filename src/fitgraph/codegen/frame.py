@@ -6,16 +6,17 @@ import contextlib
 import ctypes
 import math
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.codegen.kernels import Kernel
-from fitgraph.codegen.layout import CALLBACK, CHUNK, ENDLESS_LOOP, PYTHON_ERROR, STATUS, THREADS, Buffer
+from fitgraph.codegen.layout import CALLBACK, ENDLESS_LOOP, PYTHON_ERROR, STATUS, THREADS, Buffer
 from fitgraph.codegen.llvm.repeater import repeater
 from fitgraph.errors import InputError, OutOfRangeError
 from fitgraph.graph.loops import endless
@@ -54,6 +55,25 @@ def _aligned(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def as_input(value: Any, buffer: Buffer, lengths: Mapping[int, int] | NDArray[Any]) -> NDArray[Any]:
+    """An array that a kernel can read, with no copy if the value is one. `lengths` are by slot."""
+    array, shape = np.asarray(value, buffer.dtype, order="C"), _shape(buffer, lengths)
+    if array.shape != shape:
+        raise ValueError(f"Expected an array of shape {shape}, and got {array.shape}.")
+    return array if array.flags.aligned else array.copy()
+
+
+def _shape(buffer: Buffer, lengths: Mapping[int, int] | NDArray[Any]) -> tuple[int, ...]:
+    return tuple([int(lengths[extent]) if extent > 0 else -extent for extent in buffer.extents])
+
+
+def word_of(array: NDArray[Any]) -> int:
+    """What a slot holds for an input: an array's address, or a number's bits."""
+    if array.ndim:
+        return array.ctypes.data
+    return int.from_bytes(array.tobytes().ljust(8, b"\0"), sys.byteorder, signed=True)
+
+
 class Frame:
     """Holds the arguments and results of a kernel for given symbolic lengths."""
 
@@ -68,11 +88,8 @@ class Frame:
         # The frame holds bare addresses, so the arrays behind them must be kept alive.
         self._arrays: dict[int, NDArray[Any]] = {}
         self.outputs = [self._allocate(buffer) for buffer in layout.outputs]
-        self._allocate_temporaries(dict(zip(layout.dims, lengths, strict=True)))
+        self._allocate_working_memory(tuple(lengths))
         self.is_running = False
-        for buffer in layout.partial_sums:
-            length, per_chunk = self._shape(buffer)
-            self._point(buffer, np.empty((length // CHUNK + 1) * per_chunk))
         self._routines = routines
         self._error: BaseException | None = None
         if layout.host_calls:
@@ -81,21 +98,18 @@ class Frame:
             self._callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(lambda number: frame._call_python(number))
             self.slots[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
 
-    def _allocate_temporaries(self, lengths: dict[int, int]) -> None:
-        """In one block, each on a cache line of its own."""
-        buffers = self._layout.temporaries
+    def _allocate_working_memory(self, lengths: tuple[int, ...]) -> None:
+        slots, offsets, size = self.kernel.working_memory(lengths)
+        self._block = _aligned((size,), "uint8")
+        self.slots[slots] = self._block.ctypes.data + offsets
         if self._layout.host_calls:
-            for buffer in buffers:
-                self._allocate(buffer)
-            return
-        lines = [math.prod([lengths.get(n, -n) for n in buffer.extents]) // 8 + 1 for buffer in buffers]
-        starts = 64 * np.cumsum([0, *lines])
-        self._block = _aligned((int(starts[-1]),), "uint8")
-        self.slots[[buffer.slot for buffer in buffers]] = self._block.ctypes.data + starts[:-1]
+            # Python needs to see these as arrays.
+            for buffer, start in zip(self._layout.temporaries, offsets, strict=False):
+                self._arrays[buffer.slot] = np.ndarray(_shape(buffer, self.slots), buffer.dtype, self._block, start)
 
     def _view(self, buffer: Buffer) -> NDArray[Any]:
         if buffer.extents:
-            return self._arrays[buffer.slot].reshape(self._shape(buffer))
+            return self._arrays[buffer.slot].reshape(_shape(buffer, self.slots))
         return self._allocate(buffer)
 
     def _call_python(self, number: int) -> None:
@@ -117,9 +131,6 @@ class Frame:
             raise error
         raise endless() if status == ENDLESS_LOOP else OutOfRangeError("An index is out of range for its array.")
 
-    def _shape(self, buffer: Buffer) -> tuple[int, ...]:
-        return tuple(int(self.slots[extent]) if extent > 0 else -extent for extent in buffer.extents)
-
     def _point(self, buffer: Buffer, array: NDArray[Any]) -> NDArray[Any]:
         self._arrays[buffer.slot] = array
         self.slots[buffer.slot] = array.ctypes.data
@@ -127,20 +138,22 @@ class Frame:
 
     def _allocate(self, buffer: Buffer) -> NDArray[Any]:
         if buffer.extents:
-            return self._point(buffer, _aligned(self._shape(buffer), buffer.dtype))
+            return self._point(buffer, _aligned(_shape(buffer, self.slots), buffer.dtype))
         return self.slots[buffer.slot : buffer.slot + 1].view(buffer.dtype)[:1].reshape(())
 
     def own_input(self, position: int) -> NDArray[Any]:
         """An array that the kernel reads this input from, to be filled before each run."""
         return self._allocate(self._layout.inputs[position])
 
+    def share_inputs(self, words: Mapping[int, int], owner: object) -> None:
+        """Fill slots with addresses and numbers from `word_of`, for arrays that `owner` keeps alive."""
+        self._owner = owner
+        self.slots[list(words)] = list(words.values())
+
     def set_input(self, position: int, value: Any) -> None:
         """Use `value` for an input, with no copy if it is a contiguous array of the right type."""
         buffer = self._layout.inputs[position]
-        array = np.asarray(value, buffer.dtype, order="C")
-        array = array if array.flags.aligned else array.copy()
-        if array.shape != self._shape(buffer):
-            raise ValueError(f"Expected an array of shape {self._shape(buffer)}, and got {array.shape}.")
+        array = as_input(value, buffer, self.slots)
         if buffer.extents:
             self._point(buffer, array)
         else:

@@ -31,6 +31,7 @@ class Kernel:
         self.layout = layout
         self._loaded = native.Loaded(code)
         self.call = self._loaded.call
+        self.working_memory = functools.lru_cache(4)(layout.working_memory)
 
 
 in_memory: Recent[Kernel] = Recent(256)

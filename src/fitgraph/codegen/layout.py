@@ -7,8 +7,12 @@ back to Python, each symbolic length, each scalar that passes between steps, and
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fitgraph.codegen.schedule import Step, holder
 from fitgraph.graph.loops import LOOP, everywhere_in
@@ -47,6 +51,14 @@ class Layout:
     # Calls to Python: the number of each one's routine, and its arguments followed by its result.
     routines: list[int] = field(default_factory=list)
     host_calls: list[list[Buffer]] = field(default_factory=list)
+
+    def working_memory(self, lengths: tuple[int, ...]) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+        """One block for temporaries and partial sums, each on its own cache line: their slots, offsets and its size."""
+        own = dict(zip(self.dims, lengths, strict=True))
+        counts = [math.prod([own.get(n, -n) for n in buffer.extents]) for buffer in self.temporaries]
+        counts += [(own.get(n, -n) // CHUNK + 1) * -each for n, each in (b.extents for b in self.partial_sums)]
+        starts = 64 * np.cumsum([0, *(count // 8 + 1 for count in counts)])
+        return np.array([b.slot for b in (*self.temporaries, *self.partial_sums)], int), starts[:-1], int(starts[-1])
 
 
 def routines_of(graph: Graph) -> list[Routine]:

@@ -6,12 +6,12 @@ import copy
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from fitgraph.codegen.frame import Frame
+from fitgraph.codegen.frame import Frame, as_input, word_of
 from fitgraph.codegen.kernels import kernel_for
 from fitgraph.codegen.layout import routines_of, symbolic_lengths
 from fitgraph.codegen.llvm.target import Target, host
@@ -60,7 +60,8 @@ class Separated:
         outputs = without_models(graph.outputs)
         self.arguments = graph.inputs[:varying]
         columns = _data_columns(outputs, self.arguments)
-        self._precompute = Evaluator(columns, graph.inputs[varying:])
+        self._columns, self._data = columns, graph.inputs[varying:]
+        self._precompute = Evaluator(columns, self._data)
         inputs = [
             placeholder(("kernel", i), node.shape, node.dtype) for i, node in enumerate([*self.arguments, *columns])
         ]
@@ -84,9 +85,25 @@ class Program(Separated):
         # How many temporary arrays there are of each extents.
         self.temporaries = Counter(buffer.extents for buffer in self.kernel.layout.temporaries).items()
         self.routines = routines_of(self.graph)
+        self._renewals: dict[tuple[int, ...], tuple[list[int], list[int], Evaluator]] = {}
 
     def bind(self, data: Sequence[Any], sizes: dict[Dim, int] | None = None) -> Bound:
         return Bound(self, *self.columns_and_lengths(data, sizes))
+
+    def renewed(self, data: Sequence[Any], changed: tuple[int, ...], lengths: Iterable[int]) -> dict[int, NDArray[Any]]:
+        """By position, the columns that depend on the data at the positions `changed`."""
+        if changed not in self._renewals:
+            stale = dependants(ordered(self._columns), [self._data[i] for i in changed])
+            positions = [i for i, node in enumerate(self._columns) if node in stale]
+            columns = [self._columns[i] for i in positions]
+            # The lengths of one array may be known from another alone.
+            needed = set(ordered(columns))
+            dims = {n for node in needed for n in ((node.attr,) if node.op is SIZE else node.shape)}
+            used = [i for i, node in enumerate(self._data) if node in needed or not dims.isdisjoint(node.shape)]
+            self._renewals[changed] = positions, used, Evaluator(columns, [self._data[i] for i in used])
+        positions, used, evaluate = self._renewals[changed]
+        arrays = evaluate([data[i] for i in used], dict(zip(self.dims, lengths, strict=True)))
+        return dict(zip(positions, arrays, strict=True))
 
 
 class Bound:
@@ -94,9 +111,24 @@ class Bound:
 
     def __init__(self, program: Program, columns: list[NDArray[Any]], lengths: list[int]) -> None:
         self._program, self._local, self.layout = program, threading.local(), program.kernel.layout
-        self.columns = [each if each.flags.c_contiguous and each.flags.aligned else each.copy() for each in columns]
         # By slot.
         self.lengths = dict(zip(self.layout.dims, lengths, strict=True))
+        self._words: dict[int, int] = {}
+        self.columns = list(columns)
+        self._take(dict(enumerate(columns)))
+
+    def _take(self, columns: Mapping[int, NDArray[Any]]) -> None:
+        for position, column in columns.items():
+            buffer = self.layout.inputs[len(self._program.arguments) + position]
+            self.columns[position] = column = as_input(column, buffer, self.lengths)
+            self._words[buffer.slot] = word_of(column)
+
+    def with_data(self, data: Sequence[Any], changed: tuple[int, ...]) -> Bound:
+        """On data of the same shapes, which differ only at those positions."""
+        other = copy.copy(self)
+        other._local, other._words, other.columns = threading.local(), dict(self._words), list(self.columns)
+        other._take(self._program.renewed(data, changed, self.lengths.values()))
+        return other
 
     def slot_of(self, dim: Dim) -> int:
         return self.layout.dims[self._program.dims.index(dim)]
@@ -107,11 +139,9 @@ class Bound:
         return 8 * sum(count * math.prod([own.get(n, -n) for n in each]) for each, count in self._program.temporaries)
 
     def new_frame(self, lengths: Mapping[int, int] | None = None) -> Frame:
-        """A frame with the data in place, whose first inputs are still to be set. So are data of other `lengths`."""
+        """A frame with the data in place, whose first inputs are still to be set."""
         frame = Frame(self._program.kernel, list((self.lengths | dict(lengths or {})).values()), self._program.routines)
-        for position, column in enumerate(self.columns, len(self._program.arguments)):
-            if (lengths or {}).keys().isdisjoint(self.layout.inputs[position].extents):
-                frame.set_input(position, column)
+        frame.share_inputs(self._words, self.columns)
         return frame
 
     def __call__(self, *arguments: Any) -> list[NDArray[Any]]:

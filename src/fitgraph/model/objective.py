@@ -164,6 +164,9 @@ class Compiled:
         theta, outputs = closed([value], parameters, grids)
         graph, self._tables = separate_data(Graph((theta,), tuple(outputs)))
         self._graph, self._device = graph, "cpu"
+        self._bounds: dict[AnyProgram, Runnable] = {}
+        # What another loss has bound already, and where the tables differ from its own in nothing but their values.
+        self._like: tuple[dict[AnyProgram, Runnable], tuple[int, ...]] = {}, ()
         self._sizes = {length: len(parameters) for length in graph.inputs[0].shape if isinstance(length, Dim)}
 
     def with_tables(self, replacements: Mapping[Node, Node]) -> Compiled:
@@ -171,8 +174,11 @@ class Compiled:
         other = Compiled.__new__(Compiled)
         other.grids, other._graph, other._sizes, other._device = self.grids, self._graph, self._sizes, self._device
         other._tables = [replacements.get(node, node) for node in self._tables]
+        other._bounds, other._like = {}, ({}, ())
         if replacements:
             other._programs = self._programs
+        if all(old.attr.array.shape == new.attr.array.shape for old, new in replacements.items()):
+            other._like = self._bounds, tuple(i for i, node in enumerate(self._tables) if node in replacements)
         return other
 
     def on(self, device: str) -> Compiled:
@@ -196,11 +202,15 @@ class Compiled:
         return self._programs.approximated
 
     def _bound(self, program: AnyProgram) -> Runnable:
-        bound = program.bind([node.attr.array for node in self._tables], self._sizes)
+        data, (known, changed) = [node.attr.array for node in self._tables], self._like
+        if isinstance(like := known.get(program), Bound):
+            return like.with_data(data, changed)
+        bound = program.bind(data, self._sizes)
         if isinstance(program, Program) and isinstance(bound, Bound) and len(program.arguments) == 1:
             for dim in program.dims if bound.working_bytes() > _CACHE_BYTES else ():
                 if (blocks := Blocks.of(bound, dim)) and self._programs.is_additive(dim):
                     return blocks
+        self._bounds[program] = bound
         return bound
 
     @functools.cached_property

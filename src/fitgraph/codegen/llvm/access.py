@@ -49,8 +49,7 @@ class Access:
         return self.invariant(slot, "ptr") if node.shape else self.slot(slot)
 
     def lane_numbers(self) -> Value:
-        text = "0" if self.lanes == 1 else f"<{', '.join(f'i64 {lane}' for lane in range(self.lanes))}>"
-        return Value(self.code, "i64", self.lanes, text)
+        return self.code.lane_numbers(self.lanes)
 
     def each(self, run: Run) -> Value:
         return run.first + self.lane_numbers()

@@ -60,16 +60,49 @@ def _when(condition: Value) -> Iterator[None]:
         yield
 
 
-def _add_row(target: Value, source: Value, factor: Value | float, width: Value) -> None:
-    code = width.code
+def _add_row(target: Value, source: Value, factor: Value, first: Value | int, last: Value) -> None:
+    code = last.code
     lanes = code.module.target.width
-    vector, whole = f"<{lanes} x double>", width & -lanes
-    with code.loop(0, whole, lanes) as (j, _):
-        old, new = (code.effect("double", lanes, f"load {vector}, {_at(row, j)}, align 8") for row in (target, source))
-        code.store(mul_add(new, factor, old), _at(target, j))
-    with code.loop(whole, width) as (j, _):
+    whole = last - ((last - first) & (lanes - 1))
+    with code.loop(first, whole, lanes) as (j, _):
+        code.store(mul_add(_vector(source, j), factor, _vector(target, j)), _at(target, j))
+    with code.loop(whole, last) as (j, _):
         old, new = (code.load("double", _at(row, j)) for row in (target, source))
         code.store(mul_add(new, factor, old), _at(target, j))
+
+
+def _vector(row: Value, start: Value) -> Value:
+    lanes = row.code.module.target.width
+    return row.code.effect("double", lanes, f"load <{lanes} x double>, {_at(row, start)}, align 8")
+
+
+def _nonzero(row: Value, start: Value, width: Value) -> Value:
+    """A bit for each element of one vector of the row."""
+    code, lanes = row.code, row.code.module.target.width
+    zeros = code.literal(0, lanes=lanes)
+    arguments = [_at(row, start), code.lane_numbers(lanes) < width - start, zeros]
+    vector = code.effect("double", lanes, code.call_text(f"llvm.masked.load.{zeros.suffix}.p0", zeros.type, arguments))
+    return vector.differs(0).as_bits().convert("zext", "i64")
+
+
+@contextmanager
+def _each_bit(bits: Value) -> Iterator[Value]:
+    code = bits.code
+    with code.loop(0, code.intrinsic("llvm.ctpop", bits)) as (_, loop):
+        left = loop.carry(bits)
+        yield code.intrinsic("llvm.ctpop", ~left & (left - 1))
+        loop.update(left, left & (left - 1))
+
+
+def _used_stretch(row: Value, width: Value) -> tuple[Value, Value]:
+    """Where a row is not all zeros, in whole vectors if it can be."""
+    code, lanes = row.code, row.code.module.target.width
+    with code.loop(0, width, lanes) as (j, loop):
+        first, last = loop.carry(width), loop.carry(code.literal(0, "i64"))
+        is_used = _nonzero(row, j, width).differs(0)
+        loop.update(first, is_used.select(code.intrinsic("llvm.smin", first, j), first))
+        loop.update(last, is_used.select(code.intrinsic("llvm.smin", j + lanes, width), last))
+    return code.intrinsic("llvm.smin", first, last), last
 
 
 def _cells(status: Value, matrix: Value, height: Value, width: Value, count: Value, *args: Value) -> None:
@@ -84,17 +117,23 @@ def _rows(status: Value, matrix: Value, height: Value, width: Value, count: Valu
     with code.loop(0, count) as (k, _):
         factor = code.load("double", _at(factors, k))
         with _when(factor.differs(0)):
-            _add_row(_at(matrix, _index(rows, k, height, status) * width), _at(values, k * width), factor, width)
+            _add_row(_at(matrix, _index(rows, k, height, status) * width), _at(values, k * width), factor, 0, width)
 
 
 def _products(status: Value, matrix: Value, height: Value, width: Value, count: Value, a: Value, b: Value) -> None:
-    """In blocks of rows, so that those of `b` and one of the matrix stay in the cache."""
+    """In blocks of rows, so that those of `b` and a few of the matrix stay in the cache."""
     code = count.code
-    with code.loop(0, count, _TILE) as (first, _), code.loop(0, height) as (i, _):
-        with code.loop(first, code.intrinsic("llvm.smin", first + _TILE, count)) as (k, _):
-            factor = code.load("double", _at(a, k * height + i))
-            with _when(factor.differs(0)):
-                _add_row(_at(matrix, i * width), _at(b, k * width), factor, width)
+    starts, stops = (code.effect("ptr", 1, f"alloca i64, i64 {_TILE}") for _ in range(2))
+    with code.loop(0, count, _TILE) as (first, _):
+        last = code.intrinsic("llvm.smin", first + _TILE, count)
+        with code.loop(first, last) as (k, _):
+            for ends, end in zip((starts, stops), _used_stretch(_at(b, k * width), width), strict=True):
+                code.store(end, _at(ends, k - first))
+        with code.loop(0, height, code.module.target.width) as (top, _), code.loop(first, last) as (k, _):
+            with _each_bit(_nonzero(_at(a, k * height), top, height)) as lane:
+                factor = code.load("double", _at(a, k * height + top + lane))
+                stretch = (code.load("i64", _at(ends, k - first)) for ends in (starts, stops))
+                _add_row(_at(matrix, (top + lane) * width), _at(b, k * width), factor, *stretch)
 
 
 def _symmetrise(matrix: Value, size: Value) -> None:

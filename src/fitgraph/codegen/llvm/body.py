@@ -8,10 +8,12 @@ from fitgraph.codegen.llvm import operations
 from fitgraph.codegen.llvm.access import Access, Index, Run
 from fitgraph.codegen.llvm.builder import Value
 from fitgraph.codegen.llvm.reductions import Accumulator, combined
+from fitgraph.codegen.llvm.stages import TILE
 from fitgraph.codegen.schedule import Step
 from fitgraph.graph.assembly import GRAM
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import CONSTANT, Node
+from fitgraph.graph.node import CONSTANT, Node, is_constant
+from fitgraph.graph.ops import where
 from fitgraph.graph.structural import (
     ARANGE,
     BROADCAST,
@@ -20,6 +22,7 @@ from fitgraph.graph.structural import (
     RESHAPE,
     SEGMENT_SUM,
     STACK,
+    SUM,
     TRANSPOSE,
     WINDOW,
     piece_starts,
@@ -27,8 +30,10 @@ from fitgraph.graph.structural import (
 
 
 class Body:
-    def __init__(self, access: Access, indices: Sequence[Index]) -> None:
+    def __init__(self, access: Access, indices: Sequence[Index], tiles: Mapping[Node, Value] = {}) -> None:
+        """`tiles` hold what earlier stages have computed."""
         self._access, self._code, self._indices = access, access.code, list(indices)
+        self._tiles = tiles
         self._values: dict[Node, Value] = {}
 
     def emit(self, step: Step, accumulators: Mapping[Node, Accumulator]) -> None:
@@ -39,7 +44,7 @@ class Body:
             pieces.setdefault(join.args[position], []).append((join, starts[join][position]))
         for node in step.nodes:
             if node in accumulators:
-                accumulators[node].add(self.operand(node.args[0]), access.mask)
+                accumulators[node].add(*self._term(node))
             elif node.op is GRAM:
                 continue
             elif node.op in REDUCTIONS:
@@ -52,6 +57,9 @@ class Body:
                     access.write(node, access.offset(node, self._indices), value)
                 for join, start in pieces.pop(node, ()):
                     self._write_piece(join, start, value)
+        for node in step.stores:
+            if node in self._tiles:
+                access.write(node, access.offset(node, self._indices), self.operand(node))
         for node, places in pieces.items():
             for join, start in places:
                 self._write_piece(join, start, self.operand(node))
@@ -59,7 +67,19 @@ class Body:
     def operand(self, node: Node) -> Value:
         if node in self._values:
             return self._values[node]
+        if node in self._tiles:
+            (run,), code, lanes = self._indices, self._code, self._access.lanes
+            assert isinstance(run, Run)
+            place = code.address(self._tiles[node], "double", run.first & (TILE - 1))
+            return code.pure("double", lanes, f"load <{lanes} x double>, {place}")
         return self._access.read(node, self._indices[len(self._indices) - node.ndim :]).spread(self._access.lanes)
+
+    def _term(self, reduction: Node) -> tuple[Value, Value]:
+        """What to add, and in which lanes. A choice between a product and zero joins the mask, to fuse with the sum."""
+        term, mask = reduction.args[0], self._access.mask
+        if reduction.op is SUM and term.op is where and term in self._values and is_constant(term.args[2], 0):
+            return self.operand(term.args[1]), mask & self.operand(term.args[0])
+        return self.operand(term), mask
 
     def _computed(self, node: Node) -> Value:
         op, access, indices = node.op, self._access, list(self._indices)

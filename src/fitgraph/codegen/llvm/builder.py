@@ -71,7 +71,7 @@ class Value:
         return self.code.pure(self.kind, self.lanes, f"fneg {self}") if self.kind == "double" else 0 - self
 
     def __invert__(self) -> Value:
-        return self ^ True
+        return self ^ (True if self.kind == "i1" else -1)
 
     def __abs__(self) -> Value:
         return self.code.intrinsic("llvm.fabs", self) if self.kind == "double" else (self < 0).select(-self, self)
@@ -86,10 +86,11 @@ class Value:
     def lane(self, index: int) -> Value:
         return self if self.lanes == 1 else self.code.pure(self.kind, 1, f"extractelement {self}, i32 {index}")
 
+    def as_bits(self) -> Value:
+        return self.code.pure(f"i{self.lanes}", 1, f"bitcast {self} to i{self.lanes}")
+
     def anywhere(self) -> Value:
-        if self.lanes == 1:
-            return self
-        return self.code.pure(f"i{self.lanes}", 1, f"bitcast {self} to i{self.lanes}").differs(0)
+        return self if self.lanes == 1 else self.as_bits().differs(0)
 
     def spread(self, lanes: int) -> Value:
         if self.lanes == lanes:
@@ -179,6 +180,10 @@ class Function:
             text = str(bool(number)).lower() if kind == "i1" else str(int(number))
         return Value(self, kind, 1, text).spread(lanes)
 
+    def lane_numbers(self, lanes: int) -> Value:
+        text = "0" if lanes == 1 else f"<{', '.join(f'i64 {lane}' for lane in range(lanes))}>"
+        return Value(self, "i64", lanes, text)
+
     def symbol(self, name: str) -> Value:
         return Value(self, "ptr", 1, name)
 
@@ -253,10 +258,9 @@ class Function:
         self._seen = seen
 
     @contextmanager
-    def unlikely(self, condition: Value) -> Iterator[None]:
+    def unlikely(self, condition: Value, rarity: int = 100_000) -> Iterator[None]:
         then, end, seen = self.fresh("rare"), self.fresh("join"), dict(self._seen)
-        self.module.definitions["!0"] = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        self.do(f"br {condition}, label {then}, label {end}, !prof !0")
+        self.do(f'br {condition}, label {then}, label {end}, !prof !{{!"branch_weights", i32 1, i32 {rarity}}}')
         self.label(then)
         yield
         self.do(f"br label {end}")

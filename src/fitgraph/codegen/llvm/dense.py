@@ -7,7 +7,7 @@ import itertools
 import operator
 
 from fitgraph.codegen.llvm.access import Access
-from fitgraph.codegen.llvm.builder import Function, Module, Value
+from fitgraph.codegen.llvm.builder import Function, Module
 from fitgraph.codegen.llvm.elementary import mul_add
 from fitgraph.graph.node import Node
 from fitgraph.graph.shapes import known
@@ -29,7 +29,7 @@ def _routine(module: Module, depth: int, width: int) -> str:
     sums = 16 if module.target.has("avx512f") or module.target.has("neon") else 8
     across = min(-(-width // lanes), sums // 4)
     down, zero = min(sums // across, 8), code.literal(0, lanes=lanes)
-    numbers = Value(code, "i64", lanes, f"<{', '.join(f'i64 {lane}' for lane in range(lanes))}>")
+    numbers = code.lane_numbers(lanes)
     with code.loop(0, count, down) as (i, _), code.loop(0, width, across * lanes) as (j, _):
         # Past the end, the last row is done again.
         places = [code.intrinsic("llvm.smin", i + a, count - 1) for a in range(down)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from fitgraph.codegen.layout import CHUNK, ENDLESS_LOOP, STATUS, THREADS, Layout, Memory
-from fitgraph.codegen.llvm import assembly, dense, gram, reductions, standalone, threads
+from fitgraph.codegen.llvm import assembly, dense, gram, reductions, stages, standalone, threads
 from fitgraph.codegen.llvm.access import Access, Index, Run
 from fitgraph.codegen.llvm.body import Body
 from fitgraph.codegen.llvm.builder import Function, Module, Value
@@ -161,15 +162,38 @@ class _Nest:
         access, indices = self._access, list(outer)
         with access.code.loop(start, stop, access.lanes) as (index, loop):
             accumulators = {node: Accumulator(node, access.code, loop, access.lanes) for node in self._in_lanes}
+            step, tiles = self._emit_early_stages(index, stop)
             if access.lanes > 1:
                 access.mask = access.lane_numbers() < stop - index
             indices[self._axis] = Run(index)
             self._prefetch(index)
-            body = Body(access, indices)
-            body.emit(self._step, accumulators)
+            body = Body(access, indices, tiles)
+            body.emit(step, accumulators)
             for node, tile in self._tiles.items():
                 tile.add([*map(body.operand, node.args)], access.mask, index - start, index + access.lanes >= stop)
         return accumulators
+
+    def _emit_early_stages(self, first: Value, stop: Value) -> tuple[Step, dict[Node, Value]]:
+        """They run at the start of each tile. Gives the last stage, and the tiles that it reads."""
+        access, code, step = self._access, self._access.code, self._step
+        tiles: dict[Node, Value] = {}
+        is_long = self._chunked and access.lanes > 1 and not isinstance(step.shape[0], int)
+        early, last = stages.early_stages(step) if is_long else ([], step.nodes)
+        if not early:
+            return step, tiles
+        with code.unlikely((first & (stages.TILE - 1)).equals(0), rarity=stages.TILE // access.lanes):
+            end = code.intrinsic("llvm.smin", first + stages.TILE, stop)
+            for nodes, kept in early:
+                with code.loop(first, end, access.lanes) as (index, _):
+                    access.mask = access.lane_numbers() < stop - index
+                    body = Body(access, [Run(index)], tiles)
+                    body.emit(Step(step.shape, nodes), {})
+                    for node in kept:
+                        with code.prologue():
+                            tile = code.effect("ptr", 1, f"alloca double, i64 {stages.TILE}, align 64")
+                        code.store(body.operand(node), code.address(tile, "double", index & (stages.TILE - 1)))
+                        tiles[node] = tile
+        return dataclasses.replace(step, nodes=last), tiles
 
     def _prefetch(self, index: Value) -> None:
         """The processor follows only so many streams by itself."""
