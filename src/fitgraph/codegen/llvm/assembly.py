@@ -64,16 +64,10 @@ def _add_row(target: Value, source: Value, factor: Value, first: Value | int, la
     code = last.code
     lanes = code.module.target.width
     whole = last - ((last - first) & (lanes - 1))
-    with code.loop(first, whole, lanes) as (j, _):
-        code.store(mul_add(_vector(source, j), factor, _vector(target, j)), _at(target, j))
-    with code.loop(whole, last) as (j, _):
-        old, new = (code.load("double", _at(row, j)) for row in (target, source))
-        code.store(mul_add(new, factor, old), _at(target, j))
-
-
-def _vector(row: Value, start: Value) -> Value:
-    lanes = row.code.module.target.width
-    return row.code.effect("double", lanes, f"load <{lanes} x double>, {_at(row, start)}, align 8")
+    for start, stop, step in (first, whole, lanes), (whole, last, 1):
+        with code.loop(start, stop, step) as (j, _):
+            old, new = (code.load("double", _at(row, j), step) for row in (target, source))
+            code.store(mul_add(new, factor, old), _at(target, j))
 
 
 def _nonzero(row: Value, start: Value, width: Value) -> Value:
@@ -123,7 +117,7 @@ def _rows(status: Value, matrix: Value, height: Value, width: Value, count: Valu
 def _products(status: Value, matrix: Value, height: Value, width: Value, count: Value, a: Value, b: Value) -> None:
     """In blocks of rows, so that those of `b` and a few of the matrix stay in the cache."""
     code = count.code
-    starts, stops = (code.effect("ptr", 1, f"alloca i64, i64 {_TILE}") for _ in range(2))
+    starts, stops = code.stack(_TILE), code.stack(_TILE)
     with code.loop(0, count, _TILE) as (first, _):
         last = code.intrinsic("llvm.smin", first + _TILE, count)
         with code.loop(first, last) as (k, _):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from fitgraph.codegen.llvm.target import Target
 
@@ -35,18 +34,15 @@ def _arithmetic(real: str, integer: str, reflected: bool = False) -> Callable[[V
     return apply
 
 
-@dataclass(frozen=True, slots=True)
 class Value:
     """A register or literal: `lanes` elements of type `kind`."""
 
-    code: Function
-    kind: str
-    lanes: int
-    name: str
+    __slots__ = ("code", "kind", "lanes", "name", "text", "type")
 
-    @property
-    def type(self) -> str:
-        return vector_type(self.kind, self.lanes)
+    def __init__(self, code: Function, kind: str, lanes: int, name: str) -> None:
+        self.code, self.kind, self.lanes, self.name = code, kind, lanes, name
+        self.type = vector_type(kind, lanes)
+        self.text = f"{self.type} {name}"
 
     @property
     def suffix(self) -> str:
@@ -54,7 +50,7 @@ class Value:
         return ("" if self.lanes == 1 else f"v{self.lanes}") + _SUFFIXES.get(self.kind, self.kind)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return self.text
 
     # These never contract into fused multiply-adds, which would break error-free transformations.
     __add__, __radd__ = _arithmetic("fadd", "add"), _arithmetic("fadd", "add", True)
@@ -155,7 +151,8 @@ class Function:
         self._lines.append(instruction)
 
     def effect(self, kind: str, lanes: int, instruction: str) -> Value:
-        name = self.fresh("v")
+        self._count += 1
+        name = f"%v{self._count}"
         self._lines.append(f"{name} = {instruction}")
         return Value(self, kind, lanes, name)
 
@@ -196,8 +193,10 @@ class Function:
         return [x.spread(lanes) if isinstance(x, Value) else self.literal(x, kind, lanes) for x in operands]
 
     def binary(self, instruction: str, left: Value | float, right: Value | float) -> Value:
-        a, b = self.matched([left, right])
-        return self.pure("i1" if "cmp" in instruction else a.kind, a.lanes, f"{instruction} {a}, {b.name}")
+        are_alike = isinstance(left, Value) and isinstance(right, Value) and left.lanes == right.lanes
+        a, b = (left, right) if are_alike else self.matched([left, right])
+        assert isinstance(a, Value) and isinstance(b, Value)
+        return self.pure("i1" if "cmp" in instruction else a.kind, a.lanes, f"{instruction} {a.text}, {b.name}")
 
     def call_text(self, name: str, result: str, args: Sequence[Value]) -> str:
         self.module.declare(name, result, [arg.type for arg in args])
@@ -211,24 +210,28 @@ class Function:
     def libm(self, name: str, *args: Value) -> Value:
         """A function of the C library, lane by lane."""
         lanes = args[0].lanes
-        return self.assembled(
-            [self.pure("double", 1, self.call_text(name, "double", [x.lane(i) for x in args])) for i in range(lanes)]
-        )
+        if lanes == 1:
+            return self.pure("double", 1, self.call_text(name, "double", args))
+        # In a loop, since each call in the code costs the register allocator dearly.
+        result, *memories = (self.stack(lanes) for _ in range(len(args) + 1))
+        for value, memory in zip(args, memories, strict=True):
+            self.store(value, memory)
+        with self.loop(0, lanes) as (lane, _):
+            scalars = [self.load("double", self.address(memory, "double", lane)) for memory in memories]
+            self.store(self.libm(name, *scalars), self.address(result, "double", lane))
+        return self.load("double", result, lanes)
 
-    def assembled(self, scalars: Sequence[Value]) -> Value:
-        if len(scalars) == 1:
-            return scalars[0]
-        vector = Value(self, scalars[0].kind, len(scalars), "poison")
-        for index, scalar in enumerate(scalars):
-            vector = self.pure(vector.kind, vector.lanes, f"insertelement {vector}, {scalar}, i32 {index}")
-        return vector
+    def stack(self, count: int) -> Value:
+        """Room for that many 8-byte numbers."""
+        with self.prologue():
+            return self.effect("ptr", 1, f"alloca double, i64 {count}, align 64")
 
     def address(self, base: Value, kind: str, offset: Value | int) -> Value:
-        index = offset if isinstance(offset, Value) else self.literal(offset, "i64")
-        return self.pure("ptr", index.lanes, f"getelementptr {kind}, {base}, {index}")
+        lanes, index = (offset.lanes, offset.text) if isinstance(offset, Value) else (1, f"i64 {offset}")
+        return base if index == "i64 0" else self.pure("ptr", lanes, f"getelementptr {kind}, {base.text}, {index}")
 
-    def load(self, kind: str, pointer: Value) -> Value:
-        return self.effect(kind, 1, f"load {kind}, {pointer}")
+    def load(self, kind: str, pointer: Value, lanes: int = 1) -> Value:
+        return self.effect(kind, lanes, f"load {vector_type(kind, lanes)}, {pointer}, align 1")
 
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")

@@ -45,8 +45,7 @@ class Tile:
         self._turns = max(min(_TILE_BYTES // (16 * self._padded * lanes), _MOST_DEPTH) // self._sides, 1)
         # An odd number of vectors keeps the rows in different sets of the cache.
         self._stride = (self._turns * self._sides | 1) * lanes
-        with code.prologue():
-            self._rows = code.effect("ptr", 1, f"alloca double, i64 {2 * self._padded * self._stride}, align 64")
+        self._rows = code.stack(2 * self._padded * self._stride)
         for half in range(2):
             padding = code.address(self._rows, "double", (half * self._padded + size) * self._stride)
             _clear(code, padding, (self._padded - size) * self._stride)
@@ -73,17 +72,13 @@ def _multiply(module: Module, lanes: int) -> str:
         return name
     code = Function(module, name, ["ptr", "ptr", "i64", "i64", "i64"])
     sums, rows, size, stride, used = code.parameters
-    kind, cells = code.literal(0, lanes=lanes).type, list(itertools.product(range(block), repeat=2))
+    cells = list(itertools.product(range(block), repeat=2))
     with code.loop(0, size, block) as (i, _), code.loop(0, i + 1, block) as (j, _):
         starts = [[code.address(rows, "double", (first + k) * stride) for k in range(block)] for first in (i, size + j)]
         with code.loop(0, used, lanes) as (at, loop):
             totals = {cell: loop.carry(code.literal(0, lanes=lanes)) for cell in cells}
             left, right = (
-                [
-                    code.effect("double", lanes, f"load {kind}, {code.address(row, 'double', at)}, align 8")
-                    for row in side
-                ]
-                for side in starts
+                [code.load("double", code.address(row, "double", at), lanes) for row in side] for side in starts
             )
             for (a, b), total in totals.items():
                 loop.update(total, mul_add(left[a], right[b], total))

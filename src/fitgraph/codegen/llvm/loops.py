@@ -189,10 +189,8 @@ class _Nest:
                     body = Body(access, [Run(index)], tiles)
                     body.emit(Step(step.shape, nodes), {})
                     for node in kept:
-                        with code.prologue():
-                            tile = code.effect("ptr", 1, f"alloca double, i64 {stages.TILE}, align 64")
+                        tiles[node] = tile = code.stack(stages.TILE)
                         code.store(body.operand(node), code.address(tile, "double", index & (stages.TILE - 1)))
-                        tiles[node] = tile
         return dataclasses.replace(step, nodes=last), tiles
 
     def _prefetch(self, index: Value) -> None:
