@@ -180,7 +180,7 @@ DAMAGE = {
     "another format": lambda content: flipped(content, 15),
     "bit of the checksum": lambda content: flipped(content, 30),
     "bit of the layout": lambda content: flipped(content, 58),
-    "bit of the code": lambda content: flipped(content, content.index(b"}\n") + 100),
+    "bit of the code": lambda content: flipped(content, content.index(b'["') + 100),
 }
 
 

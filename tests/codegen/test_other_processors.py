@@ -27,11 +27,16 @@ ELF_MACHINES = {"aarch64": 183, "x86-64": 62}
 THETA, X = placeholder("theta", (20,)), placeholder("x", (Dim("events"),))
 
 
-def elementwise():
-    special = {"to_float64": [X > 1], "where": [X > 1, X, X * X]}
+def elementwise(x=X):
+    special = {"to_float64": [x > 1], "where": [x > 1, x, x * x]}
     chosen = [op for name, op in OPERATIONS.items() if isinstance(op, Elementwise) and "[" not in name]
     chosen = [op for op in chosen if op not in (ops.linked, ops.held_times)] + [ops.polygamma(1), ops.exprel(2)]
-    return [op(*special.get(op.name, [X, X * X + 0.5, X + 1][: argument_count(op)])) for op in chosen]
+    return [op(*special.get(op.name, [x, x * x + 0.5, x + 1][: argument_count(op)])) for op in chosen]
+
+
+def scalars():
+    """Enough of them to be compiled without optimisation."""
+    return [*elementwise(s.element(THETA, 3)), *elementwise(s.element(THETA, 4)), *assemble()]
 
 
 def gram():
@@ -63,14 +68,14 @@ def machine_of(code):
     return int.from_bytes(code[18:20], "little")
 
 
-@pytest.mark.parametrize("make", [elementwise, gram, dense, assemble, loop])
+@pytest.mark.parametrize("make", [elementwise, scalars, gram, dense, assemble, loop])
 @pytest.mark.parametrize("name", TARGETS)
 def test_kernel(name, make):
     target, graph = TARGETS[name], Graph((THETA, X), tuple(make()))
-    assert make is elementwise or make.__name__ in {node.op.name for node in everywhere_in(graph.outputs)}
+    assert make in (elementwise, scalars) or make.__name__ in {node.op.name for node in everywhere_in(graph.outputs)}
     if target.triple != host().triple:
-        ir, _ = loops.emit(Separated(graph, 2).graph, target)
-        assert machine_of(native.object_code(ir, target)) == ELF_MACHINES[name]
+        module, _ = loops.emit(Separated(graph, 2).graph, target)
+        assert machine_of(*native.object_code(module)) == ELF_MACHINES[name]
         return
     theta, x = np.linspace(0.5, 1.5, 20), np.linspace(0.05, 0.95, 37)
     with np.errstate(all="ignore"):
@@ -80,9 +85,15 @@ def test_kernel(name, make):
         assert_allclose(ours, theirs, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.parametrize(("make", "objects"), [(scalars, 2), (elementwise, 1), (lambda: [*scalars(), *loop()], 1)])
+def test_only_code_that_runs_once_is_left_unoptimised(make, objects):
+    module, _ = loops.emit(Separated(Graph((THETA, X), tuple(make())), 2).graph, TARGETS["x86-64"])
+    assert len(native.object_code(module)) == objects
+
+
 @pytest.mark.parametrize(("module", "make"), [(mapper, mapper.mapper), (repeater, repeater.repeater)])
 @pytest.mark.parametrize("name", TARGETS)
 def test_callers_of_kernels(name, module, make, monkeypatch):
     monkeypatch.setattr(module, "host", lambda: TARGETS[name])
-    monkeypatch.setattr(native, "Loaded", bytes)
-    assert machine_of(make.__wrapped__()) == ELF_MACHINES[name]
+    monkeypatch.setattr(native, "Loaded", list)
+    assert machine_of(*make.__wrapped__()) == ELF_MACHINES[name]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import hashlib
 import json
@@ -27,9 +26,9 @@ counts: Counter[str] = Counter()
 
 
 class Kernel:
-    def __init__(self, code: bytes, layout: Layout) -> None:
+    def __init__(self, objects: list[bytes], layout: Layout) -> None:
         self.layout = layout
-        self._loaded = native.Loaded(code)
+        self._loaded = native.Loaded(objects)
         self.call = self._loaded.call
         self.working_memory = functools.lru_cache(4)(layout.working_memory)
 
@@ -76,23 +75,22 @@ def _structure(graph: Graph, names: dict[object, str]) -> list[object]:
 
 
 def _compiled(key: str, graph: Graph, target: Target) -> Kernel:
-    ir, layout = loops.emit(graph, target)
-    code = native.object_code(ir, target)
+    module, layout = loops.emit(graph, target)
+    objects = native.object_code(module)
     counts["compilations"] += 1
-    store.write(key, json.dumps(dataclasses.asdict(layout)).encode() + b"\n" + code)
-    return Kernel(code, layout)
+    store.write(key, json.dumps([layout, [each.hex() for each in objects]], default=vars).encode())
+    return Kernel(objects, layout)
 
 
 def _from_disk(key: str) -> Kernel | None:
     content = store.read(key)
     if content is None:
         return None
-    description, _, code = content.partition(b"\n")
-    fields = json.loads(description)
+    fields, objects = json.loads(content)
     for name in "inputs", "outputs", "temporaries", "partial_sums":
         fields[name] = _buffers(fields[name])
     fields["host_calls"] = list(map(_buffers, fields["host_calls"]))
-    return Kernel(code, Layout(**fields))
+    return Kernel(list(map(bytes.fromhex, objects)), Layout(**fields))
 
 
 def _buffers(items: list[dict[str, Any]]) -> list[Buffer]:

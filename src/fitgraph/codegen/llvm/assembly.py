@@ -20,8 +20,7 @@ _TILE = 16
 def emit(node: Node, main: Access) -> None:
     kinds, symmetrised = node.attr
     code, (height, width) = main.code, map(main.length, node.shape)
-    arguments = [main.base(node), code.literal(0, "i8"), height * width * 8, code.literal(False, "i1")]
-    code.do(code.call_text("llvm.memset.p0.i64", "void", arguments))
+    code.clear(main.base(node), height * width * 8)
     for kind, args in grouped(kinds, node.args):
         lengths = args[0].shape[:-1] if kind == "products" else args[0].shape
         count = functools.reduce(operator.mul, map(main.length, lengths), code.literal(1, "i64"))

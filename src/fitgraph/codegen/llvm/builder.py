@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from fitgraph.codegen.llvm.target import Target
 
 _SUFFIXES = {"double": "f64"}
+# Calls go through the GOT. The loader reserves no room for PLT stubs, and aborts on one.
+_ATTRIBUTES = "nounwind nonlazybind"
 
 
 class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.definitions: dict[str, str] = {}
+        # Functions whose speed hardly matters, since their instructions run about once in a call.
+        self.unhurried: set[str] = set()
 
     def declare(self, name: str, result: str, parameters: Sequence[str]) -> None:
         if name not in self.definitions:
-            self.definitions[name] = f"declare {result} @{name}({', '.join(parameters)}) nounwind nonlazybind"
+            self.definitions[name] = f"declare {result} @{name}({', '.join(parameters)}) {_ATTRIBUTES}"
 
-    def text(self) -> str:
-        # Calls to the C library go through the GOT. The loader reserves no room for PLT stubs, and aborts on one.
+    def text(self, without: Container[str] = ()) -> str:
+        """Functions that it is `without` are only declared."""
+        parts = (
+            "declare" + text.removeprefix("define").partition(" {\n")[0]
+            if name in without and text.startswith("define")
+            else text
+            for name, text in self.definitions.items()
+        )
         flags = '!llvm.module.flags = !{!1}\n!1 = !{i32 7, !"RtLibUseGOT", i32 1}\n'
-        return "\n\n".join([f'target triple = "{self.target.triple}"', *self.definitions.values(), flags])
+        return "\n\n".join([f'target triple = "{self.target.triple}"', *parts, flags])
 
 
 def _arithmetic(real: str, integer: str, reflected: bool = False) -> Callable[[Value, Value | float], Value]:
@@ -138,10 +148,10 @@ class Function:
         self._seen_in_prologue: dict[str, Value] = {}
         self._count = 0
 
-    def finish(self, result: Value | None = None, *, exported: bool = False) -> None:
-        head = f"{'' if exported else 'internal '}{self._result} @{self.name}({', '.join(map(str, self.parameters))})"
+    def finish(self, result: Value | None = None) -> None:
+        head = f"{self._result} @{self.name}({', '.join(map(str, self.parameters))})"
         body = [*self._prologue, "br label %start", "start:", *self._lines, f"ret {result or 'void'}"]
-        self.module.definitions[self.name] = f"define {head} nounwind noinline {{\n  " + "\n  ".join(body) + "\n}"
+        self.module.definitions[self.name] = f"define {head} {_ATTRIBUTES} {{\n  " + "\n  ".join(body) + "\n}"
 
     def fresh(self, stem: str) -> str:
         self._count += 1
@@ -235,6 +245,13 @@ class Function:
 
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
+
+    def clear(self, memory: Value, size: Value) -> None:
+        """By the C library, since LLVM's unoptimised code calls its own memset through the PLT."""
+        self.do(self.call_text("memset", "ptr", [memory, self.literal(0, "i32"), size]))
+
+    def copy(self, target: Value, source: Value, size: Value) -> None:
+        self.do(self.call_text("memcpy", "ptr", [target, source, size]))
 
     def label(self, name: str) -> None:
         self.block = name

@@ -29,11 +29,6 @@ def padded_size(node: Node, module: Module) -> int:
     return -(-size // block) * block
 
 
-def _clear(code: Function, memory: Value, count: int) -> None:
-    arguments = [memory, code.literal(0, "i8"), code.literal(8 * count, "i64"), code.literal(False, "i1")]
-    code.do(code.call_text("llvm.memset.p0.i64", "void", arguments))
-
-
 class Tile:
     """Made before the loop over one chunk. `sums` is that chunk's own padded matrix."""
 
@@ -48,8 +43,8 @@ class Tile:
         self._rows = code.stack(2 * self._padded * self._stride)
         for half in range(2):
             padding = code.address(self._rows, "double", (half * self._padded + size) * self._stride)
-            _clear(code, padding, (self._padded - size) * self._stride)
-        _clear(code, sums, self._padded**2)
+            code.clear(padding, code.literal(8 * (self._padded - size) * self._stride, "i64"))
+        code.clear(sums, code.literal(8 * self._padded**2, "i64"))
 
     def add(self, values: Sequence[Value], mask: Value, done: Value, is_last: Value) -> None:
         """`done` counts the chunk's elements before these."""

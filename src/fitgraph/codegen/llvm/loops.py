@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -21,11 +22,13 @@ from fitgraph.graph.assembly import ASSEMBLE, GRAM
 from fitgraph.graph.loops import LOOP, RESULT, most_turns, runnable
 from fitgraph.graph.node import Graph, Node, Op
 from fitgraph.graph.opaque import HOST
+from fitgraph.graph.shapes import known
 from fitgraph.graph.structural import DENSE, INDEXED, REDUCTIONS, RUNNING_SUM, SEGMENT_SUM
 
 ENTRY = "kernel"
 # Elements times instructions: about 100 µs of work, several times what starting a thread costs.
 _WORK_PER_THREAD = 2_000_000
+_FEW = 32
 _MOST_STREAMS, _PREFETCHED = 16, 32
 _ALONE: dict[Op, Callable[[Node, Access], None]] = {
     ASSEMBLE: assembly.emit,
@@ -35,14 +38,20 @@ _ALONE: dict[Op, Callable[[Node, Access], None]] = {
 }
 
 
-def emit(graph: Graph, target: Target) -> tuple[str, Layout]:
+def emit(graph: Graph, target: Target) -> tuple[Module, Layout]:
     """The IR of a graph whose outputs are all computed and distinct, and the layout of its frame."""
     steps = schedule(graph.outputs)
     memory, module = Memory(graph, steps), Module(target)
     main = Access(Function(module, ENTRY, ["ptr"]), memory, 1)
     _emit_steps(steps, main, "step")
-    main.code.finish(exported=True)
-    return module.text(), memory.layout
+    main.code.finish()
+    if any(node.op is LOOP for step in steps for node in step.nodes):
+        module.unhurried.clear()
+    elif not any(
+        node.op is RUNNING_SUM or (node.op in REDUCTIONS and node.shape) for step in steps for node in step.nodes
+    ):
+        module.unhurried.add(ENTRY)
+    return module, memory.layout
 
 
 def _emit_steps(steps: list[Step], main: Access, prefix: str) -> None:
@@ -131,13 +140,14 @@ class _Nest:
             self._emit_whole()
             self._main.code.do(f"call void @{self._access.code.name}({self._main.frame})")
         self._access.code.finish()
+        if all(isinstance(n, int) for n in self._step.shape) and math.prod(known(*self._step.shape)) <= _FEW:
+            self._access.code.module.unhurried.add(self._access.code.name)
 
     def _clear(self, node: Node) -> None:
         main, code = self._main, self._main.code
         count = functools.reduce(operator.mul, map(main.length, node.shape))
         if node.op is SEGMENT_SUM:
-            arguments = [main.base(node), code.literal(0, "i8"), count * 8, code.literal(False, "i1")]
-            code.do(code.call_text("llvm.memset.p0.i64", "void", arguments))
+            code.clear(main.base(node), count * 8)
             return
         with code.loop(0, count) as (index, _):
             main.write(node, index, reductions.identity(node, code))
@@ -211,7 +221,8 @@ class _Nest:
 
     def _emit_chunks(self) -> None:
         access, code, (length,) = self._access, self._access.code, self._step.shape
-        sizes = {node: reductions.numbers_per_chunk(node, access.lanes) for node in self._in_lanes}
+        plain = [node for node in self._in_lanes if access.lanes > 1 and reductions.is_plain_sum(node)]
+        sizes = {node: reductions.numbers_per_chunk(node, access.lanes) for node in (*plain, *self._in_lanes)}
         sizes |= {node: gram.padded_size(node, code.module) ** 2 for node in self._grams}
         starts = dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0), strict=False))
         slot = access.memory.partial_sums(self._step.shape, sum(sizes.values())) if sizes else None
@@ -229,9 +240,12 @@ class _Nest:
         accumulators = self._emit_lanes([None], chunk * CHUNK, stop)
         main = self._main
         self._call_chunks(main.length(length))
+        if plain:
+            first = code.address(region(access, 0), "i64", chunk)
+            reductions.store_sums([accumulators[node] for node in plain], first, _chunks(access.length(length)))
         for node, accumulator in accumulators.items():
             start = starts[node]
-            for number, part in enumerate(accumulator.parts()):
+            for number, part in enumerate(accumulator.parts() if start >= len(plain) else ()):
                 code.store(part, code.address(region(access, start), "i64", chunk * sizes[node] + number * part.lanes))
             count = _chunks(main.length(length)) * sizes[node]
             finish = reductions.over_chunks(code.module, node)
@@ -243,8 +257,8 @@ class _Nest:
 
     def _call_chunks(self, length: Value) -> None:
         main, code, name = self._main, self._main.code, self._access.code.name
-        (known,) = self._step.shape
-        if self._scatters or (isinstance(known, int) and known <= CHUNK) or not code.module.target.has_threads:
+        (whole,) = self._step.shape
+        if self._scatters or (isinstance(whole, int) and whole <= CHUNK) or not code.module.target.has_threads:
             with code.loop(0, _chunks(length)) as (chunk, _):
                 code.do(f"call void @{name}({main.frame}, {chunk})")
             return

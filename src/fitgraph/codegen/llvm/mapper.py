@@ -28,11 +28,11 @@ def mapper() -> native.Loaded:
                 fields = (code.address(job, "i64", number * 3 + (FIRST_COPY + k)) for k in range(3))
                 own, first, size = map(code.load, ("ptr", "ptr", "i64"), fields)
                 ends = [own, code.address(first, "i8", row * size)]
-                arguments = [*(ends if is_input else ends[::-1]), size, code.literal(False, "i1")]
-                code.do(code.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
+                target, source = ends if is_input else ends[::-1]
+                code.copy(target, source, size)
             if is_input:
                 code.do(f"call void {kernel.name}({frame})")
                 with code.unlikely(code.load("i64", code.address(frame, "i64", STATUS)).differs(0)):
                     code.leave()
-    code.finish(exported=True)
-    return native.Loaded(native.object_code(code.module.text(), host()))
+    code.finish()
+    return native.Loaded(native.object_code(code.module))

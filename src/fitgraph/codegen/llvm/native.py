@@ -7,8 +7,12 @@ import functools
 
 import llvmlite.binding as llvm
 
+from fitgraph.codegen.llvm.builder import Module
 from fitgraph.codegen.llvm.loops import ENTRY
 from fitgraph.codegen.llvm.target import Target, host
+
+# Fewer lines than this are not worth an object of their own.
+_LEAST_UNHURRIED = 400
 
 
 @functools.cache
@@ -17,27 +21,39 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _machine(target: Target) -> llvm.TargetMachine:
+def _machine(target: Target, level: int = 1) -> llvm.TargetMachine:
     _initialise()
     # The small code model addresses constants relative to the code, which saves a register for each.
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=1, reloc="pic", codemodel="small", jit=True
+        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small", jit=True
     )
 
 
-def object_code(ir: str, target: Target) -> bytes:
-    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module, _machine(target) as machine:
+def object_code(module: Module) -> list[bytes]:
+    """Unhurried functions are not optimised, which is five times faster, where the loader is known to link that."""
+    target, unhurried = module.target, module.unhurried
+    lines = sum(module.definitions[name].count("\n") for name in unhurried)
+    if lines < _LEAST_UNHURRIED or not (target.triple.startswith("x86_64") and "linux" in target.triple):
+        return [_object(module.text(), target, 1)]
+    others = module.definitions.keys() - unhurried
+    return [_object(module.text(unhurried), target, 1), _object(module.text(others), target, 0)]
+
+
+def _object(ir: str, target: Target, level: int) -> bytes:
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         # LLVM aborts the process on IR that is not valid.
         module.verify()
-        return bytes(machine.emit_object(module))
+        with _machine(target, level) as machine:
+            return bytes(machine.emit_object(module))
 
 
 class Loaded:
     """Object code in executable memory, which is freed with this object."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, objects: list[bytes]) -> None:
         # llvmlite's own memory manager keeps code and constants within reach of the small code model.
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()), use_lmm=True)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._engine.get_function_address(ENTRY))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fitgraph.codegen.llvm.builder import Function, Loop, Module, Value
 from fitgraph.codegen.llvm.operations import KINDS, maximum
@@ -40,6 +40,10 @@ def is_careful(node: Node) -> bool:
     return bool(node.attr[1]) and node.dtype == "float64"
 
 
+def is_plain_sum(node: Node) -> bool:
+    return node.op is not LARGEST and node.dtype == "float64" and not is_careful(node)
+
+
 def numbers_per_chunk(node: Node, lanes: int) -> int:
     return 2 * lanes if is_careful(node) else 1
 
@@ -49,22 +53,22 @@ class Accumulator:
 
     def __init__(self, node: Node, code: Function, loop: Loop, lanes: int) -> None:
         self._node, self._loop = node, loop
-        self._total = loop.carry(identity(node, code, lanes))
+        self.total = loop.carry(identity(node, code, lanes))
         self._lost = loop.carry(code.literal(0, lanes=lanes)) if is_careful(node) else None
 
     def add(self, value: Value, mask: Value) -> None:
         if self._lost is None:
-            self._loop.update(self._total, mask.select(combined(self._node, self._total, value), self._total))
+            self._loop.update(self.total, mask.select(combined(self._node, self.total, value), self.total))
             return
-        total, error = _two_sum(self._total, mask.select(value, 0))
-        self._loop.update(self._total, total)
+        total, error = _two_sum(self.total, mask.select(value, 0))
+        self._loop.update(self.total, total)
         self._loop.update(self._lost, self._lost + error)
 
     def parts(self) -> list[Value]:
         """After the loop: values whose lanes all add up to the result."""
         if self._lost is None:
-            return [self._across_lanes(self._total)]
-        return [self._total, _finite_or_zero(self._lost)]
+            return [self._across_lanes(self.total)]
+        return [self.total, _finite_or_zero(self._lost)]
 
     def result(self) -> Value:
         first, *rest = (self._across_lanes(part) for part in self.parts())
@@ -72,6 +76,17 @@ class Accumulator:
 
     def _across_lanes(self, value: Value) -> Value:
         return _folded(value, functools.partial(combined, self._node))
+
+
+def store_sums(accumulators: Sequence[Accumulator], first: Value, stride: Value) -> None:
+    """The results of plain sums, in a loop, since a Hessian has so many that they would take long to compile."""
+    code, lanes = first.code, accumulators[0].total.lanes
+    vectors = code.stack(len(accumulators) * lanes)
+    for number, accumulator in enumerate(accumulators):
+        code.store(accumulator.total, code.address(vectors, "double", number * lanes))
+    with code.loop(0, len(accumulators)) as (index, _):
+        vector = code.load("double", code.address(vectors, "double", index * lanes), lanes)
+        code.store(sum_of_lanes(vector), code.address(first, "double", index * stride))
 
 
 def _folded(value: Value, combine: Callable[[Value, Value], Value]) -> Value:

@@ -28,7 +28,6 @@ def repeater() -> native.Loaded:
         with code.loop(0, copies) as (number, _):
             fields = (code.address(job, "i64", number * 4 + (FIRST_COPY + k)) for k in range(4))
             source, target, size, stride = map(code.load, ("ptr", "ptr", "i64", "i64"), fields)
-            arguments = [code.address(target, "i8", step * stride), source, size, code.literal(False, "i1")]
-            code.do(code.call_text("llvm.memcpy.p0.p0.i64", "void", arguments))
-    code.finish(exported=True)
-    return native.Loaded(native.object_code(code.module.text(), host()))
+            code.copy(code.address(target, "i8", step * stride), source, size)
+    code.finish()
+    return native.Loaded(native.object_code(code.module))

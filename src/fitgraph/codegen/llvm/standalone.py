@@ -29,7 +29,7 @@ def copy(main: Access, node: Node, target: Value) -> None:
     code = main.code
     if node.shape:
         size = count_of(main, node.shape) * (1 if node.dtype == "bool" else 8)
-        code.do(code.call_text("llvm.memcpy.p0.p0.i64", "void", [target, main.base(node), size, code.literal(0, "i1")]))
+        code.copy(target, main.base(node), size)
     else:
         value = scalar(main, node)
         code.store(value.convert("zext", "i8") if node.dtype == "bool" else value, target)

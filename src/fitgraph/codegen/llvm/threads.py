@@ -16,6 +16,7 @@ def run_chunks(module: Module) -> str:
     if "run_chunks" in module.definitions:
         return "run_chunks"
     _define_worker(module)
+    module.unhurried |= {"run_chunks", "take_chunks"}
     code = Function(module, "run_chunks", ["ptr", "ptr", "i64", "i64"])
     function, frame, count, threads = code.parameters
     job = code.effect("ptr", 1, "alloca i64, i64 4")

@@ -21,7 +21,8 @@ def source(listings: Sequence[Listing], header: Sequence[str], language: str) ->
     last = listings[-1]
     graph = Separated(last.graph, len(last.graph.inputs)).graph
     if language == "llvm":
-        (code, layout), mark, what = loops.emit(graph, host()), ";", "kernel computes"
+        module, layout = loops.emit(graph, host())
+        code, mark, what = module.text(), ";", "kernel computes"
     else:
         (code, layout, _), mark, what = cuda.emit(cuda.runnable(graph)), "//", "In turn, the kernels compute"
     names = [last.names[node] for node in last.graph.inputs]
