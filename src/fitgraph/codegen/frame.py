@@ -145,9 +145,9 @@ class Frame:
         """An array that the kernel reads this input from, to be filled before each run."""
         return self._allocate(self._layout.inputs[position])
 
-    def share_inputs(self, words: Mapping[int, int], owner: object) -> None:
-        """Fill slots with addresses and numbers from `word_of`, for arrays that `owner` keeps alive."""
-        self._owner = owner
+    def share_inputs(self, arrays: Mapping[int, NDArray[Any]], words: Mapping[int, int]) -> None:
+        """By slot, the results of `as_input`, and of `word_of` for those."""
+        self._arrays.update(arrays)
         self.slots[list(words)] = list(words.values())
 
     def set_input(self, position: int, value: Any) -> None:

@@ -141,7 +141,7 @@ class Bound:
     def new_frame(self, lengths: Mapping[int, int] | None = None) -> Frame:
         """A frame with the data in place, whose first inputs are still to be set."""
         frame = Frame(self._program.kernel, list((self.lengths | dict(lengths or {})).values()), self._program.routines)
-        frame.share_inputs(self._words, self.columns)
+        frame.share_inputs(dict(zip(self._words, self.columns, strict=True)), self._words)
         return frame
 
     def __call__(self, *arguments: Any) -> list[NDArray[Any]]:

@@ -1,0 +1,36 @@
+"""The minimiser's linear algebra."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fitgraph.inference.cholesky import Factor
+from fitgraph.inference.problem import Point
+from fitgraph.inference.steps import Quadratic, with_third_order
+
+
+@pytest.mark.parametrize(("size", "held"), [(1, 0), (7, 2), (49, 0), (131, 20)])
+def test_factor_of_a_block(size, held):
+    rng = np.random.default_rng(size)
+    root, vector, chosen = rng.normal(size=(size, size + 5)), rng.normal(size=size), rng.permutation(size) >= held
+    matrix, block = root @ root.T, np.ix_(chosen, chosen)
+    expected = np.zeros_like(matrix)
+    expected[block] = np.linalg.inv(matrix[block])
+    matrix[~chosen] = matrix[:, ~chosen] = np.nan
+    factor = Factor.of(matrix, chosen)
+    assert_allclose(factor.unscaled_inverse(), expected, atol=1e-12)
+    assert_allclose(factor.solve(vector), expected @ vector, atol=1e-11)
+    assert Factor.of(-matrix, chosen) is None
+
+
+def test_third_order_is_chebyshevs_step_along_the_last_one():
+    """For g = x + x²/2 + x³/6 the cubic through two points is exact."""
+
+    def at(x):
+        return Point(np.array([x]), 0.0, np.array([x + x**2 / 2 + x**3 / 6]), np.array([[1 + x + x**2 / 2]]))
+
+    here, scale = at(0.2), np.array([3.0])
+    model = Quadratic(here.gradient, here.hessian, np.array([True]), scale)
+    newton = -here.gradient / 1.22
+    found = with_third_order(model, model.factor, newton * scale, here, at(0.9))
+    assert found / scale == pytest.approx(newton - 0.5 * 1.2 * newton**2 / 1.22, rel=1e-13)
