@@ -193,3 +193,25 @@ def test_reductions_of_nothing_and_of_nan():
 def test_gradients_at_a_tie_and_at_a_zero_factor():
     assert_same(fg.grad(lambda x: np.max(x))(np.array([2.0, 1.0, 2.0])), [0.5, 0, 0.5])
     assert_same(fg.grad(lambda x: np.prod(x))(np.array([2.0, 0.0, 3.0])), [0.0, 6, 0])
+
+
+def test_complex_arrays_change_in_place_and_their_copies_do_not():
+    def f(x):
+        z = x * (1 + 2j)
+        same, conjugate, converted, plus = z, z.conj(), x.astype(complex), +z
+        same += 1
+        same *= z
+        conjugate -= 3
+        converted /= 2j
+        plus **= 2
+        return np.stack([z, conjugate, converted, plus, x + 0j])
+
+    x = np.array([1.0, -2.5])
+    np.testing.assert_allclose(fg.function(f)(x), f(x), rtol=1e-14)
+
+
+def test_derivative_of_a_singular_determinant_is_right_or_nan():
+    slope = fg.grad(lambda m: np.linalg.det(m))
+    np.testing.assert_allclose(slope(np.diag([3.0, 2, 1, 0])), np.diag([0, 0, 0, 6.0]))
+    assert np.isnan(slope(np.diag([0, 3.0, 2, 1]))).all()
+    assert fg.function(lambda m: np.linalg.det(m))(np.diag([0, 3.0, 2, 1])) == 0

@@ -1,6 +1,8 @@
 """When `fg.function` traces, what it accepts and returns, and how it refuses."""
 
+import importlib
 import math
+import sys
 from collections import namedtuple
 
 import numpy as np
@@ -167,3 +169,16 @@ def test_a_chain_of_20000_operations():
     value, slope = fg.value_and_grad(chain)(0.3)
     assert_same(value, chain(0.3), rtol=1e-11)
     assert_same(slope, 0.9999**10_000, rtol=1e-11)
+
+
+def test_a_module_with_a_standard_name_is_still_the_users(tmp_path, monkeypatch):
+    (tmp_path / "wave.py").write_text("HEIGHT = 2.0\ndef shape(x):\n    return HEIGHT * x if x > 0 else 0.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    # Put back afterwards, whether or not the standard one was there.
+    monkeypatch.setitem(sys.modules, "wave", None)
+    del sys.modules["wave"]
+    wave = importlib.import_module("wave")
+    f = fg.function(lambda x: wave.shape(x))
+    assert f(3.0) == 6
+    wave.HEIGHT = 5.0
+    assert f(3.0) == 15

@@ -16,15 +16,15 @@ from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.node import CONSTANT, FAMILIES, OPERATIONS, Node, Op, constant
 
 
-def _special(name: str) -> Callable[..., Any]:
+def from_scipy(name: str) -> Callable[..., Any]:
     """A function of `scipy.special`, which is slow to import and often not needed."""
+    return functools.partial(_call_scipy, name)
 
-    def call(*args: Any) -> Any:
-        import scipy.special
 
-        return getattr(scipy.special, name)(*args)
+def _call_scipy(name: str, *args: Any) -> Any:
+    import scipy.special
 
-    return call
+    return getattr(scipy.special, name)(*args)
 
 
 def _cast(dtype: str) -> Callable[[Any], Any]:
@@ -135,12 +135,12 @@ arccosh = Elementwise(
 arctanh = Elementwise("arctanh", np.arctanh, "real", "libm:atanh", lambda _, x: (1 / ((1 - x) * (1 + x)),), cost=200)
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-erf = Elementwise("erf", _special("erf"), "real", "routine:erf", lambda _, x: (_ERF_SLOPE * exp(-(x * x)),), cost=90)
+erf = Elementwise("erf", from_scipy("erf"), "real", "routine:erf", lambda _, x: (_ERF_SLOPE * exp(-(x * x)),), cost=90)
 expit: Elementwise = Elementwise(
-    "expit", _special("expit"), "real", "routine:expit", lambda out, x: (out * expit(-x),), cost=35
+    "expit", from_scipy("expit"), "real", "routine:expit", lambda out, x: (out * expit(-x),), cost=35
 )
 erfc = Elementwise(
-    "erfc", _special("erfc"), "real", "routine:erfc", lambda _, x: (-_ERF_SLOPE * exp(-(x * x)),), cost=70
+    "erfc", from_scipy("erfc"), "real", "routine:erfc", lambda _, x: (-_ERF_SLOPE * exp(-(x * x)),), cost=70
 )
 
 
@@ -149,7 +149,7 @@ def polygamma(order: int) -> Elementwise:
     """Derivative number `order + 1` of `gammaln`."""
     return Elementwise(
         f"polygamma[{order}]",
-        lambda x: _special("polygamma")(order, x)[()],
+        lambda x: from_scipy("polygamma")(order, x)[()],
         "real",
         f"routine:polygamma:{order}",
         lambda _, x: (polygamma(order + 1)(x),),
@@ -158,7 +158,7 @@ def polygamma(order: int) -> Elementwise:
 
 
 gammaln = Elementwise(
-    "gammaln", _special("gammaln"), "real", "routine:lgamma", lambda _, x: (polygamma(0)(x),), cost=200
+    "gammaln", from_scipy("gammaln"), "real", "routine:lgamma", lambda _, x: (polygamma(0)(x),), cost=200
 )
 
 
@@ -217,7 +217,7 @@ def _faddeeva_part(order: int, imaginary: bool) -> Elementwise:
 def _faddeeva(x: Any, y: Any) -> Any:
     z = np.empty(np.broadcast(x, y).shape, complex)
     z.real, z.imag = x, y
-    return _special("wofz")(z)
+    return from_scipy("wofz")(z)
 
 
 def faddeeva_marks() -> list[Op]:
@@ -248,9 +248,9 @@ def exprel(order: int = 0) -> Elementwise:
 
     def reference(x: Any) -> Any:
         if order == 0:
-            return _special("exprel")(x)
+            return from_scipy("exprel")(x)
         # hyp1f1 takes a time proportional to x, long after it has overflowed.
-        return _special("hyp1f1")(order + 1, order + 2, np.minimum(x, 800.0)) / (order + 1)
+        return from_scipy("hyp1f1")(order + 1, order + 2, np.minimum(x, 800.0)) / (order + 1)
 
     return Elementwise(
         f"exprel[{order}]", reference, "real", f"routine:exprel:{order}", lambda _, x: (exprel(order + 1)(x),), cost=60

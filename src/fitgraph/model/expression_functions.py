@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph.graph.ops import from_scipy
+
 
 class Operation(NamedTuple):
     compute: Callable[..., Any]
     fewest: int
     most: int
-
-
-def _special(name: str) -> Callable[..., Any]:
-    """A function of `scipy.special`, which is slow to import and often not needed."""
-    return lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args)
 
 
 def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,7 +30,7 @@ def _breit_wigner(x: Any, mean: Any = 0.0, width: Any = 1.0) -> Any:
 
 
 def _poisson(x: Any, mean: Any) -> Any:
-    return np.exp(_special("xlogy")(x, mean) - mean - _special("gammaln")(x + 1))
+    return np.exp(from_scipy("xlogy")(x, mean) - mean - from_scipy("gammaln")(x + 1))
 
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "sqrt2": math.sqrt(2), "ln10": math.log(10), "true": 1.0, "false": 0.0}
@@ -45,13 +41,13 @@ _OF_ONE: dict[str, Callable[..., Any]] = {
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "fabs": np.abs,
     "sq": np.square,
-    "erf": _special("erf"),
-    "erfc": _special("erfc"),
-    "freq": _special("ndtr"),
-    "gamma": _special("gamma"),
-    "tgamma": _special("gamma"),
-    "lgamma": _special("gammaln"),
-    "lngamma": _special("gammaln"),
+    "erf": from_scipy("erf"),
+    "erfc": from_scipy("erfc"),
+    "freq": from_scipy("ndtr"),
+    "gamma": from_scipy("gamma"),
+    "tgamma": from_scipy("gamma"),
+    "lgamma": from_scipy("gammaln"),
+    "lngamma": from_scipy("gammaln"),
 }
 _OF_TWO: dict[str, Callable[..., Any]] = {
     "pow": np.power,

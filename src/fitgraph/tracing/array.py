@@ -82,12 +82,16 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Any], Arra
     return apply
 
 
+def changes_in_place(array: Array) -> bool:
+    """In code that is written for one event, `t = x; t -= mean` leaves x alone."""
+    trace = active.get()
+    return bool(array.ndim) and trace is not None and trace.events not in array.node.shape
+
+
 def _in_place(name: str) -> Callable[[Array, Any], Array]:
     def apply(self: Array, other: Any) -> Any:
         result = _operator(name)(self, other)
-        # In code that is written for one event, `t = x; t -= mean` leaves x alone.
-        trace = active.get()
-        if not self.ndim or not isinstance(result, Array) or trace is None or trace.events in self.node.shape:
+        if not isinstance(result, Array) or not changes_in_place(self):
             return result
         if result.node.dtype != self.node.dtype:
             raise TypeError(f"An array of {self.dtype} cannot take the result of an operation in place: use a = a + b.")
@@ -157,7 +161,9 @@ def _written(target: Any, value: Any) -> Any:
 
 
 class Array(Traced):
-    """A traced array. A view knows the array that it was taken from, and how."""
+    """A value in a graph, which NumPy's functions and operators work on.
+
+    A view knows the array that it was taken from, and how."""
 
     __slots__ = ("__weakref__", "_origin", "_views", "node")
     _origin: tuple[Array, Callable[[Any], Any]]
@@ -267,7 +273,7 @@ class Array(Traced):
 
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype).kind == "c":
-            return COMPLEX["of"](self)
+            return COMPLEX["of"](+self)
         return Array(cast(self.node, lift(np.zeros((), dtype)).dtype))
 
     def reshape(self, *shape: Any) -> Any:
@@ -325,7 +331,7 @@ class Array(Traced):
         return Array(-self.node)
 
     def __pos__(self) -> Array:
-        return self
+        return Array(self.node)
 
     def __abs__(self) -> Array:
         return Array(UFUNCS["absolute"](self.node))

@@ -10,11 +10,31 @@ from typing import Any
 import numpy as np
 
 from fitgraph.graph import ops
-from fitgraph.tracing.array import ARRAY_FUNCTIONS, COMPLEX, Array, Traced, is_complex, lift, unsupported
+from fitgraph.tracing.array import (
+    ARRAY_FUNCTIONS,
+    COMPLEX,
+    Array,
+    Traced,
+    changes_in_place,
+    is_complex,
+    lift,
+    unsupported,
+)
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     return lambda *args: _apply_ufunc(ufunc.__name__, *(args[::-1] if reflected else args))
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Complex, Any], Any]:
+    def apply(self: Complex, other: Any) -> Any:
+        result = _apply_ufunc(ufunc.__name__, self, other)
+        if not changes_in_place(self.real):
+            return result
+        self[...] = result
+        return self
+
+    return apply
 
 
 class Complex(Traced):
@@ -75,6 +95,8 @@ class Complex(Traced):
     __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
     __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
     __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
+    __iadd__, __isub__, __imul__ = _in_place(np.add), _in_place(np.subtract), _in_place(np.multiply)
+    __itruediv__, __ipow__ = _in_place(np.divide), _in_place(np.power)
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
     __neg__, __pos__, __abs__ = _operator(np.negative), _operator(np.positive), _operator(np.absolute)
     conj = conjugate = _operator(np.conjugate)
@@ -147,8 +169,8 @@ _OF_COMPLEX: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: Complex(a.real + b.real, a.imag + b.imag),
     "subtract": lambda a, b: Complex(a.real - b.real, a.imag - b.imag),
     "negative": lambda z: Complex(-z.real, -z.imag),
-    "positive": lambda z: z,
-    "conjugate": lambda z: Complex(z.real, -z.imag),
+    "positive": lambda z: Complex(+z.real, +z.imag),
+    "conjugate": lambda z: Complex(+z.real, -z.imag),
     "absolute": _absolute,
     "square": lambda z: z * z,
     "reciprocal": lambda z: 1 / z,

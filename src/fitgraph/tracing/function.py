@@ -211,6 +211,7 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
+    """How many traces, compilations and reuses of a kernel this process has had, and how many kernels it holds."""
     return CacheInfo(counts["traces"], counts["compilations"], counts["hits"], len(in_memory))
 
 

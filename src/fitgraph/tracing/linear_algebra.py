@@ -71,7 +71,10 @@ def _det(a: Any) -> Any:
     if size == 3:
         return np.sum(m[..., 0, :] * _cross(m[..., 1, :], m[..., 2, :]), axis=-1)
     pivots, sign = _pivots(a)
-    return sign * np.prod(pivots, axis=-1)
+    # Elimination that stops at a pivot of 0 has the value and not the derivatives. This zero makes those NaN.
+    total = np.sum(m, axis=(-2, -1))
+    unknown = np.where(np.any(pivots[..., :-1] == 0, axis=-1), np.sqrt(total - total), 0.0)
+    return sign * np.prod(pivots, axis=-1) + unknown
 
 
 @traces(np.linalg.slogdet)

@@ -31,6 +31,7 @@ def set_mode(*, graph: bool | None = None, autograd: bool | None = None) -> None
 
 
 def reset_mode() -> None:
+    """Go back to the default modes."""
     current.graph, current.autograd = None, True
 
 

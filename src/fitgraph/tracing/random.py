@@ -56,10 +56,12 @@ def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
 
 
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    """Uniform draws, new at each call of the compiled function."""
     return low + (high - low) * _standard(np.random.Generator.random, size, (low, high))
 
 
 def exponential(scale: Any = 1.0, size: Any = None) -> Any:
+    """Exponential draws with the mean `scale`, new at each call of the compiled function."""
     return scale * _standard(np.random.Generator.standard_exponential, size, (scale,))
 
 

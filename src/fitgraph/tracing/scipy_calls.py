@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, constant
 from fitgraph.graph.opaque import host_call
+from fitgraph.graph.ops import from_scipy
 from fitgraph.graph.shapes import broadcast_shapes
 from fitgraph.tracing.array import UFUNCS
 from fitgraph.tracing.callbacks import Callback
@@ -21,18 +21,12 @@ from fitgraph.tracing.callbacks import Callback
 
 class _Special(Callback):
     def __init__(self, name: str) -> None:
-        super().__init__(functools.partial(_from_scipy, name), None, f"scipy.special.{name}")
+        super().__init__(from_scipy(name), None, f"scipy.special.{name}")
         self._rule = _IN_LAST_ARGUMENT[name]
 
     def slope(self, node: Node, position: int) -> Node | None:
         values = node.args[3:]
         return self._rule(node, *values) if position == len(values) - 1 else super().slope(node, position)
-
-
-def _from_scipy(name: str, *args: Any) -> Any:
-    import scipy.special
-
-    return getattr(scipy.special, name)(*args)
 
 
 _routine = functools.cache(_Special)

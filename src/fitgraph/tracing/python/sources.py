@@ -6,6 +6,7 @@ import ast
 import dis
 import itertools
 import linecache
+import os
 import sys
 import types
 import warnings
@@ -16,21 +17,18 @@ from fitgraph.codegen.recent import Recent
 Definition = ast.FunctionDef | ast.Lambda
 _parsed: Recent[tuple[list[str], dict[int, list[Definition]]]] = Recent(32)
 
-_LIBRARIES = sys.stdlib_module_names | {
-    "fitgraph",
-    "numpy",
-    "scipy",
-    "pandas",
-    "matplotlib",
-    "mpmath",
-    "iminuit",
-    "_pytest",
-}
+_LIBRARIES = frozenset(["fitgraph", "numpy", "scipy", "pandas", "matplotlib", "mpmath", "iminuit", "_pytest"])
+_STANDARD_FOLDER = os.path.dirname(ast.__file__)
 
 
 def is_library(module: str) -> bool:
     """Whether code of this module is taken as it is: neither rewritten nor watched for changes."""
-    return module.partition(".")[0] in _LIBRARIES
+    package = module.partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return package in _LIBRARIES
+    # The user's own wave.py or signal.py may have taken the name.
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return file.startswith(_STANDARD_FOLDER) or not file.endswith(".py")
 
 
 def _definitions(text: str) -> dict[int, list[Definition]]:
