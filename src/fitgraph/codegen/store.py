@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
+import zlib
 from pathlib import Path
 
 # The last byte is the format version.
@@ -53,7 +54,9 @@ def write(key: str, content: bytes) -> None:
         except OSError:
             os.unlink(part)
             raise
-        trim(MOST_BYTES_ON_DISK)
+        # Listing a full folder takes longer than a compilation, so do it about once for each 1% that is written.
+        if zlib.crc32(key.encode()) / 2**32 < 100 * len(content) / MOST_BYTES_ON_DISK:
+            trim(MOST_BYTES_ON_DISK)
 
 
 def trim(most_bytes: int) -> None:
