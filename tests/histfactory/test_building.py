@@ -149,3 +149,13 @@ class TestSaving:
     def test_bad_destinations(self, name, format, tmp_path):
         with pytest.raises(fg.InputError):
             fg.save(workspace_of(), tmp_path / name, format)
+
+
+def test_renaming_a_modifier_reaches_the_expressions_that_use_it():
+    h = fg.histfactory
+    squared = h.Factor("squared", fg.Parameter("mu", 1) ** 2 * fg.Parameter("free[1]", 1))
+    samples = [h.Sample("a", [5, 6], [h.NormFactor("mu"), h.ShapeFactor("free")]), h.Sample("b", [2, 3], [squared])]
+    workspace = fg.Workspace([h.Channel("c", [9, 8], samples)])
+    nll = workspace.rename(modifiers={"mu": "k", "free": "g"}).nll()
+    assert sorted(nll.names) == ["g[0]", "g[1]", "k"]
+    assert nll({"k": 1.7, "g[1]": 0.6}) == pytest.approx(workspace.nll()({"mu": 1.7, "free[1]": 0.6}), rel=1e-14)

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fitgraph.errors import InputError
+from fitgraph.graph.rewrite import substitute
 from fitgraph.model.histfactory.channels import Channel
 from fitgraph.model.histfactory.measurement import Measurement
-from fitgraph.model.histfactory.modifiers import Modifier
-from fitgraph.model.variables import unknown_name
+from fitgraph.model.histfactory.modifiers import Factor, Modifier
+from fitgraph.model.variables import Parameter, unknown_name, variables_in
+from fitgraph.tracing.array import Array
 
 Parts = tuple[list[Channel], list[Measurement]]
 
@@ -74,16 +76,30 @@ def renamed(channels: Sequence[Channel], measurements: Sequence[Measurement], na
     def named(part: Any, new: Any, **changes: Any) -> Any:
         return replace(part, name=new.get(part.name, part.name), **changes) if changes or part.name in new else part
 
+    def modifier(each: Any) -> Any:
+        if isinstance(each, Factor):
+            return named(each, names.modifiers, expression=_with_names(each.expression, names.modifiers))
+        return named(each, names.modifiers)
+
     def samples(channel: Channel) -> list[Any]:
-        return [
-            named(s, names.samples, modifiers=[named(m, names.modifiers) for m in s.modifiers]) for s in channel.samples
-        ]
+        return [named(s, names.samples, modifiers=list(map(modifier, s.modifiers))) for s in channel.samples]
 
     def measurement(each: Measurement) -> Any:
         settings = list(dict.fromkeys(named(setting, names.modifiers) for setting in each.settings))
         return named(each, names.measurements, poi=names.modifiers.get(each.poi, each.poi), settings=settings)
 
     return [named(c, names.channels, samples=samples(c)) for c in channels], list(map(measurement, measurements))
+
+
+def _with_names(expression: Array, new: Any) -> Array:
+    """A parameter that has a modifier's name, or that of one of its bins, must stay that modifier's."""
+    nodes = {}
+    for old in variables_in(Parameter, [expression.node]):
+        stem = old.name if old.name in new else old.name.rpartition("[")[0]
+        if stem in new:
+            name = new[stem] + old.name.removeprefix(stem)
+            nodes[old.node] = Parameter(name, old.start, old.lower, old.upper, old.fixed).node
+    return Array(substitute([expression.node], nodes)[0])
 
 
 def joined_channels(first: Sequence[Channel], second: Sequence[Channel], merge: bool) -> list[Channel]:
