@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import fitgraph as fg
 from fitgraph.inference import newton
-from fitgraph.model import objective
+from fitgraph.model import compiled
 from fitgraph.model.large import LargeHessian
 
 hf = fg.histfactory
@@ -32,7 +32,7 @@ def test_1500_parameters(monkeypatch):
     assert len(large.names) == 1500
     block = large.covariance_of(["mu", "stat_3[2]"])
     assert "covariance" not in vars(large)
-    monkeypatch.setattr(objective, "LARGE", 10**6)
+    monkeypatch.setattr(compiled, "LARGE", 10**6)
     # From near the minimum, since each dense step takes a second.
     dense = fg.fit(nll, start={name: value + 0.02 * large.errors[name] for name, value in large.values.items()})
     assert_same_fit(large, dense)
@@ -58,7 +58,7 @@ def test_inference_gives_the_dense_answers(monkeypatch):
         return result, [*result.minos("a"), limit.observed, *limit.expected, *study.values["mu"]]
 
     dense, expected = answers()
-    monkeypatch.setattr(objective, "LARGE", 1)
+    monkeypatch.setattr(compiled, "LARGE", 1)
     large, found = answers()
     assert_same_fit(large, dense)
     assert large.at_bound == ("mu",)
@@ -67,7 +67,7 @@ def test_inference_gives_the_dense_answers(monkeypatch):
 
 
 def test_an_undetermined_parameter_is_named(monkeypatch):
-    monkeypatch.setattr(objective, "LARGE", 1)
+    monkeypatch.setattr(compiled, "LARGE", 1)
     sample = hf.Sample("only", [10, 20], [hf.NormFactor("a"), hf.NormFactor("b")])
     result = fg.fit(fg.Workspace([hf.Channel("region", [12, 25], [sample])]).nll())
     assert "'a' and 'b'" in result.problems[0]
@@ -75,7 +75,7 @@ def test_an_undetermined_parameter_is_named(monkeypatch):
 
 @pytest.mark.parametrize("minimizer", ["minuit", "scipy"])
 def test_other_minimizers(monkeypatch, minimizer):
-    monkeypatch.setattr(objective, "LARGE", 1)
+    monkeypatch.setattr(compiled, "LARGE", 1)
     result = fg.fit(awkward(), minimizer=minimizer)
     assert result.valid and result.fval == pytest.approx(fg.fit(awkward()).fval, abs=1e-5)
 
@@ -87,7 +87,7 @@ def test_beside_many_events(monkeypatch):
         return fg.fit(awkward() + fg.RatioNLL(lambda x, m: -np.log(1 + (x - m) ** 2), events, [centre]))
 
     dense = fitted()
-    monkeypatch.setattr(objective, "LARGE", 1)
+    monkeypatch.setattr(compiled, "LARGE", 1)
     assert_same_fit(fitted(), dense)
 
 
@@ -96,7 +96,7 @@ def test_a_signal_region_with_no_events_needs_no_dense_step(monkeypatch):
     background = hf.Sample("background", [1.0], [hf.NormSys("b", 0.8, 1.1)])
     workspace = fg.Workspace([hf.Channel("region", [0], [signal, background])])
     dense = fg.fit(workspace.nll())
-    monkeypatch.setattr(objective, "LARGE", 1)
+    monkeypatch.setattr(compiled, "LARGE", 1)
     monkeypatch.setattr(newton, "MOST_DENSE", 1)
     large = fg.fit(workspace.nll())
     assert large.valid and large.at_bound == ("mu",) and large.fval == pytest.approx(dense.fval, abs=1e-7)

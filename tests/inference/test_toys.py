@@ -175,3 +175,11 @@ def test_feldman_cousins():
     # One standard deviation of the toys is 0.03 at the lower end, and 0.05 at the upper one.
     assert found.lower == pytest.approx(0.15, abs=0.09)
     assert found.upper == pytest.approx(8.47, abs=0.15)
+
+
+def test_a_test_with_toys_can_be_repeated_from_its_seed():
+    nll = workspace(5, 3, 4).nll()
+    first = fg.hypotest(nll, "mu", 0.3, toys=300)
+    again = fg.hypotest(nll, "mu", 0.3, toys=300, seed=first.seed)
+    assert (again.cls, again.clb, again.expected) == (first.cls, first.clb, first.expected)
+    assert fg.significance(nll, "mu", toys=100, seed=7).seed == 7 and fg.hypotest(nll, "mu").seed is None

@@ -128,3 +128,10 @@ def test_constraints():
 def test_refusals(build, message):
     with pytest.raises(fg.InputError, match=message):
         build(PEAKS["closed"]())
+
+
+def test_template_variances_may_be_one_array():
+    templates, yields = [[5.0, 1, 1], [1.0, 4, 9]], [fg.Parameter("a", 10), fg.Parameter("b", 20)]
+    variances = 0.5 * np.array(templates)
+    losses = [fg.TemplateNLL([9, 8, 15], templates, yields, variances=v) for v in (variances, variances.tolist(), None)]
+    assert losses[0]() == losses[1]() != losses[2]()

@@ -15,6 +15,7 @@ from fitgraph.display.toy_tables import PullSummary, toy_table, valid_pulls
 from fitgraph.errors import FitgraphError
 from fitgraph.inference import toys as toy_studies
 from fitgraph.inference.toy_statistics import MOST_FAILED
+from fitgraph.inference.toy_study import ToyStudy
 
 _AT_HELP = "Draw toys with this parameter here, and the others fitted to the data given that. Repeatable."
 
@@ -66,7 +67,7 @@ def toys(
     output.answer(Answer(_record(found), toy_table(found)))
 
 
-def _record(found: toy_studies.ToyStudy) -> dict[str, Any]:
+def _record(found: ToyStudy) -> dict[str, Any]:
     valid = found.failed <= MOST_FAILED * len(found)
     return {
         "valid": valid,

@@ -16,7 +16,7 @@ from fitgraph.errors import InputError
 from fitgraph.model.quadrature import Floats
 
 if TYPE_CHECKING:
-    from fitgraph.inference.toys import ToyStudy
+    from fitgraph.inference.toy_study import ToyStudy
 
 _REACH = 5.0
 

@@ -11,7 +11,7 @@ from fitgraph.display.columns import aligned, printable
 from fitgraph.model.quadrature import Floats
 
 if TYPE_CHECKING:
-    from fitgraph.inference.toys import ToyStudy
+    from fitgraph.inference.toy_study import ToyStudy
 
 _MOST_PROBLEMS = 3
 

@@ -17,7 +17,7 @@ from fitgraph.inference.problem import Point, Problem
 from fitgraph.inference.profile import Profile
 from fitgraph.inference.weights import refuse_weights
 from fitgraph.model.loss import Loss
-from fitgraph.model.variables import describe, unknown_name
+from fitgraph.model.variables import describe, number, unknown_name
 
 
 class FitOptions(TypedDict, total=False):
@@ -28,6 +28,11 @@ class FitOptions(TypedDict, total=False):
     bounds: Mapping[Any, tuple[float | None, float | None]] | None
     restarts: int
     seed: Any
+
+
+def check_level(level: Any) -> None:
+    if not 0 < number(level, "The level") < 1:
+        raise InputError(f"The level must be between 0 and 1, such as 0.95, not {level}.")
 
 
 def poi_index(loss: Loss, poi: Any) -> int:

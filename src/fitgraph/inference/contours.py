@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitgraph.errors import FitgraphError, InputError
-from fitgraph.inference.conditional import Fits, reported
+from fitgraph.inference.conditional import Fits, check_level, reported
 from fitgraph.inference.weights import refuse_weights
 from fitgraph.model.quadrature import Floats
-from fitgraph.model.variables import describe, number
+from fitgraph.model.variables import describe
 
 if TYPE_CHECKING:
     from fitgraph.inference.result import Result
@@ -25,8 +25,7 @@ _FARTHEST = 1e6
 
 def rise_at(level: float) -> float:
     """The quantile of χ² with two degrees of freedom."""
-    if not 0 < number(level, "The level") < 1:
-        raise InputError(f"The level must be between 0 and 1, such as 0.68, not {level}.")
+    check_level(level)
     return -2 * math.log1p(-level)
 
 

@@ -25,6 +25,8 @@ class Verdict(NamedTuple):
     covered: Mask
     edm: float
     problems: list[str]
+    # Whether the loss falls along a direction in which `edm` does not show it.
+    falls: bool = False
 
 
 def listed(names: Iterable[str]) -> str:
@@ -78,10 +80,8 @@ def has_converged(problem: Problem, point: Point) -> bool:
     if point.converged:
         return True
     with np.errstate(all="ignore"):
-        _, _, edm, problems = judge(problem, point)
-    return edm <= _VALID_DISTANCE * problem.unit(point.value) and not any(
-        "not a minimum" in p or "no curvature" in p for p in problems
-    )
+        verdict = judge(problem, point)
+    return verdict.edm <= _VALID_DISTANCE * problem.unit(point.value) and not verdict.falls
 
 
 def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Verdict:
@@ -111,4 +111,5 @@ def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Verdict:
     slope = np.where(free, point.gradient, 0)
     edm = 0.5 * float(slope @ inverse @ slope)
     inverse[np.ix_(undetermined, free)] = inverse[np.ix_(free, undetermined)] = math.nan
-    return Verdict(inverse, free, edm, problems or ["The Hessian is not positive definite."])
+    falls = bool(point.gradient[idle].any() or (curvatures < -1e-6).any())
+    return Verdict(inverse, free, edm, problems or ["The Hessian is not positive definite."], falls)

@@ -15,8 +15,8 @@ from fitgraph.errors import InputError
 from fitgraph.inference import lockstep
 from fitgraph.inference.problem import Mask, Problem
 from fitgraph.inference.workers import Workers
+from fitgraph.model.compiled import Compiled, compile_at
 from fitgraph.model.loss import Tables, is_eager
-from fitgraph.model.objective import Compiled, compile_at
 from fitgraph.model.quadrature import Floats, integrals_in
 from fitgraph.tracing import modes
 

@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
-from fitgraph.inference.conditional import FitOptions, Outcome, reported
+from fitgraph.inference.conditional import FitOptions, Outcome, check_level, reported
 from fitgraph.inference.hypotheses import Tester
 from fitgraph.inference.toy_statistics import ToyStatistics, share_from
 from fitgraph.model.loss import Loss
 from fitgraph.model.quadrature import Floats
-from fitgraph.model.variables import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,8 +54,7 @@ def feldman_cousins(
 
     The lower bound of `poi` is taken for a physical limit. `seed` is that of the toys, which an `executor` may fit.
     """
-    if not 0 < number(level, "The level") < 1:
-        raise InputError(f"The level must be between 0 and 1, such as 0.9, not {level}.")
+    check_level(level)
     tester = Tester(loss, poi, "t", options)
     statistics, p_values = ToyStatistics(tester, toys, options.get("seed"), executor), dict[float, float]()
     if statistics.count * (1 - level) < 10:

@@ -115,7 +115,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
     point, steps = _around_corners(problem, point)
     names, values = np.array(loss.names, object), problem.named(point.x)
     with np.errstate(all="ignore"), blas.suited_to(len(point.x), inverts=True):
-        inverse, covered, edm, problems = judge(problem, point)
+        inverse, covered, edm, problems, _ = judge(problem, point)
         covariance = 2 * loss._unit(max(point.value, 0.0), int(floating.sum())) * inverse
         plain = covariance.diagonal().copy()
         if corrects := loss._is_weighted and problem.errors != "uncorrected":

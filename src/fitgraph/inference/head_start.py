@@ -13,7 +13,7 @@ import numpy as np
 from fitgraph.inference import newton
 from fitgraph.inference.curvature import inverse_on
 from fitgraph.inference.problem import Mask, Point, Problem
-from fitgraph.model.objective import THINNING
+from fitgraph.model.compiled import THINNING
 from fitgraph.model.quadrature import Floats
 
 _MOST_STEPS = 40

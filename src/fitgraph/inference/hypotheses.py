@@ -34,7 +34,7 @@ class HypoTest(Outcome):
     """`expected` is the band from -2 to +2 σ, rising. `q` is the observed statistic.
 
     `p_value` is CLs+b. With the statistics q0 and t, which have no CLs, `cls` and `expected` are p-values too.
-    From toys, `q_asimov` is NaN, and `failed_toys` counts those whose fits are not valid.
+    From toys, `q_asimov` is NaN, `failed_toys` counts those whose fits are not valid, and `seed` repeats them.
     """
 
     cls: float
@@ -45,17 +45,23 @@ class HypoTest(Outcome):
     q: float
     q_asimov: float
     failed_toys: int = 0
+    seed: int | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Significance(Outcome):
+    """`z` standard deviations, and the one-sided `p_value`. `failed_toys` and `seed` are as for a hypothesis test."""
+
     z: float
     p_value: float
     failed_toys: int = 0
+    seed: int | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GoodnessOfFit(Outcome):
+    """`p_value` takes `statistic` to be χ² with `ndof` degrees of freedom."""
+
     statistic: float
     ndof: int
     p_value: float
@@ -218,6 +224,7 @@ def tested_with_toys(tester: Tester, toys: ToyStatistics, value: float, alternat
         q=q,
         q_asimov=math.nan,
         failed_toys=toys.failed,
+        seed=toys.seed,
         problems=reported(tester.problems + toys.problems()),
     )
 
@@ -230,7 +237,9 @@ def significance(
     if toys is not None:
         test = tested_with_toys(tester, ToyStatistics(tester, toys, options.get("seed"), executor), 0.0)
         z = math.inf if not test.p_value else -NormalDist().inv_cdf(test.p_value) if test.p_value < 0.5 else 0.0
-        return Significance(z=z, p_value=test.p_value, failed_toys=test.failed_toys, problems=test.problems)
+        return Significance(
+            z=z, p_value=test.p_value, failed_toys=test.failed_toys, seed=test.seed, problems=test.problems
+        )
     z = math.sqrt(tester.q(tester.observed, 0.0))
     tester.warn_if_capped(0.0)
     return Significance(z=z, p_value=tail(z), problems=reported(tester.problems))

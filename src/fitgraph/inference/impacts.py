@@ -191,17 +191,15 @@ def grouped_impacts(
         raise InputError(f"The groups must be a mapping such as {{'jets': ['JES_*']}}, not {groups!r:.60}.")
     result, index = _with_errors(loss, poi, options)
     floating = {name: i for i, name in enumerate(result.names) if i != index and name not in result.fixed}
-    covariance = result.covariance
+    correlation, total = result.correlation, result.errors[result.names[index]]
 
     def impact(names: Sequence[str]) -> float:
         held = [floating[name] for name in names if name in floating]
-        shared = result.correlation[held, index]
-        return math.sqrt(
-            covariance[index, index] * shared @ np.linalg.solve(result.correlation[np.ix_(held, held)], shared)
-        )
+        shared = correlation[held, index]
+        return total * math.sqrt(shared @ np.linalg.solve(correlation[np.ix_(held, held)], shared))
 
     found = {group: impact(_members(group, patterns, result.names)) for group, patterns in (groups or {}).items()}
-    systematic, total = impact(list(result.loss._priors())), result.errors[result.names[index]]
+    systematic = impact(list(result.loss._priors()))
     summary = {"systematic": systematic, "statistical": math.sqrt(max(total**2 - systematic**2, 0)), "total": total}
     for group in found.keys() & summary.keys():
         raise InputError(f"The name '{group}' is kept for the summary. Give the group another.")

@@ -14,7 +14,7 @@ import numpy as np
 
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference import asymptotics
-from fitgraph.inference.conditional import FitOptions, Outcome, reported
+from fitgraph.inference.conditional import FitOptions, Outcome, check_level, reported
 from fitgraph.inference.curvature import inverse_on
 from fitgraph.inference.hypotheses import Tester
 from fitgraph.model.loss import Loss
@@ -61,8 +61,7 @@ def upper_limit(
     **options: Unpack[FitOptions],
 ) -> Limit:
     """The asymptotic CLs limit. `quantiles` are probabilities, by default those of -2 to +2 σ."""
-    if not 0 < number(level, "The level") < 1:
-        raise InputError(f"The level must be between 0 and 1, such as 0.95, not {level}.")
+    check_level(level)
     if statistic not in ("qtilde", "q"):
         raise InputError(f"An upper limit takes the statistic 'qtilde' or 'q', not {statistic!r}.")
     normal = NormalDist()

@@ -13,8 +13,8 @@ from fitgraph.inference.conditional import reported
 from fitgraph.inference.problem import Problem
 from fitgraph.inference.result import Result
 from fitgraph.model.blinding import refuse_offsets
+from fitgraph.model.compiled import value_and_jacobian
 from fitgraph.model.loss import Loss
-from fitgraph.model.objective import value_and_jacobian
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import complete
 
@@ -31,6 +31,8 @@ class Yield:
 
 @dataclass(frozen=True, eq=False)
 class ChannelYields:
+    """The data of one channel, beside what each sample and all together predict."""
+
     observed: Floats
     samples: dict[str, Yield]
     total: Yield

@@ -16,7 +16,7 @@ from fitgraph.graph.node import Node
 from fitgraph.graph.shapes import known
 from fitgraph.graph.structural import reshape
 from fitgraph.model.blinding import refuse_offsets
-from fitgraph.model.objective import value_and_jacobian
+from fitgraph.model.compiled import value_and_jacobian
 from fitgraph.model.points import observables_in
 from fitgraph.model.quadrature import Floats, parameters_in
 from fitgraph.model.variables import Parameter, unknown_name

@@ -18,6 +18,8 @@ from fitgraph.model.variables import Parameter, unknown_name
 
 
 class Minimum(NamedTuple):
+    """One of the minima that restarts found."""
+
     fval: float
     values: dict[str, float]
 

@@ -55,6 +55,8 @@ class GaussianConstraint(Constraint):
         if isinstance(parameter, list | tuple):
             self._take(parameter)
             self._observations = (self._of_several(mean, sigma, covariance),)
+        elif sigma is None:
+            raise InputError("A covariance needs a list of parameters. For one alone, give sigma.")
         else:
             self._take([parameter])
             if not 0 < number(sigma, "A constraint's sigma") < math.inf:

@@ -11,7 +11,7 @@ from fitgraph.codegen.text.source import source
 from fitgraph.graph.node import Graph, Node, placeholder
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element
-from fitgraph.model.objective import closed, grids_at
+from fitgraph.model.compiled import closed, grids_at
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import Parameter
 

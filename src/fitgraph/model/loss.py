@@ -16,9 +16,11 @@ from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.model.blinding import Blinding, blindings_in, refuse_offsets
+from fitgraph.model.compiled import Compiled, compile_at
 from fitgraph.model.formulas import Formula
 from fitgraph.model.listing import source_of
-from fitgraph.model.objective import EAGER, Compiled, NumericalObjective, Objective, compile_at
+from fitgraph.model.objective import NumericalObjective, Objective
+from fitgraph.model.programs import EAGER
 from fitgraph.model.quadrature import Floats, parameters_in
 from fitgraph.model.shape import Corner
 from fitgraph.model.variables import Observable, Parameter, complete, distinct, number, variables_in
@@ -88,10 +90,7 @@ def all_of(draws: Sequence[Draw]) -> Draw:
 
 
 class Loss:
-    """`function(*parameters)`, written with NumPy. It rises by `errordef` at one standard deviation.
-
-    The loss, `grad` and `hessian` take a mapping by name, or a vector or separate numbers in the order of `names`.
-    """
+    """`function(*parameters)`, written with NumPy. It rises by `errordef` at one standard deviation."""
 
     # False where the size of the errors is estimated from the residuals.
     _has_scale = True
@@ -164,14 +163,17 @@ class Loss:
         return f"<{type(self).__name__} of {len(self.names)} parameters>"
 
     def __call__(self, *values: Any) -> float:
+        """The value, at a mapping by name, or at a vector or separate numbers in the order of `names`."""
         loss = self._now()
         return loss._own_objective().value(loss._vector(values))
 
     def grad(self, *values: Any) -> Floats:
+        """The first derivatives, in the order of `names`."""
         loss = self._now()
         return loss._own_objective().gradient(loss._vector(values))[1]
 
     def hessian(self, *values: Any) -> Floats:
+        """The second derivatives, in the order of `names`."""
         loss = self._now()
         return loss._own_objective().hessian(loss._vector(values))[2]
 

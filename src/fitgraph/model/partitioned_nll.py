@@ -50,7 +50,10 @@ class PartitionedNLL(NLL):
         weights: Any = None,
         constraints: Sequence[Loss] = (),
         ranges: Mapping[Any, Any] | None = None,
+        device: str = "cpu",
     ) -> None:
+        if device != "cpu":
+            _refuse(f"The device {device!r} needs the events here")
         density = self._take(model, constraints)
         self._region = checked_region(density.needs, ranges, "The fit range")
         self.ranges = {x.name: list(intervals_of(x, self._region)) for x in density.needs}

@@ -57,7 +57,8 @@ class TemplateNLL(Loss):
         if weighted is not None:
             raise InputError("The data of a template fit must be plain counts, with no weights.")
         self.templates, self.variances = [], []
-        for label, given, squares in zip(self.labels, listed, variances or [None] * len(listed), strict=True):
+        own_variances = [None] * len(listed) if variances is None else variances
+        for label, given, squares in zip(self.labels, listed, own_variances, strict=True):
             contents, edges, squares = bins_from(given, None, squares, f"The template '{label}'")
             if len(contents) != len(self.counts) or not (
                 edges is None or self.edges is None or np.allclose(edges, self.edges, 1e-9, 0)

@@ -48,6 +48,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Measurement:
+    """A parameter of interest, and settings for the parameters."""
+
     name: str
     poi: str | None = None
     settings: Sequence[Setting] = ()

@@ -38,6 +38,8 @@ def checked_name(name: Any, of: str) -> None:
 
 @dataclass(frozen=True)
 class Modifier:
+    """What changes a sample's contents. Those of one name share their parameters."""
+
     name: str
     # As pyhf spells it.
     kind: ClassVar[str]
