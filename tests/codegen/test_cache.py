@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from fitgraph.codegen import kernels, store
+from fitgraph.codegen.llvm.mapper import mapper
 from fitgraph.codegen.llvm.target import host
 from fitgraph.codegen.program import Program
 from fitgraph.codegen.recent import Recent
@@ -285,3 +286,16 @@ def test_another_compiler_never_gets_this_ones_code(monkeypatch):
     assert compiles(3)
     monkeypatch.setattr(kernels, "_compiler_version", lambda: "another")
     assert compiles_after_restart(3)
+
+
+def test_machine_code_lasts_as_long_as_its_function():
+    """Two threads may both compile a routine, and the cache then keeps only one of the two."""
+    entry = mapper.__wrapped__()
+    engine = weakref.ref(entry.engine)
+    gc.collect()
+    no_rows = np.zeros(8, np.int64)
+    entry(no_rows.ctypes.data)
+    assert not engine().closed
+    del entry
+    gc.collect()
+    assert engine() is None

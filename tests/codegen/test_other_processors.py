@@ -95,5 +95,5 @@ def test_only_code_that_runs_once_is_left_unoptimised(make, objects):
 @pytest.mark.parametrize("name", TARGETS)
 def test_callers_of_kernels(name, module, make, monkeypatch):
     monkeypatch.setattr(module, "host", lambda: TARGETS[name])
-    monkeypatch.setattr(native, "Loaded", list)
+    monkeypatch.setattr(native, "loaded", list)
     assert machine_of(*make.__wrapped__()) == ELF_MACHINES[name]

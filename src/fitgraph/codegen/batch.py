@@ -76,7 +76,7 @@ class Batch:
         shares = np.array_split(np.ascontiguousarray(rows), max(min(len(self._jobs), len(rows) // _ROWS_PER_THREAD), 1))
         for job, share in zip(self._jobs, shares, strict=False):
             job[2:4] = share.ctypes.data, len(share)
-        run, addresses = mapper().call, [job.ctypes.data for job in self._jobs[: len(shares)]]
+        run, addresses = mapper(), [job.ctypes.data for job in self._jobs[: len(shares)]]
         with ThreadPoolExecutor(len(shares)) as pool:
             pool.map(run, addresses[1:])
             run(addresses[0])

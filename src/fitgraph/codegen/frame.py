@@ -171,7 +171,7 @@ class Frame:
         table = [word for a, b, stride in copies for word in (a.ctypes.data, b.ctypes.data, a.nbytes, stride)]
         kernel = ctypes.cast(self.kernel.call, ctypes.c_void_p).value
         job = np.array([kernel, self._address, steps, len(copies), *table], np.int64)
-        repeater().call(job.ctypes.data)
+        repeater()(job.ctypes.data)
         if self.slots[STATUS]:
             self.raise_failure()
 

@@ -28,8 +28,7 @@ counts: Counter[str] = Counter()
 class Kernel:
     def __init__(self, objects: list[bytes], layout: Layout) -> None:
         self.layout = layout
-        self._loaded = native.Loaded(objects)
-        self.call = self._loaded.call
+        self.call = native.loaded(objects)
         self.working_memory = functools.lru_cache(4)(layout.working_memory)
 
 

@@ -15,7 +15,7 @@ KERNEL, FRAME, ROWS, COUNT, INPUTS, COPIES, FIRST_COPY = range(7)
 
 
 @functools.cache
-def mapper() -> native.Loaded:
+def mapper() -> native.Entry:
     """It stops at a call that fails."""
     code = Function(Module(host()), ENTRY, ["ptr"])
     (job,) = code.parameters
@@ -35,4 +35,4 @@ def mapper() -> native.Loaded:
                 with code.unlikely(code.load("i64", code.address(frame, "i64", STATUS)).differs(0)):
                     code.leave()
     code.finish()
-    return native.Loaded(native.object_code(code.module))
+    return native.loaded(native.object_code(code.module))

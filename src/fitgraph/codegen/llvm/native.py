@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -11,6 +12,8 @@ from fitgraph.codegen.llvm.builder import Module
 from fitgraph.codegen.llvm.loops import ENTRY
 from fitgraph.codegen.llvm.target import Target, host
 
+# A ctypes function of one address.
+Entry = Any
 # Fewer lines than this are not worth an object of their own.
 _LEAST_UNHURRIED = 400
 
@@ -47,13 +50,13 @@ def _object(ir: str, target: Target, level: int) -> bytes:
             return bytes(machine.emit_object(module))
 
 
-class Loaded:
-    """Object code in executable memory, which is freed with this object."""
-
-    def __init__(self, objects: list[bytes]) -> None:
-        # llvmlite's own memory manager keeps code and constants within reach of the small code model.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()), use_lmm=True)
-        for code in objects:
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
-        self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._engine.get_function_address(ENTRY))
+def loaded(objects: list[bytes]) -> Entry:
+    """The code in executable memory, which lasts as long as the function that is returned."""
+    # llvmlite's own memory manager keeps code and constants within reach of the small code model.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()), use_lmm=True)
+    for code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+    vars(entry)["engine"] = engine
+    return entry

@@ -15,7 +15,7 @@ KERNEL, FRAME, STEPS, COPIES, FIRST_COPY = range(5)
 
 
 @functools.cache
-def repeater() -> native.Loaded:
+def repeater() -> native.Entry:
     """It stops at a call that fails."""
     code = Function(Module(host()), ENTRY, ["ptr"])
     (job,) = code.parameters
@@ -30,4 +30,4 @@ def repeater() -> native.Loaded:
             source, target, size, stride = map(code.load, ("ptr", "ptr", "i64", "i64"), fields)
             code.copy(code.address(target, "i8", step * stride), source, size)
     code.finish()
-    return native.Loaded(native.object_code(code.module))
+    return native.loaded(native.object_code(code.module))
