@@ -73,3 +73,10 @@ def test_constants_that_broadcast_beyond_any_memory():
 def test_an_operator_with_the_wrong_number_of_inputs(operator):
     with pytest.raises(fg.InputError, match="node 0"):
         fg.from_onnx(model_of([(operator, ["x", "x"])]))(X)
+
+
+def test_an_output_with_no_name():
+    model = model_of([("Relu", ["x"])])
+    model.graph.output[0].name = ""
+    with pytest.raises(fg.InputError, match="computes its output ''"):
+        fg.from_onnx(model)

@@ -187,7 +187,7 @@ def _network(model: Any) -> Network:
             raise InputError(f"{step.place} reads '{name}', which nothing before it computes")
         steps.append(step)
         defined.update(step.outputs if step.operator == "Split" else step.outputs[:1])
-    for name in {each.name for each in graph.output} - defined:
+    for name in {each.name for each in graph.output} - (defined - {""}):
         raise InputError(f"nothing that is supported computes its output '{name}'")
     return Network(shapes, [each.name for each in graph.output], steps, known)
 
