@@ -283,6 +283,8 @@ def test_subclass_that_changes_the_shape_gets_its_own_integral():
     assert "its shape integrates to" in " ".join(Careless(X, MEAN, 1.0).fit(DATA).problems)
 
 
+# To find a ufunc, pickle asks every module that has been imported.
+@pytest.mark.filterwarnings("ignore:the .* private module is deprecated")
 def test_models_and_results_pickle():
     model = pdf.Sum([pdf.Voigtian(X, 2 * MEAN, 0.1, SIGMA), pdf.Custom(X, special.expit)], fractions=[0.9])
     result = fg.fit(fg.NLL(model, DATA) + fg.GaussianConstraint(MEAN, 0.5, 0.1))

@@ -1,11 +1,13 @@
-"""The minimiser's linear algebra."""
+"""The minimiser's linear algebra, and its shortcuts."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import fitgraph as fg
+from fitgraph.inference import secants
 from fitgraph.inference.cholesky import Factor
-from fitgraph.inference.problem import Point
+from fitgraph.inference.problem import Point, Problem
 from fitgraph.inference.steps import Quadratic, with_third_order
 
 
@@ -34,3 +36,32 @@ def test_third_order_is_chebyshevs_step_along_the_last_one():
     newton = -here.gradient / 1.22
     found = with_third_order(model, model.factor, newton * scale, here, at(0.9))
     assert found / scale == pytest.approx(newton - 0.5 * 1.2 * newton**2 / 1.22, rel=1e-13)
+
+
+@pytest.fixture(scope="module")
+def nll():
+    return fg.Workspace(fg.histfactory.combination(6)).nll()
+
+
+def test_a_brief_run_gives_the_value_and_gradient_and_spoils_nothing(nll):
+    problem = Problem.of(nll)
+    x = problem.start + 0.01 * np.sin(np.arange(len(problem.start)))
+    whole = problem.at(x)
+    problem.objective.without_hessian(problem.start)
+    value, gradient = problem.objective.without_hessian(x)
+    assert value == whole.value and (gradient == whole.gradient).all()
+    assert (problem.at(x).hessian == whole.hessian).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"fixed": {"mu": 2.0}}, {"bounds": {"mu": (3, 10)}, "start": {"mu": 5}}])
+def test_secants_change_nothing_but_the_number_of_hessians(nll, options, monkeypatch):
+    points, at = [], Problem.at
+    monkeypatch.setattr(Problem, "at", lambda problem, x: points.append(x) or at(problem, x))
+    found, count = fg.fit(nll, **options), len(points)
+    monkeypatch.setattr(secants, "LEAST_PARAMETERS", 10**6)
+    expected = fg.fit(nll, **options)
+    assert found.valid and found.at_bound == expected.at_bound and count < len(points) - count
+    assert found.fval == pytest.approx(expected.fval, abs=1e-9)
+    for name in nll.names:
+        assert found.values[name] == pytest.approx(expected.values[name], abs=1e-6 * expected.errors[name])
+        assert found.errors[name] == pytest.approx(expected.errors[name], rel=1e-6)

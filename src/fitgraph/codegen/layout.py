@@ -21,7 +21,8 @@ from fitgraph.graph.opaque import HOST, Routine
 from fitgraph.graph.shapes import Dim, Shape
 from fitgraph.graph.structural import SIZE
 
-STATUS, THREADS, CALLBACK = 0, 1, 2
+# With BRIEF set, outputs that are assembled matrices are left out, with all that only they need.
+STATUS, THREADS, CALLBACK, BRIEF = range(4)
 INDEX_ERROR, ENDLESS_LOOP, PYTHON_ERROR = 1, 2, 3
 # Sums run over chunks of this many elements, whatever the number of threads.
 CHUNK = 4096
@@ -41,7 +42,7 @@ class Buffer:
 class Layout:
     """A frame's plan, in plain numbers, so that it can be cached beside the machine code."""
 
-    slots: int = 3
+    slots: int = 4
     dims: list[int] = field(default_factory=list)
     inputs: list[Buffer] = field(default_factory=list)
     outputs: list[Buffer] = field(default_factory=list)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fitgraph.codegen.frame import Frame, as_input, word_of
 from fitgraph.codegen.kernels import kernel_for
-from fitgraph.codegen.layout import routines_of, symbolic_lengths
+from fitgraph.codegen.layout import BRIEF, routines_of, symbolic_lengths
 from fitgraph.codegen.llvm.target import Target, host
 from fitgraph.codegen.schedule import cost, each_in_own_memory, is_pointwise
 from fitgraph.graph.evaluate import Evaluator
@@ -144,8 +144,8 @@ class Bound:
         frame.share_inputs(dict(zip(self._words, self.columns, strict=True)), self._words)
         return frame
 
-    def __call__(self, *arguments: Any) -> list[NDArray[Any]]:
-        """The outputs, which this thread's next call overwrites."""
+    def __call__(self, *arguments: Any, brief: bool = False) -> list[NDArray[Any]]:
+        """The outputs, which this thread's next call overwrites. If `brief`, assembled matrices mean nothing."""
         frame, inputs = getattr(self._local, "state", (None, ()))
         if frame is None or frame.is_running:
             frame = self.new_frame()
@@ -153,6 +153,7 @@ class Bound:
             self._local.state = frame, inputs
         for array, argument in zip(inputs, arguments, strict=True):
             array[...] = argument
+        frame.slots[BRIEF] = brief
         return frame.run()
 
 

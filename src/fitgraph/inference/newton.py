@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from fitgraph.inference import blas, krylov
+from fitgraph.inference import blas, krylov, secants
 from fitgraph.inference.cholesky import Factor
 from fitgraph.inference.problem import MOST_DENSE, Mask, Point, Problem
 from fitgraph.inference.steps import Quadratic, Step, norm, with_third_order, within_box, within_radius
@@ -26,6 +26,7 @@ _MOST_STEPS = 3000
 _SMALL_GAIN = 1e-4
 # Errors need the Hessian of the minimum to within this share.
 _MOST_DRIFT = 2e-7
+_EXACT = 1e-16
 _SCALE_MEMORY = 0.7
 _MOST_CROSSINGS = 50
 _JUST_BELOW = -1e-100
@@ -55,7 +56,7 @@ class _Search:
         self._problem, self._for_errors, self._farthest = problem, for_errors, _farthest(problem)
         self._radius, self._probe, self._damping = math.inf, math.inf, 0.0
         self._neared_bound: Mask | None = None
-        # The point before this one, if an undamped step led from there.
+        # The point before this one, if an undamped step or secants led from there.
         self._last: Point | None = None
         self._move_to(point, natural_scale(problem, point, self._farthest))
 
@@ -84,7 +85,7 @@ class _Search:
             elif not model.free.any():
                 break
             if newton is not None and norm(newton) <= 1.2 * self._radius:
-                step = Step(newton, 0.0)
+                step = Step(newton, 0.0, factor=factor)
             else:
                 step = within_radius(model, self._radius, self._damping, self._unit, min(self._probe, self._unit**0.5))
             shift, x = self._in_box(step)
@@ -102,16 +103,18 @@ class _Search:
         if distance >= TOLERANCE or not 0 < distance < before / 4:
             return distance < TOLERANCE
         # A curved valley looks like a weak minimum until its floor is reached, so go on while that helps.
-        return factor.least_pivot() > 1e-4 and (distance < 1e-16 or self._drift(distance, before) < _MOST_DRIFT)
+        return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MOST_DRIFT)
 
     def _drift(self, distance: float, before: float) -> float:
         """By what share the Hessian would change in the next step, judging by its change in the last."""
         left = distance
         if last := self._last:
             # What Newton's own step would have left, had the third order not improved on it.
-            slope = 0.5 * (self._point.hessian - last.hessian).dot(self._point.x - last.x)
-            left = max(left, self._model.distance(slope) / self._unit)
-        return 2 * math.sqrt(left * distance) / before
+            shift = self._point.x - last.x
+            turn = self._point.hessian.dot(shift)
+            left = max(left, self._model.distance(0.5 * (turn - last.hessian.dot(shift))) / self._unit)
+            before = min(before, 0.5 * abs(float(shift.dot(turn))) / self._unit)
+        return 2 * math.sqrt(left * distance) / before if before > 0 else math.inf
 
     def _polished(self, factor: Factor, newton: Floats) -> Point:
         """One more Newton step, too small to be worth evaluating."""
@@ -155,7 +158,8 @@ class _Search:
             # The bounds may have spoilt the step. A shorter one turns towards the gradient, which they allow.
             self._radius = min(self._radius, norm(step.shift)) / 4
             return shift is not step.shift and self._model.gain(step.shift) > TOLERANCE * unit
-        there = problem.at(x)
+        beyond = self._further(step) if shift is step.shift else None
+        there = problem.at(x if beyond is None else beyond)
         fall = here.value - there.value if problem.is_finite(there) else -math.inf
         ratio = fall / expected
         if ratio < 0.75 and max(expected, -fall) < _SMALL_GAIN * unit and self._has_less_slope(there):
@@ -169,7 +173,8 @@ class _Search:
             self._radius, self._probe = max(self._radius, 3 * length), 3 * self._probe
         elif math.isinf(self._radius):
             self._radius = 2 * length
-        self._last = here if ratio > 1e-4 and self._model.factor and shift is step.shift and not step.damping else None
+        is_plain = self._model.factor and shift is step.shift and not step.damping
+        self._last = here if ratio > 1e-4 and (is_plain or beyond is not None) else None
         if ratio <= 1e-4:
             return expected > 1e-3 * TOLERANCE * unit
         if shift is not step.shift:
@@ -179,6 +184,13 @@ class _Search:
         scale = np.maximum(natural_scale(problem, there, self._farthest), _SCALE_MEMORY * self._model.scale)
         self._move_to(there, scale)
         return math.isfinite(there.value * 1e10)
+
+    def _further(self, step: Step) -> Floats | None:
+        problem = self._problem
+        if len(step.shift) < secants.LEAST_PARAMETERS or not step.factor or not problem.objective.has_cheap_gradient:
+            return None
+        enough = (_EXACT if self._for_errors else _VALUE_TOLERANCE) * self._unit / 10
+        return secants.further(problem, self._point, self._model, step.factor, step.shift, enough)
 
     def _has_less_slope(self, there: Point) -> bool:
         model = self._model

@@ -181,6 +181,12 @@ class Compiled:
 
         return LargeHessian(lambda vector: self._hessian_times(theta, vector)[0].copy(), terms, len(theta), shared)
 
+    @functools.cached_property
+    def skips_hessian(self) -> Bound | None:
+        """The Hessian's program, if a brief run of it is far faster and gives the gradient and the value."""
+        bound = None if self.is_large or self.grids or not self._programs.is_tabular else self._hessian
+        return bound if isinstance(bound, Bound) else None
+
     def hessian(self, theta: Floats) -> list[Any]:
         if self.is_large:
             slopes, *rest = self.gradient(theta)

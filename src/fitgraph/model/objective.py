@@ -61,6 +61,17 @@ class Objective:
         slopes, curvature, value, *_ = self._run("hessian", theta, 3)
         return float(value), slopes.copy(), curvature.copy()
 
+    @property
+    def has_cheap_gradient(self) -> bool:
+        return type(self) is Objective and self._compiled.skips_hessian is not None
+
+    def without_hessian(self, theta: Floats) -> tuple[float, Floats]:
+        """As `gradient`, where that is cheap, with nothing more to compile. The next call overwrites the array."""
+        assert self._compiled.skips_hessian
+        self.evaluations += 1
+        slopes, _, value = self._compiled.skips_hessian(theta, brief=True)
+        return float(value), slopes
+
     def thinned(self) -> Objective | None:
         """An estimate from a share of the events, if there are many."""
         return _Thinned(self) if type(self) is Objective and self._compiled.thinned else None

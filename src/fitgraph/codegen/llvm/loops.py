@@ -7,21 +7,21 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Container
+from contextlib import ExitStack, nullcontext
 
-from fitgraph.codegen.layout import CHUNK, ENDLESS_LOOP, STATUS, THREADS, Layout, Memory
+from fitgraph.codegen.layout import BRIEF, CHUNK, ENDLESS_LOOP, STATUS, THREADS, Layout, Memory
 from fitgraph.codegen.llvm import assembly, dense, gram, reductions, stages, standalone, threads
 from fitgraph.codegen.llvm.access import Access, Index, Run
 from fitgraph.codegen.llvm.body import Body
 from fitgraph.codegen.llvm.builder import Function, Module, Value
 from fitgraph.codegen.llvm.reductions import Accumulator
 from fitgraph.codegen.llvm.target import Target
-from fitgraph.codegen.schedule import Step, cost, each_in_own_memory, schedule, stands_alone
+from fitgraph.codegen.schedule import Step, cost, each_in_own_memory, holder, schedule, stands_alone
 from fitgraph.graph.assembly import ASSEMBLE, GRAM
 from fitgraph.graph.loops import LOOP, RESULT, most_turns, runnable
 from fitgraph.graph.node import Graph, Node, Op
-from fitgraph.graph.opaque import HOST
+from fitgraph.graph.opaque import HOST, Opaque
 from fitgraph.graph.shapes import known
 from fitgraph.graph.structural import DENSE, INDEXED, REDUCTIONS, RUNNING_SUM, SEGMENT_SUM
 
@@ -43,7 +43,7 @@ def emit(graph: Graph, target: Target) -> tuple[Module, Layout]:
     steps = schedule(graph.outputs)
     memory, module = Memory(graph, steps), Module(target)
     main = Access(Function(module, ENTRY, ["ptr"]), memory, 1)
-    _emit_steps(steps, main, "step")
+    _emit_steps(steps, main, "step", _only_for_matrices(steps, graph))
     main.code.finish()
     if any(node.op is LOOP for step in steps for node in step.nodes):
         module.unhurried.clear()
@@ -54,22 +54,42 @@ def emit(graph: Graph, target: Target) -> tuple[Module, Layout]:
     return module, memory.layout
 
 
-def _emit_steps(steps: list[Step], main: Access, prefix: str) -> None:
+def _only_for_matrices(steps: list[Step], graph: Graph) -> set[int]:
+    """The numbers of the steps that a brief run leaves out."""
+    needed = {holder(node) for node in graph.outputs if node.op is not ASSEMBLE}
+    if len(needed) == len(graph.outputs) or any(isinstance(node.op, Opaque) for step in steps for node in step.nodes):
+        return set()
+    found = set()
+    for number, step in reversed(list(enumerate(steps))):
+        if needed.isdisjoint(step.writes()):
+            found.add(number)
+        else:
+            needed.update(step.reads())
+    return found
+
+
+def _emit_steps(steps: list[Step], main: Access, prefix: str, optional: Container[int] = ()) -> None:
     bodies: dict[Node, tuple[Access, Graph]] = {}
     for number, step in enumerate(steps):
-        name, node = f"{prefix}{number}", step.nodes[0] if step.nodes else None
-        if node is None or not stands_alone(node):
-            _Nest(step, name, main).emit()
-        elif node.op is LOOP:
-            bodies[node] = _emit_loop(node, main, name)
-        elif node.op is RESULT:
-            inner, body = bodies[node.args[0]]
-            standalone.copy(inner, body.inputs[node.attr], main.base(node))
-        else:
-            _ALONE[node.op](node, main)
+        is_optional = number in optional
+        with main.code.unlikely(main.invariant(BRIEF, "i64").equals(0), rarity=1) if is_optional else nullcontext():
+            _emit_step(step, main, f"{prefix}{number}", bodies)
         if any(node.op in (*INDEXED, ASSEMBLE, HOST) for node in step.nodes):
             with main.code.unlikely(main.code.load("i64", main.slot(STATUS)).differs(0)):
                 main.code.leave()
+
+
+def _emit_step(step: Step, main: Access, name: str, bodies: dict[Node, tuple[Access, Graph]]) -> None:
+    node = step.nodes[0] if step.nodes else None
+    if node is None or not stands_alone(node):
+        _Nest(step, name, main).emit()
+    elif node.op is LOOP:
+        bodies[node] = _emit_loop(node, main, name)
+    elif node.op is RESULT:
+        inner, body = bodies[node.args[0]]
+        standalone.copy(inner, body.inputs[node.attr], main.base(node))
+    else:
+        _ALONE[node.op](node, main)
 
 
 def _emit_loop(node: Node, main: Access, name: str) -> tuple[Access, Graph]:
