@@ -30,7 +30,9 @@ def head_start(problem: Problem) -> Point | None:
     rough = _approached(small, problem.start) if free.any() else None
     if rough is None or (inverse := inverse_on(rough, inside := free & _is_inside(problem, rough))) is None:
         return None
-    moved = _significant(rough.x - problem.start, 2 * problem.loss.errordef * THINNING * inverse, inside)
+    # What the share cannot tell from its start value stays there.
+    variances = 2 * problem.loss.errordef * THINNING * inverse.diagonal()
+    moved = inside & ((rough.x - problem.start) ** 2 > _SIGNIFICANT**2 * variances)
     if (moved != free).any():
         small = dataclasses.replace(small, fixed=~moved)
         rough = _approached(small, np.where(moved, rough.x, problem.start)) if moved.any() else None
@@ -40,18 +42,6 @@ def head_start(problem: Problem) -> Point | None:
         return None
     change = abs(point.hessian.diagonal()[moved] / rough.hessian.diagonal()[moved] - 1)
     return point if (change < _MOST_CHANGE).all() else None
-
-
-def _significant(shift: Floats, covariance: Floats, moved: Mask) -> Mask:
-    """What the share cannot tell from its start value stays there, the least certain first, which pins down others."""
-    moved = moved.copy()
-    while moved.any():
-        squares = np.divide(shift**2, covariance.diagonal(), out=np.full_like(shift, np.inf), where=moved)
-        if squares[least := squares.argmin()] > _SIGNIFICANT**2:
-            break
-        pull, moved[least] = covariance[least] / covariance[least, least], False
-        shift, covariance = shift - pull * shift[least], covariance - np.outer(pull, covariance[least])
-    return moved
 
 
 def _is_inside(problem: Problem, point: Point) -> Mask:
