@@ -230,10 +230,14 @@ def names() -> list[str]:
 
 
 def cost(write: Callable[..., Reader], axis: str, size: int) -> dict:
-    """The least processor time of three reads, and the most memory that Python, NumPy and Arrow hold in one."""
+    """The least processor time of two warm reads, and the most memory that Python, NumPy and Arrow hold in one."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         read, times = write(**{axis: size}), []
-        for _ in range(3):
+        read()
+        gc.collect()
+        # Otherwise only the larger input would set off a collection of the libraries' own objects.
+        gc.freeze()
+        for _ in range(2):
             # Nodes that are still alive would be found again, not built.
             gc.collect()
             start = process_time()
