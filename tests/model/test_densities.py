@@ -48,3 +48,8 @@ def test_conditional_on_a_column():
     model = pdf.Gaussian(X, fg.Parameter("mean", 0), error)
     assert_allclose(model.pdf(data, {"mean": 1}), stats.norm.pdf(data["x"], 1, errors))
     assert model.fit(data).values["mean"] == pytest.approx(np.average(data["x"], weights=errors**-2))
+
+
+def test_bernstein_refuses_more_coefficients_than_it_can_weigh():
+    with pytest.raises(fg.InputError, match="at most 1,000"):
+        fg.pdf.Bernstein(fg.Observable("x", 0, 1), [1.0] * 3000)

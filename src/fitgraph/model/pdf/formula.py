@@ -27,8 +27,8 @@ class Formula(Pdf):
             raise InputError(f"A name is given to Formula twice: {', '.join(names)}.")
         self.name, self.x, self._expression = name, observables, parse_formula(text)
         self.arguments = {key: as_value(value, f"The '{key}' of Formula") for key, value in parameters.items()}
-        used = {*self._expression.mentioned}
-        for unknown in (each for each in self._expression.names if each not in self._bound(*observables)):
+        used, known = {*self._expression.mentioned}, self._bound(*observables)
+        for unknown in (each for each in self._expression.names if each not in known):
             raise InputError(f"In the formula {text!r}: {unknown_name(unknown, names, 'variable')}")
         for place, key in enumerate(parameters, len(observables)):
             if not used & {key, f"@{place}"}:

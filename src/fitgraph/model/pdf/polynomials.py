@@ -102,8 +102,9 @@ class Bernstein(_Series):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.coefficients:
-            raise InputError("Bernstein needs at least one coefficient.")
+        # Soon after that, the binomial coefficients overflow.
+        if not 0 < len(self.coefficients) <= 1000:
+            raise InputError("Bernstein needs at least one coefficient, and at most 1,000.")
 
     def _series(self, x: Value, coefficients: Sequence[Any]) -> Any:
         n, scale = len(coefficients) - 1, 1 / (self.x.high - self.x.low)
