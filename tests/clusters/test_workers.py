@@ -226,7 +226,8 @@ def test_a_weighted_frame_with_a_range_and_a_constraint():
 def test_partitions_need_no_cluster():
     there = fg.NLL(MODEL, {"x": da.from_array(EVENTS, 300)}, device="cpu")
     assert fg.fit(there, minimizer="scipy").fval == pytest.approx(fg.fit(NLL).fval, abs=1e-4)
-    assert fg.hypotest(there, "nsig", 220).cls == pytest.approx(fg.hypotest(NLL, "nsig", 220).cls, rel=1e-4)
+    with pytest.warns(fg.FitgraphWarning, match="does not depend on 'mean'"):
+        assert fg.hypotest(there, "nsig", 220).cls == pytest.approx(fg.hypotest(NLL, "nsig", 220).cls, rel=1e-4)
 
 
 def test_what_partitions_cannot_do_is_refused():

@@ -44,12 +44,15 @@ def test_reference(published, references, key):
     result = fg.fit(nll)
     assert result.valid, result.problems
     assert sum(error == 0 for error in result.errors.values()) == reference["fixed"]
+    assert 2 * result.fval <= reference["twice_nll_at_minimum"] + 1e-4
     if "3Lresonance" in key:
+        # Restarts from its higher minimum must find the lower.
+        higher = fg.fit(nll, start=result.values | {"theory_scale_muRmuF_ttZ": -0.29, "mu_ttZ": 1.05})
+        assert higher.valid and higher.fval > result.fval + 0.01
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*minim", fg.FitgraphWarning)
-            result = fg.fit(nll, restarts=10)
-        assert result.valid, result.problems
-    assert 2 * result.fval <= reference["twice_nll_at_minimum"] + 1e-4
+            again = fg.fit(nll, start=higher.values, restarts=10)
+        assert again.valid and again.fval == pytest.approx(result.fval, abs=1e-6)
     if "CLs_obs" in reference:
         test = fg.hypotest(nll, workspace.poi, 1.0)
         assert [test.cls, *test.expected] == pytest.approx([reference["CLs_obs"], *reference["CLs_exp"]], abs=1e-5)

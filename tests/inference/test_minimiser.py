@@ -152,3 +152,14 @@ def test_rebuilding_a_model_compiles_once_and_keeps_nothing():
     gc.collect()
     assert counts["compilations"] == compilations
     assert len(node._interned) <= nodes
+
+
+def test_a_flat_valley_that_ends_on_a_bound_is_not_valid():
+    h = fg.histfactory
+    samples = [
+        h.Sample("s", [10], [h.NormFactor("mu")]),
+        h.Sample("b", [50], [h.NormFactor("k"), h.NormSys("a", 0.9, 1.1)]),
+    ]
+    results = [fg.fit(fg.Workspace([h.Channel("c", [count], samples)]).nll()) for count in range(20, 420, 10)]
+    assert any(result.at_bound for result in results)
+    assert all(not result.valid and "combination" in result.problems[0] for result in results)

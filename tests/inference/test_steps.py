@@ -1,5 +1,7 @@
 """The minimiser's linear algebra, and its shortcuts."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -65,3 +67,17 @@ def test_secants_change_nothing_but_the_number_of_hessians(nll, options, monkeyp
     for name in nll.names:
         assert found.values[name] == pytest.approx(expected.values[name], abs=1e-6 * expected.errors[name])
         assert found.errors[name] == pytest.approx(expected.errors[name], rel=1e-6)
+
+
+def test_other_data_bound_in_part_give_what_a_fresh_binding_gives(nll):
+    nll.hessian()
+    x = Problem.of(nll).start + 0.01
+    asimov = fg.asimov(nll, {"mu": 2.0})
+    fresh = pickle.loads(pickle.dumps(asimov))
+    assert (asimov.hessian(x) == fresh.hessian(x)).all() and (asimov.hessian(x) != nll.hessian(x)).any()
+
+
+def test_a_pickled_point_leaves_its_factor_behind():
+    matrix, chosen = np.diag([4.0, 9.0]), np.ones(2, bool)
+    point = pickle.loads(pickle.dumps(Point(np.zeros(2), 0.0, np.zeros(2), matrix, True, Factor.of(matrix, chosen))))
+    assert point.factor is None and point.factor_on(chosen).solve(np.array([4.0, 18.0])).tolist() == [1, 2]

@@ -48,6 +48,10 @@ def load(
         return read_datacard(source, poi, **card)
     for option in (option for option, value in card.items() if value is not None):
         raise InputError(f"The option '{option}' is not for this file. {CARD_ONLY}")
+    if head_of(source).startswith(b"root\0"):
+        raise InputError(
+            f"'{source}' is a ROOT file. Read its trees with fg.read_events, or export a RooWorkspace as HS3 JSON."
+        )
     if is_graph(source):
         if patches or measurement or poi or interpolation:
             raise InputError("A graph or a result takes no patches, measurement, poi or interpolation.")

@@ -20,6 +20,10 @@ class Factor:
     def __init__(self, matrix: Floats, lower: Floats, chosen: NDArray[np.bool_], scale: Floats) -> None:
         self._matrix, self._lower, self._chosen, self._scale = matrix, lower, chosen, scale
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """As None: a point keeps it only to spare work."""
+        return type(None), ()
+
     def is_of(self, matrix: Floats, chosen: NDArray[np.bool_]) -> bool:
         return matrix is self._matrix and chosen.tobytes() == self._chosen.tobytes()
 

@@ -16,6 +16,8 @@ from fitgraph.model.large import LargeHessian
 _VALID_DISTANCE = 1e-4
 # With a diagonal of ones, an eigenvalue below this is rounding.
 _SINGULAR = 1e-12
+# A squared slope, in units of errordef, that a converged fit can leave.
+_LEVEL = 1e-8
 
 
 class Verdict(NamedTuple):
@@ -54,7 +56,10 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
 
 
 def judge(problem: Problem, point: Point) -> Verdict:
-    free, floating = problem.free_at(point), ~problem.fixed
+    floating = ~problem.fixed
+    # So small a slope holds nothing against a bound, and would hide a flat valley that ends there.
+    is_level = point.gradient**2 < _LEVEL * problem.unit(point.value) * point.hessian.diagonal()
+    free = problem.free_at(point) | (floating & is_level)
     inverse = inverse_on(point, free)
     if inverse is None and len(free) > MOST_DENSE:
         cause = "The Hessian is not positive definite. Fix or constrain what the data cannot determine."
@@ -84,14 +89,29 @@ def has_converged(problem: Problem, point: Point) -> bool:
     return verdict.edm <= _VALID_DISTANCE * problem.unit(point.value) and not verdict.falls
 
 
+def idle_in(point: Point, free: Mask) -> Mask:
+    """Those in which the loss has no curvature at all, such as the shape of a peak whose yield is 0."""
+    if isinstance(point.hessian, LargeHessian) or np.count_nonzero(point.hessian.diagonal()) == len(free):
+        return np.zeros_like(free)
+    idle: Mask = free & ~(abs(point.hessian[:, free]).max(axis=1, initial=0) > 0)
+    return idle
+
+
 def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Verdict:
     """Name the parameters of each flat or falling direction. Their errors are NaN, and the others' are kept."""
     names, hessian = np.array(problem.loss.names), point.hessian
     problems = []
-    idle = free & ~(abs(hessian[:, free]).max(axis=1) > 0)
+    idle = idle_in(point, free)
     if idle.any():
         how = "has no curvature in" if point.gradient[idle].any() else "does not depend on"
-        problems.append(f"The loss {how} {listed(names[idle])} here. Fix or remove what the data cannot determine.")
+        # A parameter on a bound that they do meet is what has switched them off.
+        switches = ~free & ~problem.fixed & (abs(hessian[idle]) > 0).any(axis=0)
+        problems.append(
+            f"The loss {how} {listed(names[idle])} with {listed(names[switches])} on a bound. Fix them, or look for "
+            "another minimum with other start values or restarts=."
+            if switches.any()
+            else f"The loss {how} {listed(names[idle])} here. Fix or remove what the data cannot determine."
+        )
     index, undetermined = np.flatnonzero(free & ~idle), idle.copy()
     block = hessian[np.ix_(index, index)]
     scale = 1 / np.sqrt(np.where(block.diagonal() == 0, 1, abs(block.diagonal())))

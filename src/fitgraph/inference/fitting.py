@@ -12,8 +12,9 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.inference import blas, external, kinks, newton, weights
-from fitgraph.inference.curvature import has_converged, judge, listed
+from fitgraph.inference.curvature import has_converged, idle_in, judge, listed
 from fitgraph.inference.head_start import head_start
+from fitgraph.inference.prelude import prelude
 from fitgraph.inference.problem import Point, Problem
 from fitgraph.inference.profile import LowerMinimumError, Profile
 from fitgraph.inference.restarts import minima
@@ -67,9 +68,11 @@ def lowest_minima(problem: Problem, restarts: int, seed: Any, minimizer: str = "
 
 def find_minimum(problem: Problem, minimizer: str = "newton", *, for_errors: bool = True) -> Point:
     minimise = _MINIMISERS[minimizer] if for_errors else functools.partial(newton.minimise, for_errors=False)
-    point = minimise(problem, head_start(problem) or _checked_start(problem))
+    point = minimise(problem, head_start(problem) or prelude(problem, _checked_start(problem)))
     if not has_converged(problem, point):
         point = _from_inside(problem, point, minimise)
+    if not point.converged:
+        point = _revived(problem, point, minimise)
     # A grid's own estimate of its error cannot see a peak that has slipped between its points.
     for _ in range(3):
         if not problem.objective.adapt_if_inaccurate(point.x):
@@ -88,6 +91,15 @@ def _from_inside(problem: Problem, failed: Point, minimise: Minimiser) -> Point:
         return failed
     found = minimise(problem, start)
     return found if found.value < failed.value else failed
+
+
+def _revived(problem: Problem, found: Point, minimise: Minimiser) -> Point:
+    """While the background is far off, a peak can wander away and die. Try it again on the fitted background."""
+    x = np.where(idle_in(found, problem.free_at(found)), problem.start, found.x)
+    if (x == found.x).all() or not problem.is_finite(start := problem.at(x)):
+        return found
+    point = minimise(problem, start)
+    return point if point.value < found.value else found
 
 
 def _checked_start(problem: Problem) -> Point:

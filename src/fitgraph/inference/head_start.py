@@ -12,6 +12,7 @@ import numpy as np
 
 from fitgraph.inference import newton
 from fitgraph.inference.curvature import inverse_on
+from fitgraph.inference.prelude import prelude
 from fitgraph.inference.problem import Mask, Point, Problem
 from fitgraph.model.compiled import THINNING
 from fitgraph.model.quadrature import Floats
@@ -50,5 +51,9 @@ def _is_inside(problem: Problem, point: Point) -> Mask:
 
 def _approached(small: Problem, x: Floats) -> Point | None:
     start = small.at(x)
-    found = newton.approach(small, start, _NEAR_ENOUGH * THINNING, _MOST_STEPS) if small.is_finite(start) else start
+    found = (
+        newton.approach(small, prelude(small, start), _NEAR_ENOUGH * THINNING, _MOST_STEPS)
+        if small.is_finite(start)
+        else start
+    )
     return found if found.converged else None

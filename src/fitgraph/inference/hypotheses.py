@@ -17,9 +17,9 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference import asymptotics
 from fitgraph.inference.asymptotics import BAND, tail
 from fitgraph.inference.conditional import FitOptions, Fits, Outcome, problem_for, reported
-from fitgraph.inference.curvature import listed
+from fitgraph.inference.curvature import idle_in, listed
 from fitgraph.inference.impacts import fitted
-from fitgraph.inference.problem import Point, Problem
+from fitgraph.inference.problem import Mask, Point, Problem
 from fitgraph.inference.result import Result
 from fitgraph.inference.toy_statistics import ToyStatistics, share_from
 from fitgraph.inference.weights import refuse_weights
@@ -139,6 +139,26 @@ class Tester:
         q_asimov = self.q(self.asimov, value)
         return self.q(self.observed, value), q_asimov
 
+    def warn_if_irregular(self) -> None:
+        """The formulae need each other parameter to matter with no signal too, unlike a peak's free position."""
+        problem, best = self.observed.problem, self.observed.best
+        is_poi = np.arange(len(best.x)) == self.index
+        others = ~problem.fixed & ~is_poi & np.isinf(problem.loss._prior_widths)
+        if not self.lower <= 0 <= self.upper or not others.any():
+            return
+
+        def idle_at(value: float) -> Mask:
+            point = best if value == best.x[self.index] else problem.at(np.where(is_poi, value, best.x))
+            return idle_in(point, ~is_poi)
+
+        if (idle := others & idle_at(0.0)).any() and (idle := idle & ~idle_at(best.x[self.index] or 1e-3)).any():
+            names = listed(np.array(problem.loss.names)[idle])
+            message = (
+                f"With {self.name} = 0 the likelihood does not depend on {names}, so the asymptotic formulae do not "
+                "hold, and the answer may depend on the start. Fix or constrain them, for one hypothesis at a time."
+            )
+            warnings.warn(message, FitgraphWarning, stacklevel=3)
+
     def warn_if_capped(self, value: float) -> None:
         """The formulae know no upper bound. An estimate that rests on it matters unless the statistic is 0 anyway."""
         estimate = self.observed.best.x[self.index]
@@ -179,6 +199,7 @@ def hypotest(
     else:
         q, q_asimov = tester.both(value)
     tester.warn_if_capped(value)
+    tester.warn_if_irregular()
     p_value, clb = map(tail, asymptotics.significances(q, q_asimov, bounded=bounded))
     if statistic == "q0":
         cls, expected = p_value, [tail(math.sqrt(q_asimov) - sigmas) for sigmas in BAND]
@@ -242,6 +263,7 @@ def significance(
         )
     z = math.sqrt(tester.q(tester.observed, 0.0))
     tester.warn_if_capped(0.0)
+    tester.warn_if_irregular()
     return Significance(z=z, p_value=tail(z), problems=reported(tester.problems))
 
 

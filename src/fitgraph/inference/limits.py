@@ -62,6 +62,11 @@ def upper_limit(
 ) -> Limit:
     """The asymptotic CLs limit. `quantiles` are probabilities, by default those of -2 to +2 σ."""
     check_level(level)
+    if level <= 0.1:
+        message = (
+            f"level={level:g} asks for a limit at {level:.0%} confidence. For CLs = {level:g}, give {1 - level:g}."
+        )
+        warnings.warn(message, FitgraphWarning, stacklevel=2)
     if statistic not in ("qtilde", "q"):
         raise InputError(f"An upper limit takes the statistic 'qtilde' or 'q', not {statistic!r}.")
     normal = NormalDist()
@@ -69,6 +74,7 @@ def upper_limit(
     if not all(0 < number(quantile, "A quantile") < 1 for quantile in quantiles):
         raise InputError(f"Quantiles are probabilities between 0 and 1, such as 0.16, not {quantiles}.")
     tester = Tester(loss, poi, statistic, options, no_upper=True)
+    tester.warn_if_irregular()
 
     def observed_excess(value: float) -> float:
         return math.sqrt(max(0, -asymptotics.log_cls(*tester.both(value), bounded=tester.bounded)))
@@ -78,12 +84,15 @@ def upper_limit(
 
     # Each expected limit is where the Asimov statistic reaches a known height.
     per_sigma, expected = _rough_error(tester), []
+    no_expected = f"upper limit on '{tester.name}' to be expected (quantiles=[] asks for none): data with no signal"
     for quantile in quantiles:
         height = normal.inv_cdf(quantile) - normal.inv_cdf((1 - level) * quantile)
-        expected.append(_reaching(asimov_root, height, height * per_sigma, tester.name))
+        expected.append(_reaching(asimov_root, height, height * per_sigma, no_expected))
         per_sigma = expected[-1] / height
     guess = tester.observed.best.x[tester.index].clip(0) + 2 * per_sigma
-    observed = _reaching(observed_excess, math.sqrt(-math.log(1 - level)), float(guess), tester.name)
+    observed = _reaching(
+        observed_excess, math.sqrt(-math.log(1 - level)), float(guess), f"upper limit on '{tester.name}': the data"
+    )
     if max([observed, *expected]) > tester.upper:
         message = f"A limit lies above the upper bound of '{tester.name}' ({tester.upper:g}), which was left aside."
         warnings.warn(message, FitgraphWarning, stacklevel=2)
@@ -104,7 +113,7 @@ def _rough_error(tester: Tester) -> float:
     return 1.0 if inverse is None else math.sqrt(inverse.diagonal()[tester.index])
 
 
-def _reaching(function: Callable[[float], float], height: float, guess: float, name: str) -> float:
+def _reaching(function: Callable[[float], float], height: float, guess: float, lacking: str) -> float:
     """Where a function that rises from 0 at 0, about linearly, reaches a height: by secants, kept in a bracket."""
     low, high, last, x = 0.0, math.inf, (0.0, 0.0), guess
     for _ in range(_MOST_STEPS):
@@ -120,4 +129,4 @@ def _reaching(function: Callable[[float], float], height: float, guess: float, n
         last, x = (x, y) if y < math.inf else last, following
         if x > 1e12 * guess:
             break
-    raise FitgraphError(f"There is no upper limit on '{name}': the data do not exclude even {low:.3g}.")
+    raise FitgraphError(f"There is no {lacking} do not exclude even {low:.3g}.")

@@ -30,6 +30,7 @@ _EXACT = 1e-16
 _SCALE_MEMORY = 0.7
 _MOST_CROSSINGS = 50
 _JUST_BELOW = -1e-100
+_ALMOST = 1 - 1e-12
 
 
 def model_at(problem: Problem, point: Point, scale: Floats) -> Quadratic:
@@ -56,7 +57,7 @@ class _Search:
         self._problem, self._for_errors, self._farthest = problem, for_errors, _farthest(problem)
         self._radius, self._probe, self._damping = math.inf, math.inf, 0.0
         self._neared_bound: Mask | None = None
-        # The point before this one, if an undamped step or secants led from there.
+        # The point before this one, if an undamped step led from there.
         self._last: Point | None = None
         self._move_to(point, natural_scale(problem, point, self._farthest))
 
@@ -78,14 +79,16 @@ class _Search:
             if factor := model.factor:
                 newton = -factor.solve(model.gradient)
                 distance = -0.5 * float(newton.dot(model.gradient)) / self._unit
-                if distance < near_enough or self._is_settled(factor, distance, before):
+                if distance < near_enough:
+                    return self._point._replace(converged=True, factor=factor)
+                if self._is_settled(factor, distance, before):
                     return self._polished(factor, newton)._replace(converged=True, factor=factor)
                 if self._last:
                     newton = with_third_order(model, factor, newton, self._point, self._last)
             elif not model.free.any():
                 break
             if newton is not None and norm(newton) <= 1.2 * self._radius:
-                step = Step(newton, 0.0, factor=factor)
+                step = Step(newton, 0.0)
             else:
                 step = within_radius(model, self._radius, self._damping, self._unit, min(self._probe, self._unit**0.5))
             shift, x = self._in_box(step)
@@ -106,7 +109,11 @@ class _Search:
         return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MOST_DRIFT)
 
     def _drift(self, distance: float, before: float) -> float:
-        """By what share the Hessian would change in the next step, judging by its change in the last."""
+        """By what share the Hessian would change in the next step, judging by its change in the last.
+
+        A distance is a step's length squared. Where the Hessian changes by a share ε along a step, Newton's method
+        leaves ε/2 of it, so ε = 2√(left / before). The next step is √(distance / before) times as long.
+        """
         left = distance
         if last := self._last:
             # What Newton's own step would have left, had the third order not improved on it.
@@ -147,7 +154,7 @@ class _Search:
         problem, here, (low, high) = self._problem, self._point.x, self._walls
         # Exactly onto a bound, whatever the rounding.
         inside = np.minimum(np.maximum(here + shift / self._model.scale, problem.lower), problem.upper)
-        x = np.where(shift <= low, problem.lower, np.where(shift >= high, problem.upper, inside))
+        x = np.where(shift <= low * _ALMOST, problem.lower, np.where(shift >= high * _ALMOST, problem.upper, inside))
         return np.where(self._model.free, x, here)
 
     def _try(self, step: Step, shift: Floats, x: Floats, expected: float) -> bool:
@@ -158,7 +165,8 @@ class _Search:
             # The bounds may have spoilt the step. A shorter one turns towards the gradient, which they allow.
             self._radius = min(self._radius, norm(step.shift)) / 4
             return shift is not step.shift and self._model.gain(step.shift) > TOLERANCE * unit
-        beyond = self._further(step) if shift is step.shift else None
+        factor = self._model.factor if shift is step.shift and not step.damping else None
+        beyond = self._further(factor, shift) if factor else None
         there = problem.at(x if beyond is None else beyond)
         fall = here.value - there.value if problem.is_finite(there) else -math.inf
         ratio = fall / expected
@@ -173,8 +181,7 @@ class _Search:
             self._radius, self._probe = max(self._radius, 3 * length), 3 * self._probe
         elif math.isinf(self._radius):
             self._radius = 2 * length
-        is_plain = self._model.factor and shift is step.shift and not step.damping
-        self._last = here if ratio > 1e-4 and (is_plain or beyond is not None) else None
+        self._last = here if ratio > 1e-4 and factor else None
         if ratio <= 1e-4:
             return expected > 1e-3 * TOLERANCE * unit
         if shift is not step.shift:
@@ -185,12 +192,12 @@ class _Search:
         self._move_to(there, scale)
         return math.isfinite(there.value * 1e10)
 
-    def _further(self, step: Step) -> Floats | None:
-        problem = self._problem
-        if len(step.shift) < secants.LEAST_PARAMETERS or not step.factor or not problem.objective.has_cheap_gradient:
+    def _further(self, factor: Factor, shift: Floats) -> Floats | None:
+        """Only from an undamped step: where the model has no minimum, the trust region should choose the valley."""
+        if len(shift) < secants.LEAST_PARAMETERS or not self._problem.objective.has_cheap_gradient:
             return None
         enough = (_EXACT if self._for_errors else _VALUE_TOLERANCE) * self._unit / 10
-        return secants.further(problem, self._point, self._model, step.factor, step.shift, enough)
+        return secants.further(self._problem, self._point, self._model, factor, shift, enough)
 
     def _has_less_slope(self, there: Point) -> bool:
         model = self._model

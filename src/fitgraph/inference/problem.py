@@ -111,6 +111,8 @@ class Problem:
         return dict(zip(self.loss.names, x.tolist(), strict=True))
 
     def index(self, parameter: Any) -> int:
+        if not isinstance(parameter, str | Parameter):
+            raise InputError(f"Expected one parameter or its name, and got {parameter!r:.200}.")
         ((index, _, _),) = _entries(self.loss, {parameter: None})
         return index
 

@@ -64,6 +64,7 @@ class Profile:
         nearest = self._nearest(target)
         plain = nearest.x.copy()
         plain[self._held] = target
+        # A minimum of this problem stays one when a parameter is held where it is.
         if nearest.converged and plain.tobytes() == nearest.x.tobytes():
             return nearest
         problem = self.problem.starting(plain, self._held)

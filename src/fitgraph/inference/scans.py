@@ -68,6 +68,8 @@ def scan(loss: Loss, poi: Any, points: Any, *, executor: Any = None, **options: 
 
 def _checked_points(problem: Problem, index: int, given: Any) -> Floats:
     name, lower, upper = problem.loss.names[index], problem.lower[index], problem.upper[index]
+    if np.isscalar(given):
+        raise InputError(f"A scan of '{name}' needs a list of points, such as np.linspace(0, 1, 20), not {given!r}.")
     points = finite_floats(given, f"The list of points for '{name}'").copy()
     if not len(points):
         raise InputError(f"The list of points for '{name}' is empty.")

@@ -65,8 +65,6 @@ class Step(NamedTuple):
     damping: float
     # How far it goes along a direction of negative curvature and no slope.
     probe: float = 0.0
-    # Of the damped Hessian that gave it.
-    factor: Factor | None = None
 
 
 def norm(vector: Floats) -> float:
@@ -82,6 +80,7 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
     factor, gradient = model.factor, model.gradient
     damping, too_small, large_enough = 0.0, 0.0, math.inf
     best: Step | None = None
+    best_factor = factor
     for attempt in range(60):
         if factor is None:
             too_small = damping
@@ -96,7 +95,7 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
             shift = -factor.solve(gradient)
             length = norm(shift)
             if length <= 1.2 * radius:
-                best, large_enough = Step(shift, damping, factor=factor), damping
+                best, best_factor, large_enough = Step(shift, damping), factor, damping
                 # With no minimum, the model is least to be trusted where it promises most.
                 if length >= (0.6 if model.factor else 0.1) * radius or damping <= _LEAST_DAMPING or not length:
                     return best
@@ -106,9 +105,9 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
             damping += float((length / radius - 1) / (direction.dot(factor.solve(direction))))
             if not too_small < damping < large_enough:
                 damping = math.sqrt(max(too_small, 1e-6 * large_enough) * large_enough)
-        if best and best.factor and (attempt >= 8 or large_enough < 1.3 * too_small):
+        if best and best_factor and (attempt >= 8 or large_enough < 1.3 * too_small):
             creeping = model.gain(best.shift) < 0.1 * unit
-            return _with_negative_curvature(model, best, best.factor, min(radius / 2, probe)) if creeping else best
+            return _with_negative_curvature(model, best, best_factor, min(radius / 2, probe)) if creeping else best
         factor = model.factorised(model.free, damping) if math.isfinite(damping) else None
     return best or Step(-gradient * (radius / norm(gradient)), 1.0)
 

@@ -30,7 +30,7 @@ from fitgraph.tracing.trees import flatten, map_leaves
 from fitgraph.tracing.watch import Watch
 
 
-class _MixesEvents(InputError):
+class MixedEventsError(InputError):
     pass
 
 
@@ -48,7 +48,7 @@ class Formula:
                 traced = trace.with_effects(self._traced(trace))
             except Exception as error:
                 # In eager mode, the real call shows whatever is really wrong.
-                if not eager or isinstance(error, _MixesEvents):
+                if not eager or isinstance(error, MixedEventsError):
                     raise
         self._watch = Watch([function, *trace.functions.values(), *self._also_read()])
         counts["traces"] += 1
@@ -165,7 +165,7 @@ class ShapeFormula(Formula):
             node = self._at_points(call(self._function, self._points, self._keywords))
             if not _mixes_points(node, [each.node for each in self._points], self._own):
                 return node
-        except _MixesEvents:
+        except MixedEventsError:
             raise
         except (UnknownLengthError, ValueError, IndexError) as error:
             failure = error
@@ -220,7 +220,9 @@ def _mixes_points(node: Node, points: Sequence[Node], function: Any) -> bool:
             continue
         seen.add(current)
         if current.op in REDUCTIONS and current.args[0].shape == POINTS.shape and current.dtype == "float64":
-            raise _MixesEvents(f"'{name_of(function)}' combines different values of x. It must treat each by itself.")
+            raise MixedEventsError(
+                f"'{name_of(function)}' combines different values of x. It must treat each by itself."
+            )
         if POINTS.shape[0] not in current.shape:
             mixes = True
         if current.dtype == "float64":

@@ -56,7 +56,7 @@ def boxes(observables: Sequence[Observable], region: Region, discrete: Mapping[s
 
 def checked_region(observables: Sequence[Observable], given: Any, what: str) -> dict[str, list[Interval]]:
     """From a mapping by name, in which each entry is (low, high) or a list of such pairs."""
-    known, named = {observable.name: observable for observable in observables}, by_name(given)
+    known, named = {observable.name: observable for observable in observables}, by_name(given, "{'x': (0, 1)}")
     for name in named.keys() - known.keys():
         raise unknown_name(name, known, "observable")
     return {name: _checked_intervals(known[name], each, f"{what} of '{name}'") for name, each in named.items()}

@@ -110,6 +110,14 @@ class Parameter(_Variable):
         check_start(name, start, *bounds)
         super().__init__(placeholder(_ParameterLabel(name, start, *bounds, bool(fixed))))
 
+    def __getattr__(self, name: str) -> Any:
+        if name in ("value", "error", "set_value", "getVal", "setVal", "getError", "setConstant", "floating"):
+            raise AttributeError(
+                f"A Parameter has no '{name}', since it never changes. Read result.values[{self.name!r}] and "
+                "result.errors, and give start= or fixed= to the fit."
+            )
+        return super().__getattr__(name)
+
     @property
     def start(self) -> float:
         return self.node.attr.start  # type: ignore[no-any-return]
@@ -217,10 +225,12 @@ def unknown_name(name: object, names: Iterable[str], kind: str = "parameter") ->
     return InputError(f"There is no {kind} named {name!r}.{hint} The {kind}s are: {listed or 'none'}.")
 
 
-def by_name(mapping: Mapping[Any, Any] | None) -> dict[str, Any]:
+def by_name(mapping: Mapping[Any, Any] | None, example: str = "{'mean': 1.0}") -> dict[str, Any]:
     """A mapping whose keys are names, or the variables themselves."""
     if mapping is not None and not hasattr(mapping, "items"):
-        raise InputError(f"Expected a mapping by name, such as {{'mean': 1.0}}, and got {mapping!r}.")
+        if hasattr(mapping, "fval"):
+            raise InputError("Expected a mapping by name, and got the result of a fit. Give its .values.")
+        raise InputError(f"Expected a mapping by name, such as {example}, and got {mapping!r:.200}.")
     return {
         key.name if isinstance(key, _Variable) else key: value
         for key, value in ({} if mapping is None else mapping).items()

@@ -75,6 +75,9 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Any], Arra
     def apply(self: Array, other: Any) -> Any:
         if other is None or isinstance(other, str | np.lib.mixins.NDArrayOperatorsMixin):
             return NotImplemented
+        # NumPy's way for a type to say that it is no operand.
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
         if is_complex(other):
             return COMPLEX["ufunc"](name, *((other, self) if reflected else (self, other)))
         return Array(UFUNCS[name](*((lift(other), self.node) if reflected else (self.node, lift(other)))))
@@ -366,7 +369,7 @@ class Array(Traced):
         return operator.index(self._concrete("a Python index", "Use np.take, or a fixed length."))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._concrete("a plain NumPy array", "Use NumPy functions that can be traced."), dtype)
+        return np.asarray(self._concrete("a plain NumPy array", "Use NumPy and scipy.special, not scipy.stats."), dtype)
 
 
 def _datum_operator(name: str) -> Callable[..., Any]:

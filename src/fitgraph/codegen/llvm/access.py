@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from fitgraph.codegen.llvm.builder import Function, Value, vector_type
 from fitgraph.codegen.llvm.operations import KINDS
 from fitgraph.codegen.schedule import holder
 from fitgraph.graph.node import CONSTANT, Node
-from fitgraph.graph.shapes import Length
+from fitgraph.graph.shapes import Length, Shape
 from fitgraph.graph.structural import SIZE
 
 
@@ -43,6 +45,9 @@ class Access:
         if isinstance(length, int):
             return self.code.literal(length, "i64")
         return self.invariant(self.memory.dims[length], "i64")
+
+    def count(self, shape: Shape) -> Value:
+        return functools.reduce(operator.mul, map(self.length, shape), self.code.literal(1, "i64"))
 
     def base(self, node: Node) -> Value:
         slot = self.memory.slots[holder(node)]

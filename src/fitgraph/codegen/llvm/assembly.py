@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -23,7 +21,7 @@ def emit(node: Node, main: Access) -> None:
     code.clear(main.base(node), height * width * 8)
     for kind, args in grouped(kinds, node.args):
         lengths = args[0].shape[:-1] if kind == "products" else args[0].shape
-        count = functools.reduce(operator.mul, map(main.length, lengths), code.literal(1, "i64"))
+        count = main.count(lengths)
         operands = [main.slot(STATUS), main.base(node), height, width, count, *map(main.base, args)]
         _call(code, _ROUTINES[kind], operands)
     if symmetrised:
@@ -72,9 +70,7 @@ def _add_row(target: Value, source: Value, factor: Value, first: Value | int, la
 def _nonzero(row: Value, start: Value, width: Value) -> Value:
     """A bit for each element of one vector of the row."""
     code, lanes = row.code, row.code.module.target.width
-    zeros = code.literal(0, lanes=lanes)
-    arguments = [_at(row, start), code.lane_numbers(lanes) < width - start, zeros]
-    vector = code.effect("double", lanes, code.call_text(f"llvm.masked.load.{zeros.suffix}.p0", zeros.type, arguments))
+    vector = code.masked_load(_at(row, start), code.lane_numbers(lanes) < width - start)
     return vector.differs(0).as_bits().convert("zext", "i64")
 
 

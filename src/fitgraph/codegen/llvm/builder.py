@@ -243,6 +243,11 @@ class Function:
     def load(self, kind: str, pointer: Value, lanes: int = 1) -> Value:
         return self.effect(kind, lanes, f"load {vector_type(kind, lanes)}, {pointer}, align 1")
 
+    def masked_load(self, pointer: Value, mask: Value) -> Value:
+        zeros = self.literal(0, lanes=mask.lanes)
+        call = self.call_text(f"llvm.masked.load.{zeros.suffix}.p0", zeros.type, [pointer, mask, zeros])
+        return self.effect("double", mask.lanes, call)
+
     def store(self, value: Value, pointer: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import operator
 
 from fitgraph.codegen.llvm.access import Access
 from fitgraph.codegen.llvm.builder import Function, Module
@@ -15,7 +13,7 @@ from fitgraph.graph.shapes import known
 
 def emit(node: Node, main: Access) -> None:
     rows, matrix = node.args
-    count = functools.reduce(operator.mul, map(main.length, rows.shape[:-1]), main.code.literal(1, "i64"))
+    count = main.count(rows.shape[:-1])
     arguments = [main.base(node), main.base(rows), main.base(matrix), count]
     main.code.do(f"call void @{_routine(main.code.module, *known(*matrix.shape))}({', '.join(map(str, arguments))})")
 
@@ -38,15 +36,7 @@ def _routine(module: Module, depth: int, width: int) -> str:
         with code.loop(0, depth) as (k, loop):
             totals = {cell: loop.carry(zero) for cell in itertools.product(range(down), range(across))}
             line = code.address(matrix, "double", k * width + j)
-            load = f"llvm.masked.load.{zero.suffix}.p0"
-            right = [
-                code.effect(
-                    "double",
-                    lanes,
-                    code.call_text(load, zero.type, [code.address(line, "double", b * lanes), mask, zero]),
-                )
-                for b, mask in enumerate(masks)
-            ]
+            right = [code.masked_load(code.address(line, "double", b * lanes), mask) for b, mask in enumerate(masks)]
             for a, start in enumerate(starts):
                 left = code.load("double", code.address(start, "double", k)).spread(lanes)
                 for b in range(across):

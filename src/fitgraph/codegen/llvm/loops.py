@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Container
 from contextlib import ExitStack, nullcontext
 
@@ -103,7 +101,7 @@ def _emit_loop(node: Node, main: Access, name: str) -> tuple[Access, Graph]:
             standalone.copy(main, arg, inner.base(own))
     finished, status = code.fresh("finished"), main.slot(STATUS)
     with code.loop(0, most_turns(node) + 1):
-        with code.loop(0, standalone.count_of(main, node.shape)) as (index, loop):
+        with code.loop(0, main.count(node.shape)) as (index, loop):
             going = loop.carry(code.literal(0, "i8"))
             loop.update(going, going | inner.load(body.inputs[0], index))
         turn = code.fresh("turn")
@@ -165,7 +163,7 @@ class _Nest:
 
     def _clear(self, node: Node) -> None:
         main, code = self._main, self._main.code
-        count = functools.reduce(operator.mul, map(main.length, node.shape))
+        count = main.count(node.shape)
         if node.op is SEGMENT_SUM:
             code.clear(main.base(node), count * 8)
             return

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-
 from fitgraph.codegen.layout import CALLBACK
 from fitgraph.codegen.llvm.access import Access
 from fitgraph.codegen.llvm.builder import Value
 from fitgraph.graph.node import CONSTANT, Node
-from fitgraph.graph.shapes import Shape
 from fitgraph.graph.structural import SIZE
-
-
-def count_of(main: Access, shape: Shape) -> Value:
-    return functools.reduce(operator.mul, map(main.length, shape), main.code.literal(1, "i64"))
 
 
 def scalar(main: Access, node: Node) -> Value:
@@ -28,7 +20,7 @@ def scalar(main: Access, node: Node) -> Value:
 def copy(main: Access, node: Node, target: Value) -> None:
     code = main.code
     if node.shape:
-        size = count_of(main, node.shape) * (1 if node.dtype == "bool" else 8)
+        size = main.count(node.shape) * (1 if node.dtype == "bool" else 8)
         code.copy(target, main.base(node), size)
     else:
         value = scalar(main, node)
@@ -37,8 +29,8 @@ def copy(main: Access, node: Node, target: Value) -> None:
 
 def emit_running_sum(node: Node, main: Access) -> None:
     code, (axis, backwards), kind = main.code, node.attr, "double" if node.dtype == "float64" else "i64"
-    length, inner = main.length(node.shape[axis]), count_of(main, node.shape[node.ndim + axis + 1 :])
-    with code.loop(0, count_of(main, node.shape[:axis])) as (outer, _), code.loop(0, inner) as (lane, _):
+    length, inner = main.length(node.shape[axis]), main.count(node.shape[node.ndim + axis + 1 :])
+    with code.loop(0, main.count(node.shape[:axis])) as (outer, _), code.loop(0, inner) as (lane, _):
         with code.loop(0, length) as (step, loop):
             total = loop.carry(code.literal(0, kind))
             offset = (outer * length + (length - 1 - step if backwards else step)) * inner + lane

@@ -24,7 +24,8 @@ register restrict return short signed sizeof static struct switch typedef union 
 bool true false main linux unix done status malloc calloc free memcpy memset size_t llabs isfinite isnan isinf signbit
 NAN INFINITY NULL EOF errno y0 y1 yn j0 j1 jn gamma index div abs rand random time exit nan fabs sqrt cbrt exp exp2
 expm1 log log2 log10 log1p logb pow sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc lgamma
-tgamma floor ceil trunc round rint fmod hypot copysign remainder fmax fmin fma modf frexp ldexp system signal step"""
+tgamma floor ceil trunc round rint fmod hypot copysign remainder fmax fmin fma modf frexp ldexp system signal step
+select finite"""
 
 
 class _Reserved:

@@ -10,7 +10,7 @@ import numbers
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +66,12 @@ class Pdf:
             not str(kind).startswith(("ClassVar", "typing.ClassVar")) for kind in inspect.get_annotations(cls).values()
         )
         dataclasses.dataclass(eq=False, repr=False, init=has_fields and "__init__" not in vars(cls))(cls)
+
+    def _refuse_arithmetic(self, other: Any) -> NoReturn:
+        raise InputError("Densities take no + or *. Use fg.pdf.Sum([a, b], yields=[...]) or fg.pdf.Product([a, b]).")
+
+    __add__ = __radd__ = __mul__ = __rmul__ = _refuse_arithmetic
+    __array_ufunc__ = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
