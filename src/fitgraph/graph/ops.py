@@ -38,7 +38,7 @@ def _power_partials(out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
     if exponent.op is CONSTANT and exponent.attr in (1.5, 5):
         return exponent * power(base, exponent - 1), by_exponent
     # One division in place of a second power, which costs ten times as much.
-    of_zero = power(0.0, where(equal(exponent, 0), 0, exponent - 1))
+    of_zero = where(equal(exponent, 0) | equal(exponent, 1), 1.0, where(exponent < 1, math.inf, 0.0))
     lowered = given_power(
         where(at_zero, of_zero, out * (1 / base)), base, where(equal(exponent, 0) & at_zero, 0, exponent - 1)
     )
