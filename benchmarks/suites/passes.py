@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.bench import Bench, NoResult
-from benchmarks.report import Table
+from benchmarks.report import Table, at_least
 from benchmarks.unbinned.workloads import WORKLOADS
 
 # (label, tool, threads)
@@ -27,11 +27,17 @@ def run(bench: Bench) -> Table:
         seconds = results[label]["seconds"]
         table.add(label, *(f"{seconds[name] / events * 1e9:.1f}" for name in ("value", "gradient", "hessian")))
 
-    if reference := results.pop("JAX", None):
+    if (reference := results.pop("JAX", None)) and results:
         table.notes.append("JAX may use every core.")
         for label, result in results.items():
             if not _same_derivatives(result, reference):
                 table.failures.append(f"{label}: the derivatives differ from JAX's")
+        for name, target in ("gradient", 12), ("hessian", 50):
+            ratio = reference["seconds"][name] / min(result["seconds"][name] for result in results.values())
+            table.notes.append(f"{name}: {ratio:.1f}× as fast as JAX; {at_least(ratio, target)}")
+    if len(results) == 2:
+        one, two = (result["seconds"]["hessian"] for result in results.values())
+        table.notes.append(f"two threads: {one / two:.2f}× as fast as one; {at_least(one / two, 1.6)}")
     return table
 
 
