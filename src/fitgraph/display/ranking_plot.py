@@ -39,8 +39,7 @@ def plot_ranking(
     reach = float(np.fmax.reduce(abs(values) + errors + 0.2, initial=2.0))
     points.set(xlim=(-reach, reach), xlabel="Pull, in widths of the constraint")
     if not np.any([down, up]):
-        note = f"No impacts: {label(ranking.poi)} does not move, as when it rests on a bound"
-        points.text(0.5, 0.5, note, transform=points.transAxes, ha="center", fontsize=9, backgroundcolor="white")
+        bars.set_xlabel(f"No change in {label(ranking.poi)}, as when it rests on a bound")
     entries = [(raised, "Held at +1σ"), (lowered, "Held at −1σ"), (pulled, "Pull")]
     legend(figure, entries, loc="outside lower right", ncols=3, fontsize=9)
     return finish(figure, path, title, ranking.valid)
