@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, constant, is_constant
+from fitgraph.graph.node import Node, Operand, constant, is_constant
 
 
 class Component(NamedTuple):
@@ -36,12 +36,21 @@ def factorised(shape: Node, depth: int = 8) -> tuple[Node, Node | None]:
 
 
 def density(components: Sequence[Component], shift: Node | None = None) -> Node:
-    """The sum, divided by exp(shift)."""
-    terms = [
-        coefficient * factor * (1.0 if exponent is None else ops.exp(exponent if shift is None else exponent - shift))
-        for coefficient, factor, exponent in components
-    ]
+    """The sum, divided by exp(shift), which is the largest exponent."""
+    exponents = [each.exponent for each in components]
+    if shift is not None and len(exponents) == 2 and exponents[0] and exponents[1]:
+        scales: Sequence[Operand] = _two_exponentials(exponents[0], exponents[1], shift)
+    else:
+        scales = [1.0 if each is None else ops.exp(each if shift is None else each - shift) for each in exponents]
+    terms = [each.coefficient * each.factor * scale for each, scale in zip(components, scales, strict=True)]
     return functools.reduce(operator.add, terms)
+
+
+def _two_exponentials(a: Node, b: Node, larger: Node) -> list[Node]:
+    """exp(a - larger) and exp(b - larger), of which one is 1."""
+    small = ops.exp(ops.where(a < b, a, b) - larger)
+    pairs = (ops.where(a < b, small, 1.0), a), (ops.where(a < b, 1.0, small), b)
+    return [ops.given_power(value, math.e, exponent - larger) for value, exponent in pairs]
 
 
 def log_density(components: Sequence[Component]) -> Node:
