@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 
 from fitgraph.model.quadrature import Floats
 
-# Up to this size LAPACK's own inverse of a triangle is fast, and starts no threads.
+# Up to this size LAPACK's inverse of a triangle is fast, and its square of one would only start threads.
 _SMALL = 48
 
 
@@ -59,19 +59,24 @@ class Factor:
 
     def unscaled_inverse(self) -> Floats:
         """With zeros outside the block."""
-        root = np.zeros_like(self._lower)
-        _invert(self._lower, root)
-        held = (~self._chosen).nonzero()[0]
-        root[held, held] = 0
-        return root.T @ root
+        root, held = _inverted(self._lower), (~self._chosen).nonzero()[0]
+        if len(root) <= _SMALL:
+            root = np.tril(root)
+            inverse: Floats = root.T @ root
+        else:
+            lower = lapack.dlauum(root, True, True)[0]
+            inverse = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+        inverse[held, held] = 0
+        return inverse
 
 
-def _invert(lower: Floats, inverse: Floats) -> None:
-    """By halves, whose matrix products are several times faster than LAPACK's routine."""
+def _inverted(lower: Floats) -> Floats:
+    """By halves, whose products are several times faster than LAPACK's routine. The upper triangle means nothing."""
     if len(lower) <= _SMALL:
-        inverse[...] = np.tril(lapack.dtrtri(lower, True)[0])
-        return
-    first, second = slice(len(lower) // 2), slice(len(lower) // 2, None)
-    for half in first, second:
-        _invert(lower[half, half], inverse[half, half])
-    inverse[second, first] = inverse[second, second] @ -(lower[second, first] @ inverse[first, first])
+        return lapack.dtrtri(lower, True)[0]  # type: ignore[no-any-return]
+    half, inverse = len(lower) // 2, np.empty(lower.shape, order="F")
+    first = inverse[:half, :half] = _inverted(lower[:half, :half])
+    second = inverse[half:, half:] = _inverted(lower[half:, half:])
+    product = blas.dtrmm(1.0, first, lower[half:, :half], side=True, lower=True)
+    inverse[half:, :half] = blas.dtrmm(-1.0, second, product, lower=True, overwrite_b=True)
+    return inverse

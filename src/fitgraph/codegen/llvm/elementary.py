@@ -73,6 +73,14 @@ def _has_avx512(x: Value) -> bool:
     return x.lanes == 8 and x.code.module.target.has("avx512f")
 
 
+def _rough_reciprocal(x: Value) -> Value:
+    """To 14 bits or more, without the divider, which is what most loops with a logarithm wait for."""
+    if not _has_avx512(x):
+        return 1 / x
+    call = x.code.call_text("llvm.x86.avx512.rcp14.pd.512", x.type, [x, x, x.code.literal(-1, "i8")])
+    return x.code.pure("double", 8, call)
+
+
 def _low_bits(rounded: Value) -> Value:
     return (rounded + _ROUNDER).convert("bitcast", "i64")
 
@@ -153,7 +161,9 @@ def log(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     u = 1 + x
     lost = (x > 1).select(1 - (u - x), x - (u - 1))
-    return (abs(x) < 2.0**-54).select(x, _log_plus(u, ((u > 0) & (u < INF)).select(lost / u, 0)))
+    # Near 0, what was lost is much of the result.
+    inverse = (abs(x) < 2.0**-8).select(2 - u, _rough_reciprocal(u))
+    return (abs(x) < 2.0**-54).select(x, _log_plus(u, ((u > 0) & (u < INF)).select(lost * inverse, 0)))
 
 
 def _ordered_sum(large: Value, small: Value) -> tuple[Value, Value]:
