@@ -52,9 +52,7 @@ class NLL(ModelLoss):
         device: str = "cpu",
     ) -> None:
         self.device = checked_device(device)
-        density = self._take(model, constraints)
-        self._region = checked_region(density.needs, ranges, "The fit range")
-        self.ranges = {x.name: list(intervals_of(x, self._region)) for x in density.needs}
+        density = self._take_in_ranges(model, constraints, ranges)
         self._data = events_from(data, density.needs, weights, self._region, density.discrete, owner=model.name)
         self.events = len(self._data)
         self.events_outside = 0 if self._data.kept is None else len(self._data.kept) - self.events
@@ -62,6 +60,12 @@ class NLL(ModelLoss):
             self._data.weights is not None and not self._data.weights.min() == self._data.weights.max() == 1
         )
         self._build()
+
+    def _take_in_ranges(self, model: Pdf, constraints: Sequence[Loss], ranges: Mapping[Any, Any] | None) -> Density:
+        density = self._take(model, constraints)
+        self._region = checked_region(density.needs, ranges, "The fit range")
+        self.ranges = {x.name: list(intervals_of(x, self._region)) for x in density.needs}
+        return density
 
     def _of_data(self) -> Node:
         density = self._density

@@ -29,7 +29,7 @@ from fitgraph.model.nll import NLL
 from fitgraph.model.panels import Floats
 from fitgraph.model.partitions import Needs, Partition, Partitions, Tally
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.regions import Region, checked_region, intervals_of
+from fitgraph.model.regions import Region
 from fitgraph.tracing import modes
 from fitgraph.tracing.python.sending import pickled
 
@@ -54,9 +54,7 @@ class PartitionedNLL(NLL):
     ) -> None:
         if device != "cpu":
             _refuse(f"The device {device!r} needs the events here")
-        density = self._take(model, constraints)
-        self._region = checked_region(density.needs, ranges, "The fit range")
-        self.ranges = {x.name: list(intervals_of(x, self._region)) for x in density.needs}
+        density = self._take_in_ranges(model, constraints, ranges)
         self._partitions = Partitions(data, weights, Needs(density.needs, self._region, density.discrete, weights))
         tally = self._partitions.tally
         self.events, self.events_outside, self._is_weighted = tally.events, tally.outside, tally.is_weighted
