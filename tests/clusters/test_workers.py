@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 import fitgraph as fg
 from fitgraph.cli import executors
 from fitgraph.cli.app import app
-from fitgraph.codegen.frame import thread_limit
+from fitgraph.codegen.cores import thread_limit
 from fitgraph.inference.workers import WorkerDiedError, Workers
 from fitgraph.model.partitions import Partitions
 

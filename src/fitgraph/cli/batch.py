@@ -22,7 +22,7 @@ from fitgraph.cli.output import Output, versioned
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Points
 from fitgraph.cli.study import Study
-from fitgraph.codegen.frame import thread_limit
+from fitgraph.codegen.cores import thread_limit
 from fitgraph.display.columns import aligned, printable
 from fitgraph.errors import FitgraphError, FitgraphWarning
 from fitgraph.formats.histfactory.patches import Patch

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitgraph.codegen.frame import Frame, thread_limit
+from fitgraph.codegen.cores import thread_limit
+from fitgraph.codegen.frame import Frame
 from fitgraph.codegen.layout import CHUNK, STATUS, THREADS, Buffer
 from fitgraph.codegen.llvm.mapper import mapper
 from fitgraph.codegen.program import Bound

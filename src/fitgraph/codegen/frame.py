@@ -2,49 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import math
-import os
 import sys
-import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fitgraph.codegen.cores import thread_limit
 from fitgraph.codegen.kernels import Kernel
 from fitgraph.codegen.layout import CALLBACK, ENDLESS_LOOP, PYTHON_ERROR, STATUS, THREADS, Buffer
 from fitgraph.codegen.llvm.repeater import repeater
-from fitgraph.errors import InputError, OutOfRangeError
+from fitgraph.errors import OutOfRangeError
 from fitgraph.graph.loops import endless
 from fitgraph.graph.opaque import Routine
-
-_this_thread = threading.local()
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """For the frames that this thread makes meanwhile, as one of several workers."""
-    before, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
-    try:
-        yield
-    finally:
-        _this_thread.is_worker = before
-
-
-def thread_limit() -> int:
-    """FITGRAPH_THREADS, or else every core that this process may use."""
-    if getattr(_this_thread, "is_worker", False):
-        return 1
-    chosen = os.environ.get("FITGRAPH_THREADS")
-    if not chosen:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not chosen.isdecimal() or not 1 <= int(chosen) <= 1024:
-        raise InputError(f"FITGRAPH_THREADS must be a whole number from 1 to 1024, not {chosen!r}.")
-    return int(chosen)
 
 
 def _aligned(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from fitgraph.codegen.frame import one_thread, thread_limit
+from fitgraph.codegen.cores import one_thread, thread_limit
 from fitgraph.codegen.recent import Recent
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.inference import blas

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.codegen.frame import Frame, thread_limit
+from fitgraph.codegen.cores import thread_limit
+from fitgraph.codegen.frame import Frame
 from fitgraph.codegen.program import Program
 from fitgraph.graph import loops
 from fitgraph.graph.node import INPUT, Graph, Node, ordered, placeholder

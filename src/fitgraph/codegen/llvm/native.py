@@ -26,9 +26,15 @@ def _initialise() -> None:
 
 def _machine(target: Target, level: int = 1) -> llvm.TargetMachine:
     _initialise()
-    # The small code model addresses constants relative to the code, which saves a register for each.
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small", jit=True
+    # The small code model addresses constants relative to the code, which saves a register for each. It needs the
+    # loader to add stubs for calls to distant libraries, which is dependable on Linux alone.
+    model, relocation = ("small", "pic") if "linux" in target.triple else ("large", "default")
+    if model == "large" and target.triple.startswith("x86_64"):
+        relocation = "static"
+    # MCJIT cannot link COFF, so on Windows too it is given ELF.
+    triple = f"{target.triple}-elf" if "windows" in target.triple else target.triple
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=level, reloc=relocation, codemodel=model, jit=True
     )
 
 
