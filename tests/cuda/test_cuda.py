@@ -28,15 +28,18 @@ MODEL = pdf.Sum(
 )
 
 
-def assert_close(found, expected, tolerance):
-    """Relative to the largest element, since a sum near 0 is the difference of large terms."""
-    assert_allclose(found, expected, rtol=tolerance, atol=tolerance * np.max(abs(expected), initial=0), strict=True)
+def assert_close(found, expected, tolerance, terms=0):
+    """Relative to the largest element, or to the size of the `terms` of a sum in which they cancel."""
+    size = np.max(abs(expected), initial=terms)
+    assert_allclose(found, expected, rtol=tolerance, atol=tolerance * size, strict=True)
 
 
-def assert_same_loss(loss, tolerance, at=None):
+def assert_same_loss(loss, tolerance, at=None, terms=(0, 0, 0)):
+    """The value, the gradient and the Hessian, each with its entry of `terms`."""
     at = np.array([parameter.start for parameter in loss.parameters]) if at is None else at
-    for found, expected in zip(*(each._objective().hessian(at) for each in (loss.to("cuda"), loss)), strict=True):
-        assert_close(found, expected, tolerance)
+    found, expected = (each._objective().hessian(at) for each in (loss.to("cuda"), loss))
+    for ours, theirs, size in zip(found, expected, terms, strict=True):
+        assert_close(ours, theirs, tolerance, size)
 
 
 @pytest.mark.parametrize("name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.exhaustive) for n in CASES])
@@ -93,7 +96,13 @@ def test_functions_with_loops_and_their_derivatives(tolerance):
     assert function(x, 3.0)[1].tolist() == [False, True, True]
     assert_close(fg.grad(fg.function(halvings, device="cuda"))(3.0, 0.1), fg.grad(halvings)(3.0, 0.1), tolerance)
     model = pdf.Custom(X, lambda x, a: 9 + halvings(a * x, 1.0), a=fg.Parameter("a", 2.5))
-    assert_same_loss(fg.NLL(model, np.linspace(5, 5.6, 50)), tolerance)
+    # Each event is halved four times. The shape is so flat that its normalisation all but cancels the events' terms.
+    events = np.linspace(5, 5.6, 50)
+    rate = events / 16
+    shape = 9 + 4 * np.sin(2.5 * rate)
+    slope, curvature = 4 * rate * np.cos(2.5 * rate) / shape, (9 - shape) * rate**2 / shape
+    terms = [np.sum(abs(each)) for each in (np.log(shape), slope, curvature - slope**2)]
+    assert_same_loss(fg.NLL(model, events), tolerance, terms=terms)
 
 
 def test_only_parameters_and_sums_cross_the_bus(stand_in):
