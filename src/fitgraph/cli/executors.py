@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fitgraph.cli import messages
-from fitgraph.codegen.frame import one_thread
+from fitgraph.codegen.cores import one_thread
 from fitgraph.errors import InputError
 from fitgraph.inference import blas
 

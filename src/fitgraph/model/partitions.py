@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitgraph.codegen.frame import one_thread
+from fitgraph.codegen.cores import one_thread
 from fitgraph.errors import InputError
 from fitgraph.model.columns import find_column, finite_floats, is_dask_data, numeric_column
 from fitgraph.model.density import Columns
