@@ -54,7 +54,8 @@ def assert_same(found, expected):
     for (minimum, covariance), (serial_minimum, serial_covariance) in zip(found, expected, strict=True):
         assert minimum == serial_minimum
         # Its last bit depends on the number of threads that BLAS has, which another fit may be limiting.
-        assert_allclose(covariance, serial_covariance, rtol=1e-13)
+        errors = np.sqrt(np.diag(serial_covariance))
+        assert_allclose(np.subtract(covariance, serial_covariance) / np.outer(errors, errors), 0, atol=1e-13)
 
 
 def in_processes(method):
@@ -81,6 +82,8 @@ def test_threads_that_trace_compile_and_fit_at_once(serial, tmp_path, monkeypatc
 def test_processes(method, serial, tmp_path):
     if method not in multiprocessing.get_all_start_methods():
         pytest.skip(f"this system has no {method}")
+    if (method, sys.platform) == ("fork", "darwin"):
+        pytest.skip("the system's own libraries do not survive a fork on macOS")
     # In a script, since pytest has threads of its own, and its modules cannot be imported by a child.
     environment = os.environ | ({"FITGRAPH_CACHE_DIR": str(tmp_path)} if method == "fork" else {})
     done = subprocess.run([sys.executable, __file__, method], capture_output=True, timeout=120, env=environment)

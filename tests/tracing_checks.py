@@ -19,7 +19,9 @@ def finite_differences(function, x, step=1e-4):
     x = np.asarray(x, float)
     columns = []
     for move in np.eye(x.size).reshape(x.size, *x.shape) * step:
-        a, b, c, d = (np.asarray(function(x + k * move), float) for k in (-2, -1, 1, 2))
+        # Some C libraries overflow on the way to a finite result, as in the complex tanh of Windows.
+        with np.errstate(over="ignore"):
+            a, b, c, d = (np.asarray(function(x + k * move), float) for k in (-2, -1, 1, 2))
         columns.append((8 * (c - b) - (d - a)) / (12 * step))
     return np.stack(columns, -1).reshape(columns[0].shape + x.shape)
 

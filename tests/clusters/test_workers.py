@@ -66,7 +66,7 @@ def executor(request):
 
 
 def kill_a_worker(client):
-    os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+    os.kill(next(iter(client.run(os.getpid).values())), getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def test_toys_are_the_same_to_the_bit(executor):

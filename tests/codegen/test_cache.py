@@ -156,14 +156,17 @@ def test_two_processes_write_at_once_and_a_third_compiles_nothing(folder, monkey
 def test_a_reader_sees_one_whole_file_while_two_write(folder):
     contents = [b"a" * 200_000, b"b" * 100_000]
     store.write("key", contents[0])
+    # Windows may refuse to open a file while it is being replaced, which costs only a compilation.
+    allowed = [*contents, None] if os.name == "nt" else contents
 
     def write_and_read(content):
         for _ in range(40):
             store.write("key", content)
-            assert store.read("key") in contents
+            assert store.read("key") in allowed
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write_and_read, contents))
+    assert store.read("key") in contents
     assert [path.name for path in folder.iterdir()] == ["key.kernel"]
 
 

@@ -75,7 +75,7 @@ def test_kernel(name, make):
     assert make in (elementwise, scalars) or make.__name__ in {node.op.name for node in everywhere_in(graph.outputs)}
     if target.triple != host().triple:
         module, _ = loops.emit(Separated(graph, 2).graph, target)
-        assert machine_of(*native.object_code(module)) == ELF_MACHINES[name]
+        assert set(map(machine_of, native.object_code(module))) == {ELF_MACHINES[name]}
         return
     theta, x = np.linspace(0.5, 1.5, 20), np.linspace(0.05, 0.95, 37)
     with np.errstate(all="ignore"):

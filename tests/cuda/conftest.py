@@ -32,8 +32,8 @@ def compile_for_sm_90(source):
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    if not shutil.which("c++"):
-        pytest.skip("needs a C++ compiler")
+    if sys.platform == "win32" or not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler for Unix")
     monkeypatch.setitem(sys.modules, "cupy", cupy_on_cpu)
     cupy_on_cpu.sources.clear()
     yield cupy_on_cpu

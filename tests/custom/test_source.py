@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import subprocess
+import sys
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -24,8 +25,8 @@ def as_python(code):
 def as_c(tmp_path):
     def build(code, name):
         """The function, which takes numbers and arrays."""
-        if not shutil.which("cc"):
-            pytest.skip("no C compiler")
+        if sys.platform == "win32" or not shutil.which("cc"):
+            pytest.skip("no C compiler for Unix")
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.c"
         path.write_text(code)
         flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-O1", "-shared", "-fPIC"]

@@ -178,7 +178,7 @@ def test_a_reference_sample_gives_tests_and_toys():
         (model_of([("MatMul", ["x", normal(5, 9)])]), r"Cannot apply node 0 \(MatMul\)"),
         (model_of([("Relu", ["x"])], {"x": 4}), r"must have the shape \(events, 4\)"),
         (b"\xff not a network", "not an ONNX file"),
-        ("absent.onnx", "No such file"),
+        ("absent.onnx", "Cannot read 'absent.onnx'"),
     ],
     ids=range(9),
 )

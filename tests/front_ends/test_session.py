@@ -95,8 +95,8 @@ def test_only_what_is_fetched_runs_and_branches_overlap(monkeypatch):
 
 
 def test_delegates(tmp_path):
-    if not shutil.which("cc"):
-        pytest.skip("no C compiler")
+    if sys.platform == "win32" or not shutil.which("cc"):
+        pytest.skip("no C compiler for Unix")
     (tmp_path / "own.c").write_text("int calls; double own(double x) { calls++; return x + 100; }")
     subprocess.run(["cc", "-shared", "-fPIC", "own.c", "-o", "own.so"], cwd=tmp_path, check=True)
     library, x = ctypes.CDLL(tmp_path / "own.so"), fg.placeholder((None,), name="x")
