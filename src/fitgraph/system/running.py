@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,9 @@ class Runner:
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         values, trace = dict(inputs), active.get()
         for block in self.blocks:
-            if block.feedback:
-                values |= self._solve(block, values) if trace else self._solve_now(block, values)
-            self._sweep(block, values, trace)
+            root = (self._solve if trace else self._solve_now)(block, values) if block.feedback else {}
+            values |= root
+            self._sweep(block, values, trace, root)
         return values
 
     def _solve(self, block: Block, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +69,10 @@ class Runner:
         with mode(graph=True):
             return Function(functools.partial(self._solve, block))(used)
 
-    def _sweep(self, block: Block, values: dict[str, Any], trace: Recording | None) -> dict[str, Any]:
+    def _sweep(
+        self, block: Block, values: dict[str, Any], trace: Recording | None, solved: Container[str] = ()
+    ) -> dict[str, Any]:
+        """What is `solved` is kept, since a sweep that magnifies errors would only spoil it."""
         for model in block.models:
             given = [values[name] if name in values else model.defaults[key] for key, name in model.inputs.items()]
             try:
@@ -78,7 +81,7 @@ class Runner:
                 if (note := f"In the model '{model.name}'.") not in getattr(error, "__notes__", ()):
                     error.add_note(note)
                 raise
-            values.update(zip(model.outputs, results, strict=True))
+            values.update(pair for pair in zip(model.outputs, results, strict=True) if pair[0] not in solved)
         return values
 
     def _traced(self, model: Model, given: list[Any], trace: Recording) -> tuple[Any, ...]:
