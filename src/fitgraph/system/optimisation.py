@@ -1,4 +1,4 @@
-"""Optimises an output of a system with SciPy."""
+"""Optimises an output of a system: from names and limits to a problem in vectors, and back."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitgraph.errors import InputError
+from fitgraph.system.minimising import minimise
+from fitgraph.system.optimality import NonlinearProgram
 
 if TYPE_CHECKING:
     from fitgraph.system.system import System
@@ -18,12 +20,11 @@ if TYPE_CHECKING:
 # SciPy's other methods only warn, and then report a success that ignores the limits.
 _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 _BOUNDED = (*_CONSTRAINED, "l-bfgs-b", "tnc", "powell", "nelder-mead")
-_WITHOUT_SLOPES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """`values` has the inputs there, and the objective and constraints. `valid` and `message` are SciPy's verdict."""
+    """`values` has the inputs there, and the objective and constraints. `message` says why it is `valid` or not."""
 
     values: dict[str, Any]
     objective: float
@@ -65,8 +66,6 @@ def optimise(
     method: str,
     options: Mapping[str, Any],
 ) -> Optimum:
-    from scipy import optimize
-
     for what, given, able in (("constraints", constraints, _CONSTRAINED), ("bounds", bounds, _BOUNDED)):
         if given and isinstance(method, str) and method.lower() not in able:
             raise InputError(f"The method {method!r} cannot keep to {what}. These can: {', '.join(able)}.")
@@ -83,24 +82,17 @@ def optimise(
         there = inputs(np.frombuffer(key))
         values, slopes = system.compute(outputs, there), system.jacobian(outputs, names, there)
         rows = [np.hstack([np.reshape(slopes[of][n], (np.size(values[of]), -1)) for n in names]) for of in outputs]
-        return np.concatenate([np.ravel(values[of]) for of in outputs]), np.vstack(rows)
+        vector, matrix = np.concatenate([np.ravel(values[of]) for of in outputs], dtype=float), np.vstack(rows)
+        vector[0], matrix[0] = sign * vector[0], sign * matrix[0]
+        return vector, matrix
 
     first = system.compute(outputs, inputs(x0 := np.concatenate([value.ravel() for value in start.values()])))
     if np.ndim(first[objective]):
         raise InputError(f"The objective '{objective}' must be one number.")
-    limits = _limits(constraints, {name: first[name] for name in constraints})
-    conditions = optimize.NonlinearConstraint(
-        lambda x: evaluated(x.tobytes())[0][1:], *limits, jac=lambda x: evaluated(x.tobytes())[1][1:]
-    )
-    found = optimize.minimize(
-        lambda x: sign * evaluated(x.tobytes())[0][0],
-        x0,
-        jac=None if str(method).lower() in _WITHOUT_SLOPES else lambda x: sign * evaluated(x.tobytes())[1][0],
-        method=method,
-        bounds=optimize.Bounds(*_limits(bounds, start)) if bounds else None,
-        constraints=conditions if np.isfinite(limits).any() else (),
-        tol=options.get("tol", 1e-10),
-        options={key: value for key, value in options.items() if key != "tol"},
-    )
-    values = inputs(found.x) | system.compute(outputs, inputs(found.x))
-    return Optimum(values, float(values[objective]), bool(found.success), str(found.message))
+    limited = {name: first[name] for name in constraints}
+    lower, upper = map(np.concatenate, zip(_limits(constraints, limited), _limits(bounds, start), strict=True))
+    labels = [name for each in (limited, start) for name, value in each.items() for _ in range(np.size(value))]
+    problem = NonlinearProgram(lambda x: evaluated(x.tobytes()), lower, upper, labels)
+    x, fault = minimise(problem, x0, method, options)
+    values = inputs(x) | system.compute(outputs, inputs(x))
+    return Optimum(values, float(values[objective]), not fault, fault or "Optimization terminated successfully")
