@@ -19,6 +19,7 @@ from fitgraph.graph.node import Node, current_scope, dtype_of, table
 from fitgraph.graph.shapes import Dim, UnknownLengthError
 from fitgraph.graph.structural import broadcast_to, sum_to
 from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.drawn import as_node
 from fitgraph.tracing.graphs import nodes_in
 from fitgraph.tracing.trees import flatten, unflatten
 
@@ -76,7 +77,7 @@ class Variable(Array):
 
     def assign(self, value: Any) -> Array:
         """A node with this value. A run that needs it gives the variable that value when it ends."""
-        node, own = lift(value), self.node
+        node, own = lift(as_node(value)), self.node
         if own.dtype != node.dtype and own.dtype != "float64" and node.dtype != "bool":
             advice = " Start it at 0.0, not 0." if own.dtype == "int64" else ""
             raise InputError(f"'{self.name}' is of type {own.dtype}, and cannot take {node.dtype}.{advice}")

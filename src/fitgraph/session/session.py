@@ -20,6 +20,7 @@ from fitgraph.session.delegates import Delegate, check_target, with_delegates
 from fitgraph.session.plans import Plan
 from fitgraph.session.saving import read_variables, write_variables
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.drawn import as_node, redrawn
 from fitgraph.tracing.graphs import nodes_in
 from fitgraph.tracing.trees import flatten, unflatten
 
@@ -62,7 +63,9 @@ class Session:
             raise InputError(f"steps must be a whole number, 0 or more, not {steps!r}.")
         if feed is not None and not isinstance(feed, Mapping):
             raise InputError(f"feed must be a dict of values by node or by name, not {feed!r:.60}.")
-        nodes = tuple(nodes_in(fetches, "The fetches"))
+        leaves: list[Any] = []
+        structure = flatten(fetches, leaves)
+        nodes = tuple(nodes_in(list(map(as_node, leaves)), "The fetches"))
         fed = {_fed_node(key, nodes): value for key, value in (feed or {}).items()}
         with self._lock:
             self._check_open()
@@ -80,7 +83,7 @@ class Session:
             self._values.update(zip(updated, following, strict=True))
             for node in updated if self._restored else ():
                 self._restored.pop(full_name(node), None)
-        return unflatten(flatten(fetches, []), iter(results))
+        return unflatten(structure, iter(results))
 
     def _plan(self, fetches: Sequence[Node], fed: Sequence[Node]) -> tuple[Plan, list[Node], list[Node]]:
         """Also the inputs that stand for what is fed, and the variables whose new values are the last outputs."""
@@ -92,7 +95,8 @@ class Session:
                 if assignments.setdefault(variable, node) is not node:
                     raise InputError(f"The variable '{full_name(variable)}' is assigned twice in one run.")
         outputs = [*fetches, *(cast(node, variable.dtype) for variable, node in assignments.items())]
-        return Plan(with_delegates(outputs, self._delegates, stand_ins)), list(stand_ins.values()), list(assignments)
+        plan = Plan(redrawn(with_delegates(outputs, self._delegates, stand_ins)))
+        return plan, list(stand_ins.values()), list(assignments)
 
     def _value_of(self, node: Node) -> Any:
         if node not in self._values:

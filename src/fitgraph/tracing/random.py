@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fitgraph.graph.opaque import Routine
-from fitgraph.graph.shapes import broadcast_shapes
+from fitgraph.graph.elementwise import cast
+from fitgraph.graph.node import INPUT, Node, constant, dtype_of, ordered
+from fitgraph.graph.opaque import Routine, host_call
+from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.tracing.array import Array, cannot, holds_traced, lift, symbolic_shape
+from fitgraph.tracing.drawn import Drawn, as_node, drawn
 from fitgraph.tracing.recording import active
 
 __all__ = ["exponential", "normal", "poisson", "seed", "uniform"]
@@ -38,16 +41,30 @@ class _Draw(Routine):
 
 def _standard(draw: Callable[..., Any], size: Any, settings: tuple[Any, ...], *values: Any) -> Any:
     trace = active.get()
-    if trace is None:
-        if holds_traced(settings):
-            raise cannot("fg.random outside a function, a density or a loss", "Draw inside one.")
-        return draw(_generator, *values, size=np.broadcast_shapes(*map(np.shape, settings)) if size is None else size)[
-            ()
-        ]
-    shape = functools.reduce(broadcast_shapes, (lift(each).shape for each in settings))
-    return Array(
-        trace.add_effect(_Draw(draw), shape if size is None else symbolic_shape(size), list(map(lift, values)))
-    )
+    if trace is None and not holds_traced((settings, size)):
+        size = np.broadcast_shapes(*map(np.shape, settings)) if size is None else size
+        return _drawn_now(draw, size, values)
+    nodes = [lift(as_node(each)) for each in settings]
+    shape = functools.reduce(broadcast_shapes, (n.shape for n in nodes)) if size is None else symbolic_shape(size)
+    arguments = [lift(as_node(value)) for value in values]
+    if trace is not None:
+        return Array(trace.add_effect(_Draw(draw), shape, arguments))
+    # Only a session's placeholders and variables have `initial`. A parameter here would make a likelihood random.
+    if any(node.op is INPUT and not hasattr(node.attr, "initial") for node in ordered(nodes)):
+        raise cannot("fg.random of a parameter or an observable outside a function", "Draw inside one.")
+    return Array(_node(draw, shape, arguments))
+
+
+def _node(draw: Callable[..., Any], shape: Shape, values: Sequence[Node]) -> Node:
+    return host_call(_Draw(draw), shape, constant(0.0), constant(True), values)
+
+
+def _drawn_now(draw: Callable[..., Any], size: Any, values: tuple[Any, ...]) -> Any:
+    numbers = draw(_generator, *map(np.asarray, values), size=size)[()]
+    recipes = [value.recipe if isinstance(value, Drawn) else lift(value) for value in values]
+    known = [recipe for recipe in recipes if recipe]
+    recipe = cast(_node(draw, numbers.shape, known), dtype_of(numbers)) if len(known) == len(recipes) else None
+    return drawn(numbers, recipe)
 
 
 def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
