@@ -136,6 +136,17 @@ def test_a_patchset_resumes(monkeypatch):
     assert "its workspace" in run(command).stderr
 
 
+def test_another_process_is_refused_while_the_file_is_open():
+    script = f"from fitgraph.inference.checkpoints import opened\nwith opened('{FILE}', {{}}): pass"
+
+    def complaint():
+        return subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120).stderr
+
+    with checkpoints.opened(FILE, {}):
+        assert b"in use by another run" in complaint()
+    assert not complaint()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize(("stop", "options"), [("SIGKILL", ""), ("SIGINT", "--jobs 2")])
 def test_a_driver_that_is_stopped_resumes(stop, options):

@@ -111,13 +111,18 @@ def _open(path: Where, mode: str) -> BinaryIO:
 
 
 def _lock(stream: BinaryIO, path: Where) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
-
     try:
-        # Unlike flock, this is not inherited by forked workers, which may outlive the run.
-        fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if sys.platform == "win32":
+            import msvcrt
+
+            # Nobody else can read a locked byte, so it is one far past the end.
+            stream.seek(2**40)
+            msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            # Unlike flock, this is not inherited by forked workers, which may outlive the run.
+            fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         # Some network file systems have no locks at all.
         if error.errno in (errno.EACCES, errno.EAGAIN):
