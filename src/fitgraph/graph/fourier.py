@@ -23,28 +23,33 @@ def _roots(rows: int, columns: int, period: int, sign: int, shape: tuple[int, ..
 
 
 def _transformed(signal: Pair, sign: int) -> Pair:
-    """By Stockham's scheme, which needs no bit reversal. Each stage takes (length, done) to (length / r, r × done)."""
-    (total,) = known(*signal[0].shape)
+    """Along the last axis, by Stockham's scheme, which needs no bit reversal.
+
+    Each stage takes (length, done) to (length / radix, radix × done).
+    """
+    *lead, total = known(*signal[0].shape)
     length, done = total, 1
     while length > 1:
         radix = min(_RADIX, length)
         rest = length // radix
-        real, imaginary = (reshape(part, (radix, rest * done)) for part in signal)
+        real, imaginary = (reshape(part, (*lead, 1, radix, rest * done)) for part in signal)
         real, imaginary = (
             sum_along(part, -2)
             for part in _times((real, imaginary), _roots(radix, radix, radix, sign, (radix, radix, 1)))
         )
-        signal = reshape(real, (radix, rest, done)), reshape(imaginary, (radix, rest, done))
+        signal = reshape(real, (*lead, radix, rest, done)), reshape(imaginary, (*lead, radix, rest, done))
         if rest > 1:
             real, imaginary = _times(signal, _roots(radix, rest, length, sign, (radix, rest, 1)))
             signal = transpose(real, (-2, -3, -1)), transpose(imaginary, (-2, -3, -1))
         length, done = rest, done * radix
-    return reshape(signal[0], (total,)), reshape(signal[1], (total,))
+    return reshape(signal[0], (*lead, total)), reshape(signal[1], (*lead, total))
 
 
-def circular_convolution(first: Node, second: Node) -> Node:
-    """Of two real vectors whose length is a power of two."""
-    (length,) = known(*first.shape)
-    nothing = table(np.zeros(length))
-    spectrum = _times(_transformed((first, nothing), -1), _transformed((second, nothing), -1))
-    return _transformed(spectrum, 1)[0] * (1 / length)
+def summed_convolutions(first: Pair, second: Pair) -> Node:
+    """The circular convolution of each row of `first` with that of `second`, summed over rows and over both parts.
+
+    The rows' length is a power of two. Two real rows share a complex transform: Re[(a + ib) ∗ (c - id)] = a∗c + b∗d.
+    """
+    (length,) = known(first[0].shape[-1])
+    real, imaginary = _times(_transformed(first, -1), _transformed((second[0], -second[1]), -1))
+    return _transformed((sum_along(real, -2), sum_along(imaginary, -2)), 1)[0] * (1 / length)

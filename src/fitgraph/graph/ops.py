@@ -142,6 +142,15 @@ expit: Elementwise = Elementwise(
 erfc = Elementwise(
     "erfc", from_scipy("erfc"), "real", "routine:erfc", lambda _, x: (-_ERF_SLOPE * exp(-(x * x)),), cost=70
 )
+# Its first argument, marked as erfc of its second, divided by the exponential of its third, which is a constant.
+given_erfc = Elementwise(
+    "given_erfc",
+    follow.numpy,
+    "real",
+    "routine:first",
+    lambda _, value, x, shift: (None, -_ERF_SLOPE * exp(-(x * x) - shift), None),
+    cost=0,
+)
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.inference import blas, external, kinks, newton, weights
+from fitgraph.inference import blas, external, kinks, newton, refinement, weights
 from fitgraph.inference.curvature import has_converged, idle_in, judge, listed
 from fitgraph.inference.head_start import head_start
 from fitgraph.inference.prelude import prelude
@@ -22,7 +22,7 @@ from fitgraph.inference.result import Result
 from fitgraph.inference.summary import Minimum
 from fitgraph.model.loss import Loss
 from fitgraph.model.nll import NLL
-from fitgraph.model.quadrature import TOLERANCE, Floats
+from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import describe
 
 Minimiser = Callable[[Problem, Point], Point]
@@ -73,13 +73,7 @@ def find_minimum(problem: Problem, minimizer: str = "newton", *, for_errors: boo
         point = _from_inside(problem, point, minimise)
     if not point.converged:
         point = _revived(problem, point, minimise)
-    # A grid's own estimate of its error cannot see a peak that has slipped between its points.
-    for _ in range(3):
-        if not problem.objective.adapt_if_inaccurate(point.x):
-            break
-        if problem.is_finite(again := problem.at(point.x)):
-            point = minimise(problem, again)
-    return point
+    return refinement.refined(problem, point, minimise)
 
 
 def _from_inside(problem: Problem, failed: Point, minimise: Minimiser) -> Point:
@@ -140,7 +134,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
             )
     except LowerMinimumError as lower:
         return result_at(problem, lower.point, minimizer, [lower.point, *found] if found else ())
-    problems += steps + loss._problems(values) + _inaccurate_integrals(problem)
+    problems += steps + loss._problems(values) + list(point.doubts)
     samples = [term for term in loss._terms() if isinstance(term, NLL)]
     return Result(
         loss=loss,
@@ -199,12 +193,3 @@ def _notes(problem: Problem, point: Point, variances: Floats) -> list[str]:
                 f"error: the slope alone gives {unit / slope:.2g}. Use minos."
             )
     return notes
-
-
-def _inaccurate_integrals(problem: Problem) -> list[str]:
-    return [
-        f"The integral of '{integral.name}' is only known to {grid.relative_error:.1g}. "
-        "The shape may diverge or oscillate without end. Narrow the range, or give the integral in closed form."
-        for integral, grid in problem.objective.grids.items()
-        if grid.relative_error > 100 * TOLERANCE
-    ]

@@ -33,6 +33,11 @@ class Point(NamedTuple):
     # Set by the minimiser, to spare a second look.
     converged: bool = False
     factor: Factor | None = None
+    # What the search found that makes this minimum unreliable.
+    doubts: tuple[str, ...] = ()
+
+    def doubted(self, *doubts: str) -> Point:
+        return self._replace(doubts=(*self.doubts, *doubts))
 
     def factor_on(self, chosen: Mask) -> Factor | None:
         """Of that block of a dense Hessian."""

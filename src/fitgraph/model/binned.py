@@ -15,6 +15,7 @@ from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import concatenate, gather, sum_along
 from fitgraph.model.bins import bins_from
 from fitgraph.model.density_checks import problem_with
+from fitgraph.model.log_scale import scaled
 from fitgraph.model.loss import Draw, Loss, Prediction, Tables, all_of
 from fitgraph.model.model_loss import ModelLoss
 from fitgraph.model.observations import poisson_deviance, summed
@@ -161,13 +162,13 @@ class BinnedNLL(BinnedLoss):
     """
 
     def _of_bins(self) -> Node:
-        return 0.5 * summed(poisson_deviance(self._tables["counts"], self._contents))
+        return 0.5 * summed(poisson_deviance(self._tables["counts"], scaled(self._contents)))
 
     def _scatter(self, method: str) -> Node:
         if not self._is_weighted:
             return self._node
         counts, variances, expected = self._tables["counts"], self._tables["variances"], self._contents
-        logarithms = ops.log(expected)
+        logarithms = scaled(expected).log()
         if method == "sandwich":
             change = logarithms - ops.stop_gradient(logarithms)
             own = 0.5 * summed(ops.where(variances > 0, variances * change * change, 0))

@@ -20,11 +20,12 @@ from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model import panels
 from fitgraph.model.panels import Floats
 from fitgraph.model.points import POINTS, along, column
-from fitgraph.model.quadrature import Quadrature, allowed_error, landmarks_on_slice
+from fitgraph.model.quadrature import Quadrature, in_tolerances, landmarks_on_slice
 from fitgraph.model.regions import Side
 
 # By the number of continuous axes.
 _FIRST_PANELS = {0: 0, 1: 16, 2: 4, 3: 1, 4: 1}
+_MAX_EDGES = {0: 0, 1: 1000, 2: 64, 3: 16, 4: 16}
 _MOST_POINTS = 2_000_000
 _PANEL_TOLERANCE = 1e-11
 
@@ -56,13 +57,15 @@ def _outer(vectors: Sequence[Floats]) -> Floats:
 class BoxIntegral(Quadrature):
     """The integral of `shape`, a function of the columns of the sides' observables."""
 
+    advice = "The shape may diverge, or have a curved edge. Normalise it on a sample=."
+
     def __init__(self, shape: Node, sides: Sequence[Side], name: str) -> None:
         super().__init__(broadcast_to(shape, POINTS.shape), name)
         self.sides = sides
         continuous = sum(side.values is None for side in sides)
         if continuous not in _FIRST_PANELS:
             raise InputError(f"'{name}' has {continuous} observables, and quadrature takes 4. Give it a sample=.")
-        self._first_panels = _FIRST_PANELS[continuous]
+        self._first_panels, self._most_edges = _FIRST_PANELS[continuous], _MAX_EDGES[continuous]
         self._columns = [column(side.observable) for side in sides]
         self._evaluate = Evaluator(without_models([self.shape]), [*self._columns, *self._leaves])
 
@@ -77,8 +80,8 @@ class BoxIntegral(Quadrature):
         flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
         return self.at(flat, values).reshape([len(each) for each in points])
 
-    def adapt(self, values: Mapping[str, float]) -> BoxGrid:
-        axes = [self._first_axis(side, values) for side in self.sides]
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> BoxGrid:
+        axes = [self._first_axis(side, values, level) for side in self.sides]
         with np.errstate(all="ignore"):
             while True:
                 heights = self.mesh([axis.points for axis in axes], values)
@@ -97,7 +100,7 @@ class BoxIntegral(Quadrature):
                     return BoxGrid(axes, heights, float(areas.sum()), float(error))
                 axes = finer
 
-    def _first_axis(self, side: Side, values: Mapping[str, float]) -> Axis:
+    def _first_axis(self, side: Side, values: Mapping[str, float], level: int) -> Axis:
         if side.values is not None:
             return Axis(None, side.values, np.ones(len(side.values)))
         held: dict[Node, Any] = {each.observable.node: (each.low + each.high) / 2 for each in self.sides}
@@ -105,7 +108,11 @@ class BoxIntegral(Quadrature):
         marks = landmarks_on_slice(along(self.shape, side.observable), side.low, side.high, held)
         # In three dimensions or more there is room only for the edges that must be there.
         positions = [mark.position for mark in marks if mark.is_sharp or self._first_panels > 1]
-        return Axis.between(panels.first_edges(side.low, side.high, self._first_panels, positions[:16]))
+        positions = positions[: self._most_edges]
+        if level:
+            # There may be no room for a finer grid, so a level starts from other panels.
+            positions.append(side.low + (side.high - side.low) * (0.382 * level % 1))
+        return Axis.between(panels.first_edges(side.low, side.high, self._first_panels, positions))
 
     def on(self, grid: BoxGrid) -> tuple[Node, Node]:
         weights = _outer([axis.weights for axis in grid.axes])
@@ -119,7 +126,7 @@ class BoxIntegral(Quadrature):
         columns = {leaf: table(each[used], dims) for leaf, each in zip(self._columns, mesh, strict=True)}
         (heights,), shares = substitute([self.shape], columns), table(weights[used], dims)
         integral = sum_along(ops.where(shares > 0, shares * heights, 0), careful=True)
-        return integral, ops.absolute(sum_along(table(checks[used], dims) * heights) / integral) / allowed_error(grid)
+        return integral, in_tolerances(ops.absolute(sum_along(table(checks[used], dims) * heights)), integral, grid)
 
 
 def _signs(axis: Axis) -> Floats:

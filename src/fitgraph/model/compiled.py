@@ -202,10 +202,12 @@ def named(parameters: Sequence[Parameter], theta: Floats) -> dict[str, float]:
     return dict(zip((parameter.name for parameter in parameters), theta.tolist(), strict=True))
 
 
-def grids_at(nodes: Sequence[Node], parameters: Sequence[Parameter], theta: Floats) -> dict[Quadrature, Adapted]:
-    return {integral: integral.adapt(named(parameters, theta)) for integral in integrals_in(nodes)}
+def grids_at(
+    nodes: Sequence[Node], parameters: Sequence[Parameter], theta: Floats, level: int = 0
+) -> dict[Quadrature, Adapted]:
+    return {integral: integral.adapt(named(parameters, theta), level) for integral in integrals_in(nodes)}
 
 
-def compile_at(value: Node, parameters: Sequence[Parameter], theta: Floats) -> Compiled:
+def compile_at(value: Node, parameters: Sequence[Parameter], theta: Floats, level: int = 0) -> Compiled:
     """With grids adapted at `theta`."""
-    return Compiled(value, parameters, grids_at([value], parameters, theta))
+    return Compiled(value, parameters, grids_at([value], parameters, theta, level))

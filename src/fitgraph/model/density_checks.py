@@ -61,7 +61,7 @@ def problem_with(
         return describe({parameter.name: values[parameter.name] for parameter in parameters_in(nodes)})
 
     for shape in density.shapes():
-        heights, subject = density.at(shape.heights, values, points), f"The density '{shape.label}'"
+        heights, subject = density.at(shape.scaled_heights, values, points), f"The density '{shape.label}'"
         if (at := _most_negative(heights, strict=bool(locate))) is not None:
             return (
                 f"{subject} is negative ({shown(heights[at], 3, [shape.heights])}) {place(at)}"
@@ -72,7 +72,7 @@ def problem_with(
         if broken.any() and (locate or ((broken[1:] & broken[:-1]).any() if density.is_line else broken.mean() > 0.3)):
             at = int(np.argmax(broken))
             return f"{subject} is {heights[at]} {place(at)}{settings(shape.heights)}."
-        norm = density.at(shape.norm, values, points).ravel()
+        norm = density.at(shape.scaled_norm, values, points).ravel()
         if (unusable := ~((norm > 0) & (norm < np.inf))).any():
             names = " and ".join(x.name for x in shape.observables)
             return (

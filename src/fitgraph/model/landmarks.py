@@ -15,10 +15,10 @@ from fitgraph.autodiff.derive import jvp
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import Node, constant, dependants, ordered, placeholder, table
+from fitgraph.graph.node import TABLE, Node, constant, dependants, ordered, placeholder, table
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import bypassing, substitute, without_models
-from fitgraph.graph.structural import BROADCAST
+from fitgraph.graph.structural import BROADCAST, GATHER
 
 _COMPARING = (ops.less, ops.less_equal, ops.maximum, ops.minimum)
 _PROBES = 513
@@ -40,7 +40,7 @@ class Landmarks:
     def __init__(self, shape: Node, points: Node, parameters: Sequence[Node]) -> None:
         order = ordered([shape])
         varying = dependants(order, [points])
-        sharp, smooth = [], []
+        sharp, smooth, searched = [], [], {}
         for node in order:
             if node.op is HOST and node in varying:
                 # Nothing is known of code that is called back, but a peak is often at one of its arguments.
@@ -48,7 +48,9 @@ class Landmarks:
                 smooth += [a - b for a in arrays[:1] for b in node.args[3:] if not b.shape and b.dtype == "float64"]
             if node not in varying or node.shape != points.shape or any(arg.dtype != "float64" for arg in node.args):
                 continue
-            if node.op in _COMPARING:
+            if node.op in _COMPARING and (edges := _searched_table(node, points)):
+                searched[edges] = edges.attr.array
+            elif node.op in _COMPARING:
                 sharp.append(node.args[0] - node.args[1])
             elif node.op in (ops.absolute, ops.sign):
                 sharp.append(node.args[0])
@@ -57,7 +59,7 @@ class Landmarks:
             elif node.op is ops.log:
                 smooth.append(node.args[0] - 1)
         self._switches = list(dict.fromkeys(sharp + smooth))
-        self._sharp = set(sharp)
+        self._sharp, self._table_edges = set(sharp), np.unique(np.concatenate([[], *searched.values()]))
         self._shape = Evaluator(bypassing(without_models([shape]), [ops.after]), [points, *parameters])
         self._movable = dependants(ordered(self._switches), parameters)
         self.may_have_corners = bool(self._sharp & self._movable)
@@ -81,6 +83,10 @@ class Landmarks:
                     found.append(
                         Landmark(root, switch if smooth and switch in self._movable else None, switch in self._sharp)
                     )
+        if len(edges := self._table_edges[(low < self._table_edges) & (self._table_edges < high)]):
+            taken = np.array([low, high, *(mark.position for mark in found)])
+            is_new = (abs(edges[:, None] - taken).min(axis=1) > apart) & (np.diff(edges, prepend=low) > apart)
+            found += [Landmark(edge, None, True) for edge in edges[is_new].tolist()]
         return sorted(found, key=lambda landmark: landmark.position)
 
     def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[Node, bool]]:
@@ -102,17 +108,19 @@ class Landmarks:
     @functools.cached_property
     def followed(self) -> dict[Node, tuple[Node, bool]]:
         """The switches whose zeros can be followed: Newton's step from `_POSITION`, and whether one is exact."""
-        steps = {}
+        steps = {switch: _newton_step(switch, self._points) for switch in self._switches if switch in self._movable}
+        # Following a curved peak would only spare new grids, which is not worth much code.
+        return {switch: step for switch, step in steps.items() if step and (step[1] or switch in self._sharp)}
+
+    def straight_zeros(self) -> list[tuple[Node, bool]]:
+        """The place of each zero that has a closed form, and whether it is sharp. |u| - w has those of u ± w."""
+        found: dict[Node, bool] = {}
         for switch in self._switches:
-            height = _at_one_point(switch, self._points, _POSITION) if switch in self._movable else None
-            if height is None:
-                continue
-            (slope,) = jvp([height], {_POSITION: constant(1.0)})
-            is_straight = _POSITION not in ordered([slope])
-            # Following a curved peak would only spare new grids, which is not worth much code.
-            if is_straight or switch in self._sharp:
-                steps[switch] = _POSITION - height / slope, is_straight
-        return steps
+            for branch in _without_absolute(switch):
+                step, is_straight = _newton_step(branch, self._points) or (None, False)
+                if step and is_straight:
+                    found.setdefault(substitute([step], {_POSITION: constant(0.0)})[0], switch in self._sharp)
+        return list(found.items())
 
     def position(self, switch: Node, near: float) -> Node:
         """The switch's zero as a function of the parameters."""
@@ -121,6 +129,28 @@ class Landmarks:
         for _ in range(1 if is_exact else 3):
             (position,) = substitute([step], {_POSITION: position})
         return position
+
+
+def _searched_table(comparison: Node, points: Node) -> Node | None:
+    """The edges of a histogram or the knots of a spline, if the points are compared with entries of those."""
+    others = [arg for arg in comparison.args if arg is not points]
+    is_search = len(others) == 1 and others[0].op is GATHER and others[0].args[0].op is TABLE
+    return others[0].args[0] if is_search and others[0].args[0].ndim == 1 else None
+
+
+def _newton_step(switch: Node, points: Node) -> tuple[Node, bool] | None:
+    """From `_POSITION` towards a zero, and whether that one step is exact."""
+    if (height := _at_one_point(switch, points, _POSITION)) is None:
+        return None
+    (slope,) = jvp([height], {_POSITION: constant(1.0)})
+    return _POSITION - height / slope, _POSITION not in ordered([slope])
+
+
+def _without_absolute(switch: Node) -> list[Node]:
+    size = next((arg for arg in switch.args if arg.op is ops.absolute), None)
+    if size is None or switch.op not in (ops.add, ops.subtract):
+        return [switch]
+    return [substitute([switch], {size: signed})[0] for signed in (size.args[0], -size.args[0])]
 
 
 def _height(switch: Evaluator, values: Sequence[float], x: float) -> Any:

@@ -96,7 +96,6 @@ class ModelLoss(Loss):
         for shape in self._density.shapes():
             if not shape.is_known_smooth:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
-            found += filter(None, [shape.check and shape.check(values)])
         if found or not self._signs({name: np.array([value]) for name, value in values.items()}).any():
             return found
         return list(filter(None, [problem_with(self._density, values, self._probes)]))

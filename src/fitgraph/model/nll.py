@@ -18,6 +18,7 @@ from fitgraph.model.columns import is_dask_data
 from fitgraph.model.density import Columns, Density
 from fitgraph.model.density_checks import problem_with
 from fitgraph.model.events import Events, events_from
+from fitgraph.model.log_scale import scaled
 from fitgraph.model.loss import Draw, Loss, Prediction, Tables, all_of, is_eager
 from fitgraph.model.model_loss import ModelLoss
 from fitgraph.model.pdf.base import Pdf
@@ -72,7 +73,7 @@ class NLL(ModelLoss):
         # A range that happens to be the whole one is treated like any other, so that a scan compiles once.
         logarithms, in_range = mixture.log_density(density.components()), density.weight_in(self._region)
         if not density.extended and not is_constant(in_range, 1):
-            logarithms -= ops.log(in_range)
+            logarithms -= ops.log(in_range) if in_range.shape else scaled(in_range).log()
         (logarithms, in_range), self._tables = density.on([logarithms, in_range], self._data.columns)
         if density.extended and in_range.shape:
             raise InputError(

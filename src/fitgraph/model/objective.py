@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ class Objective:
     ) -> None:
         self._value, self._parameters, self._device = value, parameters, device
         self._use(compiled)
-        self.evaluations = 0
+        self.evaluations = self.level = 0
         self._shared: dict[str, Any] = {}
 
     def _use(self, compiled: Compiled) -> None:
@@ -34,21 +35,30 @@ class Objective:
     def of(self, value: Node, theta: Floats) -> Objective:
         """For another function of the same parameters, always with exact derivatives."""
         return Objective(
-            lambda: value, self._parameters, compile_at(value, self._parameters, theta), device=self._device
+            lambda: value, self._parameters, compile_at(value, self._parameters, theta, self.level), device=self._device
         )
 
     @property
     def grids(self) -> Mapping[Quadrature, Adapted]:
         return self._compiled.grids
 
-    def adapt_if_inaccurate(self, theta: Floats) -> bool:
-        """Check each grid against one made afresh at `theta`, and say whether that replaced them."""
+    def doubtful_grids(self, theta: Floats) -> list[Quadrature]:
+        """Those that the next level of refinement does not confirm at `theta`."""
         values = named(self._parameters, theta) if self.grids else {}
-        fresh = {integral: integral.adapt(values) for integral in self.grids}
-        if all(integral.agrees(grid, fresh[integral], values) for integral, grid in self.grids.items()):
-            return False
-        self._use(Compiled(self._value(), self._parameters, fresh))
-        return True
+        return [each for each, grid in self.grids.items() if not each.agrees(grid, values, self.level + 1)]
+
+    def refined(self, theta: Floats) -> Objective:
+        other = copy.copy(self)
+        other.level += 1
+        other._adapt(theta)
+        return other
+
+    def adopt(self, other: Objective) -> None:
+        """Go on with its grids."""
+        self._compiled, self.level = other._compiled, other.level
+
+    def _adapt(self, theta: Floats) -> None:
+        self._use(compile_at(self._value(), self._parameters, theta, self.level))
 
     def value(self, theta: Floats) -> float:
         return float(self._run("value", theta, 1)[0])
@@ -87,7 +97,7 @@ class Objective:
         outputs: list[Any] = getattr(self._compiled, program)(theta)
         if all(error <= 1 for error in outputs[results:]):
             return outputs
-        self._use(compile_at(self._value(), self._parameters, theta))
+        self._adapt(theta)
         return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
 
 
@@ -101,7 +111,7 @@ class _Thinned(Objective):
         outputs = self._estimated(program, theta)
         if all(error <= 1e5 for error in outputs[results:]):
             return outputs
-        self._use(compile_at(self._value(), self._parameters, theta))
+        self._adapt(theta)
         return self._estimated(program, theta)
 
     def _estimated(self, program: str, theta: Floats) -> list[Any]:

@@ -20,6 +20,7 @@ from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute, without_models
 from fitgraph.graph.structural import sum_along
+from fitgraph.model.log_scale import Scaled
 from fitgraph.model.loss import Draw, Loss, Tables
 from fitgraph.model.quadrature import Floats, with_values
 from fitgraph.model.signs import Signs
@@ -55,11 +56,12 @@ class Observation:
         return summed(0.5 * self.deviance()) + summed(perfect)
 
 
-def poisson_deviance(counts: Node, expected: Node) -> Node:
+def poisson_deviance(counts: Node, expected: Node | Scaled) -> Node:
     """A sum of weights may be negative."""
+    rate = expected if isinstance(expected, Scaled) else Scaled(expected)
     # As a ratio, which keeps the digits that n·log(rate) would lose for large counts.
     size = ops.absolute(counts)
-    return 2 * (expected - counts - ops.where(size > 0, counts * ops.log(expected / size), 0.0))
+    return 2 * (rate.value() - counts - ops.where(size > 0, counts * rate.over(Scaled(size)).log(), 0.0))
 
 
 def summed(node: Node) -> Node:

@@ -59,6 +59,11 @@ def panel_errors(edges: Floats, heights: Floats) -> Floats:
     return np.diff(edges) / 2 * abs(by_panel @ rule()[2].T).sum(axis=-1)  # type: ignore[no-any-return]
 
 
+def rounding_noise(lows: Floats, highs: Floats, heights: Floats) -> Floats:
+    """The error estimate that the rounding of a panel's points causes by itself. No split can reduce it."""
+    return 8 * np.spacing(np.maximum(abs(lows), abs(highs))) * np.ptp(heights[:, 1:-1], axis=1)  # type: ignore[no-any-return]
+
+
 def is_divisible(lows: Floats, highs: Floats) -> NDArray[np.bool_]:
     return (highs - lows) / 2 > np.maximum(2048 * np.spacing(np.maximum(abs(lows), abs(highs))), 1e-100)  # type: ignore[no-any-return]
 

@@ -7,20 +7,24 @@ kinks. The graph also estimates its own error, which tells when the grid must be
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator, evaluate
-from fitgraph.graph.node import INPUT, Node, ordered, placeholder, table
+from fitgraph.graph.node import INPUT, Node, constant, ordered, placeholder, table
 from fitgraph.graph.rewrite import substitute, without_models
 from fitgraph.graph.shapes import Dim, Shape
-from fitgraph.graph.structural import segment_sum, sum_along
-from fitgraph.model import panels
+from fitgraph.graph.structural import gather, segment_sum, sum_along
+from fitgraph.model import panels, singular_ends
 from fitgraph.model.landmarks import Landmark, Landmarks
 from fitgraph.model.panels import Floats as Floats
 from fitgraph.model.points import POINTS
@@ -30,6 +34,8 @@ TOLERANCE = 1e-9
 FIRST_PANELS = 16
 MOST_PANELS = 5000
 _MOST_FOLLOWED = 8
+# Only after this many bisections can rounding or a divergence be what keeps a panel from converging.
+_DEEP = 10
 
 
 class Adapted(Protocol):
@@ -43,9 +49,14 @@ class Adapted(Protocol):
 
 
 class Quadrature(ABC):
-    """An integral of `shape`. In a graph it is a leaf, until `on` gives it a grid."""
+    """A numerical approximation made from `shape`, most often its integral.
+
+    In a graph it is a leaf, until `on` gives it a grid.
+    """
 
     _result: Shape = ()
+    # What the user can do if no grid is fine enough.
+    advice = "The shape may diverge or oscillate without end. Narrow the range, or give the integral in closed form."
 
     def __init__(self, shape: Node, name: str) -> None:
         self.shape, self.name = shape, name
@@ -58,18 +69,18 @@ class Quadrature(ABC):
         return placeholder(self, self._result)
 
     @abstractmethod
-    def adapt(self, values: Mapping[str, float]) -> Adapted: ...
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Adapted:
+        """Each `level` of refinement gives another grid, which is finer if there is room."""
 
     @abstractmethod
     def on(self, grid: Any) -> tuple[Node, Node]:
         """The integral as a graph, and its estimated error in units of what is allowed."""
 
-    def agrees(self, grid: Any, fresh: Any, values: Mapping[str, float]) -> bool:
-        """Whether a grid made at other values gives the integral of one made at these."""
-        if grid.relative_error > max(TOLERANCE, 2 * fresh.relative_error):
-            return False
+    def agrees(self, grid: Any, values: Mapping[str, float], level: int) -> bool:
+        """Whether a grid made at other values gives, to the full tolerance, what one made at these does."""
+        fresh = self.adapt(values, level)
         difference = abs(self._again(grid, values) - fresh.integral)
-        return bool(np.all(difference <= max(TOLERANCE, 4 * fresh.relative_error) * self._size(fresh)))
+        return bool(np.all(difference <= TOLERANCE * self._size(fresh)))
 
     def _size(self, grid: Any) -> Any:
         """What errors are relative to."""
@@ -89,20 +100,51 @@ class Quadrature(ABC):
         return own + inner
 
 
+class Exact(NamedTuple):
+    integral: Any
+    relative_error: float = 0.0
+
+
+class GridConstant(Quadrature):
+    """Numbers that are worked out whenever the grids are, and are plain data until the next time."""
+
+    @abstractmethod
+    def _value(self, values: Mapping[str, float], level: int) -> Any: ...
+
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Exact:
+        return Exact(self._value(values, level))
+
+    def on(self, grid: Exact) -> tuple[Node, Node]:
+        return table(grid.integral), constant(0.0)
+
+    def agrees(self, grid: Exact, values: Mapping[str, float], level: int) -> bool:
+        return True
+
+
+def in_tolerances(error: Node, integral: Node, grid: Adapted) -> Node:
+    """Above 1 if a new grid is needed: for its error, or since the integral has drifted towards an underflow."""
+    size, before = ops.absolute(integral), table(np.sum(np.abs(grid.integral)))
+    return ops.where((size < before * 1e-60) | (size * 1e-60 > before), 2.0, error / (size * allowed_error(grid)))
+
+
 def allowed_error(grid: Adapted) -> Node:
     return table(np.fmax(TOLERANCE / 4, 4 * grid.relative_error))
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Panels adapted at one point in parameter space, with the shape's values there (a row per panel)."""
+    """Panels adapted at one point in parameter space. `singular` has each one's singular end: -1, 1, or 0 for none."""
 
     edges: Floats
-    points: Floats
-    heights: Floats
+    singular: NDArray[np.int64]
     landmarks: list[Landmark]
     integral: Any
     relative_error: float
+
+    @functools.cached_property
+    def points(self) -> Floats:
+        """A row for each panel."""
+        return panels.panel_points(self.edges[:-1], self.edges[1:])
 
     @property
     def weights(self) -> Floats:
@@ -110,87 +152,106 @@ class Grid:
 
 
 class Integral(Quadrature):
-    """The integral of `shape`, a function of `POINTS`. With `cuts`, one for each stretch between them and the ends."""
+    """The integral of `shape`, a function of `POINTS`.
 
-    def __init__(self, shape: Node, low: float, high: float, name: str, cuts: Sequence[float] | None = None) -> None:
+    With `extrapolates`, the area beside a divergence comes from a power law, and the panels do not go down into it.
+    """
+
+    def __init__(self, shape: Node, low: float, high: float, name: str, extrapolates: bool = False) -> None:
         super().__init__(shape, name)
-        self.low, self.high, self._cuts = float(low), float(high), cuts
-        self._result = () if cuts is None else (len(cuts) + 1,)
+        self.low, self.high, self._extrapolates = float(low), float(high), extrapolates
         self._evaluate = Evaluator(without_models([shape]), [POINTS, *self._leaves])
         self._landmarks = Landmarks(shape, POINTS, self._leaves)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Integral, (self.shape, self.low, self.high, self.name, self._cuts)
+        return Integral, (self.shape, self.low, self.high, self.name, self._extrapolates)
 
     def at(self, points: Floats, values: Mapping[str, float]) -> Floats:
         (heights,) = self._evaluate([points.ravel(), *self._numbers(values)])
         return heights.reshape(points.shape)
 
-    def adapt(self, values: Mapping[str, float]) -> Grid:
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Grid:
         """Split panels until each is accurate."""
-        landmarks = self._landmarks.find(self.low, self.high, self._numbers(values))
-        if self._cuts:
-            # A cut must stay where it is, so nothing that lies on one is followed.
-            apart = 1e-13 * max(abs(self.low), abs(self.high))
-            landmarks = [mark for mark in landmarks if min(abs(np.array(self._cuts) - mark.position)) > apart]
-            landmarks = sorted([*landmarks, *(Landmark(cut, None, True) for cut in self._cuts)], key=lambda m: m[0])
-        edges = panels.first_edges(self.low, self.high, FIRST_PANELS, [mark.position for mark in landmarks])
-        lows, highs, most = edges[:-1], edges[1:], MOST_PANELS + len(edges)
+        landmarks = self._find_landmarks(values)
+        anchors = [mark.position for mark in landmarks]
+        edges = panels.first_edges(self.low, self.high, FIRST_PANELS + 7 * level, anchors)
+        lows, highs, most = edges[:-1], edges[1:], (MOST_PANELS << level) + len(edges)
         _, weights, checks = panels.rule()
         heights = self.at(panels.panel_points(lows, highs), values)
         with np.errstate(all="ignore"):
-            while True:
-                half = (highs - lows) / 2
+            for depth in itertools.count():
+                half, singular = (highs - lows) / 2, np.zeros(len(lows), np.int64)
+                areas, errors = half * (heights[:, 1:-1] @ weights[1:-1]), half * abs(heights @ checks.T).sum(axis=1)
                 size = half @ (abs(heights[:, 1:-1]) @ weights[1:-1])
-                errors = half * abs(heights @ checks.T).sum(axis=1)
-                split = ~(errors <= panels.PANEL_TOLERANCE * size) & panels.is_divisible(lows, highs)
+                split = ~(errors <= panels.PANEL_TOLERANCE * size)
+                if depth >= _DEEP and split.any():
+                    noise = panels.rounding_noise(lows, highs, heights)
+                    if self._extrapolates:
+                        ends = [self.low, *anchors, self.high]
+                        singular = singular_ends.improve(lows, highs, heights, ends, areas, errors, noise)
+                    split = ~(errors <= panels.PANEL_TOLERANCE * size + noise)
+                split &= panels.is_divisible(lows, highs)
                 if not np.isfinite(size) or not split.any() or len(lows) + split.sum() > most:
                     break
                 middles = lows[split] + half[split]
                 new_lows, new_highs = np.append(lows[split], middles), np.append(middles, highs[split])
                 heights = np.concatenate([heights[~split], self.at(panels.panel_points(new_lows, new_highs), values)])
                 lows, highs = np.append(lows[~split], new_lows), np.append(highs[~split], new_highs)
-            areas, error = half * (heights[:, 1:-1] @ weights[1:-1]), errors.sum() / size if size else 0.0
-            integral = float(areas.sum()) if self._cuts is None else np.bincount(self._stretches(lows), areas)
+            integral, error = self._total(lows, areas), errors.sum() / size if size else 0.0
         order = np.argsort(lows)
         # A smooth place matters only if the shape is narrow there. The others would just be in the way of those.
         narrow = (highs - lows) < (self.high - self.low) / (8 * FIRST_PANELS)
         beside = {*lows[narrow].tolist(), *highs[narrow].tolist()}
         landmarks = [mark for mark in landmarks if mark.is_sharp or mark.position in beside]
-        points = panels.panel_points(lows[order], highs[order])
-        return Grid(np.append(lows[order], self.high), points, heights[order], landmarks, integral, float(error))
+        return Grid(np.append(lows[order], self.high), singular[order], landmarks, integral, float(error))
 
-    def _stretches(self, lows: Floats) -> Any:
-        return np.searchsorted(self._cuts or [], lows, "right")
+    def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
+        return self._landmarks.find(self.low, self.high, self._numbers(values))
+
+    def _total(self, lows: Floats, areas: Floats) -> Any:
+        return float(areas.sum())
 
     def on(self, grid: Grid) -> tuple[Node, Node]:
+        points, weights = self._rule(grid)
+        areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
+        integral = sum_along(areas, careful=True)
+        return integral, in_tolerances(error, integral, grid)
+
+    def _rule(self, grid: Grid) -> tuple[Node, Node]:
+        """The points and their weights, which move with the landmarks."""
         dims = (Dim(object()),)
         points, weights = table(grid.points.ravel(), dims), table(grid.weights.ravel(), dims)
-        counted = weights > 0
-        for shift, share, slope in self._motions(grid):
-            points += shift * table(share.ravel(), dims)
-            weights += shift * table((slope * grid.weights).ravel(), dims)
-        (heights,) = substitute([self.shape], {POINTS: points})
-        areas = ops.where(counted, weights * heights, 0)
-        integral = sum_along(areas, careful=True)
-        checks = table(panels.check_weights(grid.edges).ravel(), dims)
-        error = ops.absolute(sum_along(checks * heights) / integral) / allowed_error(grid)
-        if self._cuts is None:
-            return integral, error
-        stretches = np.repeat(self._stretches(grid.edges[:-1]), grid.points.shape[1])
-        return segment_sum(areas, table(stretches, dims), self._result[0]), error
+        for shift, knots, hat in self._motions(grid):
+            slope = (np.diff(hat) / np.diff(knots))[np.searchsorted(knots, grid.edges[:-1], "right") - 1]
+            points += shift * table(np.interp(grid.points, knots, hat).ravel(), dims)
+            weights += shift * table((slope[:, None] * grid.weights).ravel(), dims)
+        return points, weights
 
-    def _size(self, grid: Grid) -> Any:
-        return np.sum(abs(grid.integral))
+    def _areas(self, grid: Grid, weights: Node, heights: Node) -> tuple[Node, Node]:
+        """The area that each point stands for, and the estimated error of their sum."""
+        is_regular, dims = (grid.singular == 0)[:, None], weights.shape
+        checks = table((panels.check_weights(grid.edges) * is_regular).ravel(), dims)
+        areas = ops.where(table(((grid.weights > 0) & is_regular).ravel(), dims), weights * heights, 0)
+        if is_regular.all():
+            return areas, ops.absolute(sum_along(checks * heights))
+        rows, own = np.flatnonzero(grid.singular), (Dim(object()),)
+        nodes = rows[:, None] * grid.points.shape[1] + singular_ends.nodes_from(grid.singular[rows])
+        places = [table(each, own) for each in nodes.T]
+        _, mean, other = singular_ends.mean_heights([gather(heights, each) for each in places], ops.log, ops.exp)
+        widths = gather(weights, places[0]) * table(np.diff(grid.edges)[rows] / grid.weights.flat[nodes[:, 0]], own)
+        # A power of -1 or less has no finite area.
+        areas += segment_sum(widths * mean + ops.where(mean * other > 0, 0, math.nan), places[0], dims[0])
+        error = ops.absolute(sum_along(ops.where(ops.equal(checks, 0), 0, checks * heights)))
+        return areas, error + sum_along(ops.absolute(widths * (mean - other)))
 
     def _again(self, grid: Grid, values: Mapping[str, float]) -> Any:
-        if self._cuts is not None or any(landmark.switch for landmark in grid.landmarks):
+        if self._result or grid.singular.any() or any(landmark.switch for landmark in grid.landmarks):
             return super()._again(grid, values)
         return np.sum(self.at(grid.points[:, 1:-1], values) * grid.weights[:, 1:-1])
 
     def _motions(self, grid: Grid) -> list[tuple[Node, Floats, Floats]]:
-        """For each landmark that is followed: its shift, each point's share of that, and the share's slope."""
-        knots = [self.low, *(landmark.position for landmark in grid.landmarks), self.high]
+        """For each landmark that is followed: its shift, some knots, and the share of the shift that each takes."""
+        knots = np.array([self.low, *(landmark.position for landmark in grid.landmarks), self.high])
         # Each switch has a place even while it has no zero in the range, so that a new grid compiles nothing.
         numbers: dict[Node, list[int]] = {switch: [] for switch in self._landmarks.followed}
         for number, landmark in enumerate(grid.landmarks, 1):
@@ -198,12 +259,11 @@ class Integral(Quadrature):
                 numbers[landmark.switch].append(number)
         motions = []
         for switch, number in [(s, n) for s, own in numbers.items() for n in own or [-1]][:_MOST_FOLLOWED]:
-            hat, position = np.arange(len(knots)) == number, self._landmarks.position(switch, knots[number])
+            position = self._landmarks.position(switch, knots[number])
             # A landmark that leaves the range is not followed, and the error estimate notices.
             inside = (table(self.low) < position) & (position < table(self.high))
             shift = ops.where(inside, position - table(knots[number]), 0)
-            slope = (np.diff(hat * 1.0) / np.diff(knots))[np.searchsorted(knots, grid.edges[:-1], "right") - 1]
-            motions.append((shift, np.interp(grid.points, knots, hat), slope[:, None]))
+            motions.append((shift, knots, 1.0 * (np.arange(len(knots)) == number)))
         return motions
 
 

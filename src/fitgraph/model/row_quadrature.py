@@ -94,23 +94,23 @@ class RowIntegral(Quadrature):
     def mesh(self, rows: Floats, points: Floats, values: Mapping[str, float]) -> Floats:
         return self._evaluate([points.ravel(), *rows.T, *self._numbers(values)])[0]
 
-    def adapt(self, values: Mapping[str, float]) -> RowGrid:
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> RowGrid:
         if self._rows is None:
             names = " and ".join(f"'{each.name}'" for each in self.conditions)
             raise InputError(f"'{self.name}' is normalised numerically for each {names}, so it cannot be used here.")
         with np.errstate(all="ignore"):
-            return self._interpolated(values) or self._exact(values)
+            return self._interpolated(values, level) or self._exact(values, level)
 
-    def edges_for(self, rows: Floats, values: Mapping[str, float]) -> Floats:
+    def edges_for(self, rows: Floats, values: Mapping[str, float], level: int = 0) -> Floats:
         """Panels that are accurate for each of a few rows."""
         held: dict[Node, Any] = dict(zip(self._leaves, self._numbers(values), strict=True))
         held.update(zip((each.node for each in self.conditions), rows[len(rows) // 2], strict=True))
         marks = landmarks_on_slice(self.shape, self.low, self.high, held)
-        edges = panels.first_edges(self.low, self.high, _FIRST_PANELS, [mark.position for mark in marks])
+        edges = panels.first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, [mark.position for mark in marks])
         while True:
             integrals, errors = self._integrate(rows, edges, values)
             finer = panels.halved(edges, errors.max(axis=0) > 10 * panels.PANEL_TOLERANCE)
-            if not np.isfinite(integrals).all() or not len(edges) < len(finer) <= MOST_PANELS // 8:
+            if not np.isfinite(integrals).all() or not len(edges) < len(finer) <= (MOST_PANELS << level) // 8:
                 return edges
             edges = finer
 
@@ -121,11 +121,11 @@ class RowIntegral(Quadrature):
         integrals = heights[:, weights > 0] @ weights[weights > 0]
         return integrals, panels.panel_errors(edges, heights) / np.where(integrals, abs(integrals), 1)[:, None]
 
-    def _exact(self, values: Mapping[str, float]) -> RowGrid:
+    def _exact(self, values: Mapping[str, float], level: int) -> RowGrid:
         plan = self._distinct
         leading = typical(plan.rows)
         for _ in range(8):
-            edges = self.edges_for(leading, values)
+            edges = self.edges_for(leading, values, level)
             chunks = np.array_split(plan.rows, len(plan.rows) * len(edges) * 18 // _CHUNK + 1)
             pairs = (self._integrate(rows, edges, values) for rows in chunks)
             integrals, errors = map(np.concatenate, zip(*((a, b.sum(axis=1)) for a, b in pairs), strict=True))
@@ -150,7 +150,7 @@ class RowIntegral(Quadrature):
         assert self._rows is not None
         return _distinct_rows(np.where(np.arange(len(self.conditions)) == self._continuous[0], 0, self._rows))
 
-    def _interpolated(self, values: Mapping[str, float]) -> RowGrid | None:
+    def _interpolated(self, values: Mapping[str, float], level: int) -> RowGrid | None:
         if len(self._continuous) != 1:
             return None
         assert self._rows is not None
@@ -160,7 +160,7 @@ class RowIntegral(Quadrature):
         for count in (count for count in _NODE_COUNTS if 4 * count * len(groups) < len(x)):
             rows = np.repeat(groups, count, axis=0)
             rows[:, place] = np.tile(middle + half * chebyshev.chebpts2(count), len(groups))
-            edges = self.edges_for(rows, values) if edges is None else edges
+            edges = self.edges_for(rows, values, level) if edges is None else edges
             integrals, errors = self._integrate(rows, edges, values)
             logarithms = np.log(integrals).reshape(-1, count)
             coefficients = logarithms @ _to_coefficients(count).T

@@ -127,7 +127,7 @@ class _Rejection:
 
     def __init__(self, shape: Shape, values: Mapping[str, float]) -> None:
         self._shape, self._values = shape, values
-        (heights,) = with_values([shape.heights], values)
+        (heights,) = with_values([shape.scaled_heights], values)
         columns = [column(x) for x in (*shape.observables, *shape.conditions)]
         self._evaluate = Evaluator(without_models([heights]), columns)
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
@@ -161,7 +161,7 @@ class _Rejection:
     def __call__(self, count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
         shape = self._shape
         if shape.conditions and count:
-            norms = Density.of(shape).at(shape.norm, self._values, given)
+            norms = Density.of(shape).at(shape.scaled_norm, self._values, given)
             rows = np.column_stack([*(given[x.name] for x in shape.conditions), np.broadcast_to(norms, count)])
             leading = typical(rows, 32)
             points, roof = self._over(leading)

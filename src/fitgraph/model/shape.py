@@ -16,14 +16,18 @@ from fitgraph.errors import InputError, TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, ordered, placeholder, table
+from fitgraph.graph.node import Node, constant, ordered, placeholder, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, segment_sum, sum_along
 from fitgraph.model import mixture
+from fitgraph.model.bin_quadrature import BinIntegrals
 from fitgraph.model.box_quadrature import BoxIntegral
+from fitgraph.model.change_of_variables import with_fixed_edges, with_smooth_ends
 from fitgraph.model.hidden_corners import hidden_corners, suspects
 from fitgraph.model.landmarks import Landmarks
+from fitgraph.model.largest_exponent import LargestExponent
+from fitgraph.model.log_scale import Scaled, scaled
 from fitgraph.model.mixture import Component
 from fitgraph.model.moments import sum_by_moments
 from fitgraph.model.panels import Floats
@@ -37,6 +41,7 @@ from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 
 GENERAL_ADVICE = "Bound its parameters, or start from other values."
+_ONE = constant(1.0)
 
 
 class Corner(NamedTuple):
@@ -60,7 +65,7 @@ class Shape:
 
     `trusted` marks a built-in one, which has no steps or kinks that move, and whose closed form is right.
     `discrete` has the values of each observable that takes only some. An `eager` closed form need not be traceable.
-    `check` says what is wrong with the shape at some values, if anything is.
+    `scaled_heights` and `scaled_norm` have a common factor taken out, so that in a far tail they do not underflow.
     """
 
     label: str
@@ -72,7 +77,6 @@ class Shape:
     advice_when_negative: str = GENERAL_ADVICE
     trusted: bool = False
     eager: bool = False
-    check: Callable[[Mapping[str, float]], str | None] | None = None
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
@@ -84,10 +88,21 @@ class Shape:
                 "no sample, can be conditional. List it among the density's observables."
             )
         self._closed = self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
+        self._factor, self._exponent = mixture.factorised(self.heights)
         self.norm = self.integral({}) if self._closed is None else self._closed
         self.is_known_smooth = self.trusted and self._closed is not None
-        usable = (self.norm > 0) & (self.norm < math.inf)
-        self.component = Component(ops.where(usable, 1, math.nan) / self.norm, *mixture.factorised(self.heights))
+        self.scaled_norm, self._shift = self._scaled(self.norm)
+        exponent = self._exponent - self._shift if self._exponent and self._shift else self._exponent
+        self.scaled_heights = self._factor * ops.exp(exponent) if exponent and self._shift else self.heights
+        usable = (self.scaled_norm > 0) & (self.scaled_norm < math.inf)
+        self.component = Component(ops.where(usable, 1, math.nan) / self.scaled_norm, self._factor, exponent)
+
+    def _scaled(self, area: Node) -> Scaled:
+        """Not one that differs by event, where the extra work would be done for each."""
+        return scaled(area) if self._exponent and not self.conditions and not self.sample else Scaled(area)
+
+    def _share(self, area: Scaled) -> Node:
+        return Scaled(self.component.coefficient * area.factor, area.shift).over(Scaled(_ONE, self._shift)).value()
 
     def shapes(self) -> list[Shape]:
         return [self]
@@ -99,7 +114,7 @@ class Shape:
         """None where the region cuts nothing off."""
         if not any(x.name in region for x in self.observables):
             return None
-        return self.component.coefficient * self.integral(region)
+        return self._share(self._scaled(self.integral(region)))
 
     def integral(self, region: Region) -> Node:
         if self.sample:
@@ -114,13 +129,12 @@ class Shape:
         (x,) = self.observables
         if not self.is_line:
             points = self.sample.columns[x.name] if self.sample else self.discrete[x.name]
-            return self.component.coefficient * self._binned_sum(points, edges)
+            return self._share(Scaled(self._binned_sum(points, edges)))
         low, high = placeholder("low"), placeholder("high")
         if (closed := self._closed_between(low, high)) is None:
-            areas = Integral(self._along, edges[0], edges[-1], self.label, edges[1:-1].tolist()).leaf()
-        else:
-            (areas,) = substitute([closed], {low: table(edges[:-1]), high: table(edges[1:])})
-        return self.component.coefficient * areas
+            areas = BinIntegrals(along(self.scaled_heights, x), edges, self.label).areas()
+            return self.component.coefficient * areas.value()
+        return self._share(self._scaled(substitute([closed], {low: table(edges[:-1]), high: table(edges[1:])})[0]))
 
     def _binned_sum(self, points: Floats, edges: Floats) -> Node:
         kept, dims = (edges[0] <= points) & (points <= edges[-1]), (Dim(object()),)
@@ -133,14 +147,20 @@ class Shape:
         return along(self.heights, self.observables[0])
 
     def _over_box(self, sides: Sequence[Side]) -> Node:
-        if len(sides) > 1:
-            return BoxIntegral(self.heights, sides, self.label).leaf()
-        ((_, low, high, values),) = sides
-        if values is not None:
+        (x, low, high, values), *others = sides
+        if not others and values is not None:
             return in_columns(sum_along(substitute([self._along], {POINTS: table(values)})[0]))
-        if (closed := self._closed_between(Datum(low).node, Datum(high).node)) is not None:
+        if not others and (closed := self._closed_between(Datum(low).node, Datum(high).node)) is not None:
             return closed
-        return (RowIntegral if self.conditions else Integral)(self._along, low, high, self.label).leaf()
+        if self.conditions:
+            return RowIntegral(with_fixed_edges(self._along, low, high), low, high, self.label).leaf()
+        heights, scale = self.heights, _ONE
+        if self._exponent:
+            shift = LargestExponent(self._factor, self._exponent, sides, self.label).leaf()
+            heights, scale = self._factor * ops.exp(self._exponent - shift), ops.exp(shift)
+        if others:
+            return BoxIntegral(_suited_to_a_box(heights, sides), sides, self.label).leaf() * scale
+        return Integral(along(heights, x), low, high, self.label, extrapolates=True).leaf() * scale
 
     def _sum_over(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
         if found := sum_by_moments(self.heights, {column(x): columns[x.name] for x in self.observables}, weights):
@@ -172,7 +192,7 @@ class Shape:
         (x,) = self.observables
         row = {column(each): table([event[each.name]]) for each in self.conditions}
         given = evaluate(with_values(substitute([self.norm], row), values), {})[0].item()
-        grid = Integral(self._slice(x, event), x.low, x.high, self.label).adapt(values)
+        grid = Integral(self._slice(x, event), x.low, x.high, self.label, extrapolates=True).adapt(values)
         if abs(given - grid.integral) > (1e-6 + 10 * grid.relative_error) * abs(given):
             return (
                 f"The integral() of '{self.label}' gives {given:.8g}, but its shape integrates to {grid.integral:.8g}."
@@ -207,6 +227,18 @@ class Shape:
                 for switch, is_step in landmarks.corners(*interval, [numbers[leaf] for leaf in leaves])
             ]
         return [corner for corner in found if corner.names]
+
+
+def _suited_to_a_box(heights: Node, sides: Sequence[Side]) -> Node:
+    """With the same integral, but no roots at the ends, and along the first axis that has any, no moving edges."""
+    has_fixed_edges = False
+    for x, low, high, _ in (side for side in sides if side.values is None):
+        line = along(heights, x)
+        changed = line if has_fixed_edges else with_fixed_edges(line, low, high)
+        has_fixed_edges |= changed is not line
+        changed = with_smooth_ends(changed, low, high)
+        heights = heights if changed is line else in_columns(changed, x)
+    return heights
 
 
 def added(nodes: Iterable[Node]) -> Node:

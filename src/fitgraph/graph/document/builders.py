@@ -47,7 +47,7 @@ def argument_count(op: Elementwise) -> int:
         return op.numpy.nin
     if op in (ops.follow, ops.after, ops.assign, ops.faddeeva_real, ops.faddeeva_imag):
         return 2
-    return 3 if op in (ops.where, ops.given_power, *ops.faddeeva_marks()) else 1
+    return 3 if op in (ops.where, ops.given_power, ops.given_erfc, *ops.faddeeva_marks()) else 1
 
 
 def _axis(axis: int, ndim: int) -> int:

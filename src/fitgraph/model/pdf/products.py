@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import graphlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fitgraph.errors import InputError
@@ -23,7 +23,8 @@ class Product(Composite):
     """A product of densities, and of efficiencies, which are expressions of observables and parameters.
 
     Factors of one observable are normalised together, so a density can serve as an efficiency too. Those of different
-    observables are normalised apart, and one that is conditional on another's observable stays so.
+    observables are normalised apart, and one that is conditional on another's observable stays so. A nested
+    product is the density that it would be by itself, so an efficiency on a joint density reshapes all of that.
     """
 
     def __init__(self, factors: Sequence[Pdf | Array], *, name: str = "") -> None:
@@ -59,8 +60,7 @@ class Product(Composite):
         return any(pdf.extended for pdf in self._inner())
 
     def _composed(self, inner: Sequence[Density]) -> Density:
-        efficiencies = [each for each in self._flat() if isinstance(each, Array)]
-        densities = _in_order([self._merged(group) for group in self._groups([*inner, *efficiencies])])
+        densities = self._normalised_apart(iter(inner))
         if len(densities) == 1:
             return densities[0]
         for with_yields in (density for density in densities if density.extended):
@@ -74,13 +74,32 @@ class Product(Composite):
             return Density(self.label, tuple(parts), extended=True)
         return Density.of(Joint(self.label, densities))
 
-    def _groups(self, factors: Sequence[Density | Array]) -> list[list[Density | Array]]:
-        """The factors that are linked by the observables that they are normalised over."""
+    def _normalised_apart(self, inner: Iterator[Density]) -> list[Density]:
+        """The densities whose plain product this is. `inner` yields those of `_inner` in turn."""
+        densities: list[Density] = []
+        links: dict[Density, set[str]] = {}
+        for each in self.factors:
+            if isinstance(each, Product):
+                densities += (nested := each._normalised_apart(inner))
+                links |= _ancestors(nested)
+            elif isinstance(each, Pdf):
+                densities.append(next(inner))
+        factors = [*densities, *(each for each in self.factors if isinstance(each, Array))]
+        # A factor that reshapes p(x|y) in a joint density reshapes y too, so both are normalised together.
+        reshaped = [each for group in self._groups(factors, {}) if len(group) > 1 for each in group]
+        links = {each: links[each] for each in reshaped if isinstance(each, Density) and each in links}
+        return _in_order([self._merged(group) for group in self._groups(factors, links)])
+
+    def _groups(
+        self, factors: Sequence[Density | Array], links: Mapping[Density, set[str]]
+    ) -> list[list[Density | Array]]:
+        """The factors that are linked by the observables that they are normalised over, or by `links`."""
         own, groups = {x.name for x in self.observables}, list[tuple[set[str], list[Any]]]()
         for factor in factors:
-            names = own & {
-                x.name for x in (factor.observables if isinstance(factor, Density) else _observables_of(factor))
-            }
+            if isinstance(factor, Density):
+                names = {x.name for x in factor.observables} | links.get(factor, set())
+            else:
+                names = own & {x.name for x in _observables_of(factor)}
             linked = [group for group in groups if group[0] & names]
             groups = [group for group in groups if not group[0] & names]
             groups.append(
@@ -104,16 +123,18 @@ class Product(Composite):
         samples = [shape.sample for shape in shapes if shape.sample]
         if samples and (len(samples) > 1 or len(samples[0].columns) < len(observables)):
             raise InputError("Factors that are normalised together can have only one sample, of all their observables.")
-        checks = [shape.check for shape in shapes if shape.check]
-        merged = Shape(
-            self.label,
-            observables,
-            functools.reduce(operator.mul, terms),
-            discrete,
-            sample=next(iter(samples), None),
-            check=(lambda values: next(filter(None, (each(values) for each in checks)), None)) if checks else None,
-        )
-        return Density.of(merged)
+        heights = functools.reduce(operator.mul, terms)
+        return Density.of(Shape(self.label, observables, heights, discrete, sample=next(iter(samples), None)))
+
+
+def _ancestors(densities: Sequence[Density]) -> dict[Density, set[str]]:
+    """For each factor of a joint density, in order, the others' observables that it is conditional on, however far."""
+    found: dict[Density, set[str]] = {}
+    for density in densities:
+        given = {x.name for x in density.conditions}
+        parents = [each for each in found if given & {x.name for x in each.observables}]
+        found[density] = {name for each in parents for name in (*found[each], *(x.name for x in each.observables))}
+    return found
 
 
 def _observables_of(expression: Array) -> tuple[Observable, ...]:
