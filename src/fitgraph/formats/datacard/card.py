@@ -26,6 +26,11 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
     return [name for name in names if fnmatch.fnmatchcase(name, pattern)] if len(pattern) <= _LONGEST_WILDCARD else []
 
 
+def combine_name(name: str) -> str:
+    """What Combine calls a parameter, since RooFit's names cannot begin with a digit."""
+    return f"theta{name}" if name[:1].isdigit() else name
+
+
 class Column(NamedTuple):
     channel: str
     process: str
@@ -88,6 +93,8 @@ class Card:
     constraints: dict[str, Declared] = field(default_factory=dict)
     # The `rateParam` and `extArg` lines.
     definitions: dict[str, Declared | Derived] = field(default_factory=dict)
+    # The `flatParam` lines.
+    flat: dict[str, Line] = field(default_factory=dict)
     factors: dict[Column, dict[str, Line]] = field(default_factory=dict)
     statistics: dict[str, Statistics] = field(default_factory=dict)
     groups: dict[str, dict[str, Line]] = field(default_factory=dict)
@@ -119,11 +126,13 @@ class Card:
                 found[column].append((systematic, effect))
         return found
 
-    def columns(self, channel: str, process: str, choose: Chooser = matching) -> list[Column]:
+    def columns(
+        self, channel: str, process: str, choose: Chooser = matching, choose_channel: Chooser = matching
+    ) -> list[Column]:
         """A plain name or * needs no search, so a line for each channel or process does not cost their square."""
         if channel == "*":
             return [column for name in choose(process, self.by_process) for column in self.by_process[name]]
-        channels = choose(channel, self.by_channel)
+        channels = choose_channel(channel, self.by_channel)
         if process == "*":
             return [column for name in channels for column in self.by_channel[name]]
         if len(processes := set(choose(process, self.by_process))) == 1:

@@ -6,9 +6,11 @@ import dataclasses
 import math
 import re
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Collection
+from typing import Any
 
-from fitgraph.formats.datacard.card import Card, Column, Declared, Effect, Systematic
+from fitgraph.formats.datacard.card import Card, Column, Declared, Effect, Systematic, combine_name
 from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, effect_of
 from fitgraph.formats.datacard.lines import Line
 
@@ -16,7 +18,7 @@ _MOST_WAYS = 10**8
 
 
 class _Edit:
-    """Each action says whether it found anything to change."""
+    """Each action says whether it changed anything, and refuses to match nothing where Combine does."""
 
     def __init__(self, card: Card, line: Line, options: tuple[str, ...]) -> None:
         self.card, self.line, self.options = card, line, options
@@ -25,24 +27,32 @@ class _Edit:
         if kind not in LOG_KINDS + SHAPE_KINDS:
             raise self.line.error(f"A nuisance of the type {kind!r:.60} cannot be added.")
         columns, effect = self._columns(process, channel), effect_of(self.line, value, name, kind)
+        target = self._target(name, kind)
         for column in columns:
-            self._put(name, kind, column, effect, self.options)
+            self._put(target, column, effect, self.options)
         return bool(columns)
 
     def drop(self, process: str, channel: str, name: str) -> bool:
         return bool(self._taken(process, channel, name))
 
     def rename(self, process: str, channel: str, old: str, new: str) -> bool:
-        taken = self._taken(process, channel, old)
-        for systematic, column, effect in taken:
-            self._put(new, systematic.kind, column, effect, (), systematic.count)
+        columns, sources = self._columns(process, channel), self._systematics(old)
+        self._require(bool(columns) and (bool(sources) or old in self.card.constraints))
+        taken = self._taken(process, channel, old) if columns and sources else []
+        for source in sources:
+            target = self._target(new, source.kind, source.count)
+            # Combine copies the entries over the new name's, the empty ones too.
+            if lost := [column for column in columns if target.effects.pop(column, None)]:
+                self.line.warn(f"As in Combine, '{new}' loses the effect that it had on {lost[0]}. 'merge' keeps both.")
+        for source, column, effect in taken:
+            self._put(self._target(new, source.kind, source.count), column, effect, ())
         return bool(taken)
 
     def rename_everywhere(self, old: str, new: str) -> bool:
         card = self.card
         if old in card.definitions or (old in card.constraints and new in card.constraints):
             raise self.line.error("A rateParam or extArg cannot be renamed, nor one param to another.")
-        found = old in card.names
+        self._require(found := old in card.names)
         for systematic in card.systematics_named.pop(old, []):
             systematic.name = new
             card.systematics_named.setdefault(new, []).append(systematic)
@@ -59,7 +69,7 @@ class _Edit:
     def merge(self, process: str, channel: str, kept: str, merged: str) -> bool:
         taken = self._taken(process, channel, merged)
         for systematic, column, effect in taken:
-            self._put(kept, systematic.kind, column, effect, ("addq",), systematic.count)
+            self._put(self._target(kept, systematic.kind, systematic.count), column, effect, ("addq",))
         return bool(taken)
 
     def split(self, process: str, channel: str, old: str, first: str, second: str, one: str, other: str) -> bool:
@@ -67,7 +77,7 @@ class _Edit:
         for systematic, column, _ in taken:
             for name, value in (first, one), (second, other):
                 effect = effect_of(self.line, value, name, systematic.kind)
-                self._put(name, systematic.kind, column, effect, ("overwrite",), systematic.count)
+                self._put(self._target(name, systematic.kind, systematic.count), column, effect, ("overwrite",))
         return bool(taken)
 
     def changepdf(self, name: str, kind: str) -> bool:
@@ -79,11 +89,19 @@ class _Edit:
         return bool(chosen)
 
     def freeze(self, name: str) -> bool:
-        chosen = self._matching(name, self.card.names)
-        self.card.frozen.update(chosen)
+        card = self.card
+        # Combine turns to the constrained nuisances only if no free parameter matches.
+        free = [] if name == "*" else self._matching(name, ChainMap[str, Any](card.definitions, card.flat), "^{}$")
+        chosen = free or self._matching(name, card.names, "^{}$")
+        self._require(bool(chosen))
+        card.frozen.update(chosen)
         return bool(chosen)
 
-    def _matching(self, pattern: str, names: Collection[str]) -> list[str]:
+    def _require(self, matches: bool) -> None:
+        if not matches and "ifexists" not in self.options:
+            raise self.line.error("The edit matches nothing. Add 'ifexists' to allow that.")
+
+    def _matching(self, pattern: str, names: Collection[str], form: str = "{}") -> list[str]:
         if pattern == "*":
             return list(names)
         if re.fullmatch(r"[\w-]+", pattern):
@@ -100,32 +118,48 @@ class _Edit:
             )
         try:
             with warnings.catch_warnings(action="error"):
-                compiled = re.compile(pattern)
+                re.compile(pattern)
+                compiled = re.compile(form.format(pattern))
         except (re.error, OverflowError, Warning) as error:
             raise self.line.error(f"{pattern!r:.60} is not a regular expression: {error}.") from None
-        return [name for name in names if name == pattern or compiled.fullmatch(name)]
+        return [name for name in names if name == pattern or self._fits(compiled, name)]
+
+    def _fits(self, pattern: re.Pattern[str], name: str) -> bool:
+        """Combine takes the first way that a pattern matches, and only then asks whether that is the whole name."""
+        if any((match := pattern.match(each)) and match[0] == each for each in {name, combine_name(name)}):
+            return True
+        if pattern.fullmatch(name):
+            self.line.warn(f"As in Combine, the pattern misses '{name}'. Put the longer alternative first.")
+        return False
+
+    def _channels(self, pattern: str, names: Collection[str]) -> list[str]:
+        """A plus is part of the name, as in e+jets."""
+        return [pattern] if pattern in names else self._matching(re.sub(r"\\?\+", r"\\+", pattern), names)
 
     def _columns(self, process: str, channel: str) -> list[Column]:
-        return self.card.columns(channel, process, self._matching)
+        return self.card.columns(channel, process, self._matching, self._channels)
 
     def _systematics(self, name: str) -> list[Systematic]:
         named = self.card.systematics_named
         return [each for chosen in self._matching(name, named) for each in named[chosen]]
 
     def _taken(self, process: str, channel: str, name: str) -> list[tuple[Systematic, Column, Effect]]:
-        columns = self._columns(process, channel)
-        return [(s, c, s.effects.pop(c)) for s in self._systematics(name) for c in columns if c in s.effects]
+        columns, systematics = self._columns(process, channel), self._systematics(name)
+        self._require(channel == "*" or bool(columns and systematics))
+        return [(s, c, s.effects.pop(c)) for s in systematics for c in columns if c in s.effects]
 
-    def _put(
-        self, name: str, kind: str, column: Column, effect: Effect | None, options: tuple[str, ...], count: int = 0
-    ) -> None:
+    def _target(self, name: str, kind: str, count: int = 0) -> Systematic:
         alike = (each for each in self.card.systematics_named.get(name, []) if (each.kind, each.count) == (kind, count))
         if (target := next(alike, None)) is None:
             self.card.add(target := Systematic(self.line, name, kind, {}, count))
+        return target
+
+    def _put(self, target: Systematic, column: Column, effect: Effect | None, options: tuple[str, ...]) -> None:
         if effect is None:
             return
+        name = target.name
         if (known := target.effects.get(column)) and "overwrite" not in options:
-            if "addq" not in options or kind not in LOG_KINDS:
+            if "addq" not in options or target.kind not in LOG_KINDS:
                 raise self.line.error(f"'{name}' already affects {column}. 'add' takes overwrite, or for lnN addq.")
             low, high = map(self._in_quadrature, known.factors, effect.factors)
             effect = Effect(high, low, name)
@@ -158,4 +192,4 @@ def apply_edit(card: Card, line: Line) -> None:
     if len(words) < count or not set(words[count:]) <= set(allowed):
         raise line.error(f"Expected 'nuisance edit {name} {form} [{'|'.join(allowed)}]'.")
     if not action(_Edit(card, line, words[count:]), *words[:count]) and "ifexists" not in words[count:]:
-        raise line.error("The edit matches nothing. Add 'ifexists' to allow that.")
+        line.warn("The edit changes nothing. Add 'ifexists' if that is meant.")

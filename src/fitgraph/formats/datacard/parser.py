@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from fitgraph.formats.datacard.card import Card, Declared, Derived, Statistics, matching
+from fitgraph.formats.datacard.card import Card, Declared, Derived, Statistics, combine_name, matching
 from fitgraph.formats.datacard.edits import apply_edit
 from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, add_systematic
 from fitgraph.formats.datacard.lines import Line, is_number
@@ -19,22 +20,45 @@ from fitgraph.model.variables import check_start, unknown_name
 def parse(lines: Sequence[Line]) -> Card:
     head = Head(lines)
     card = head.card()
-    for line in head.rest:
-        if (kind := "".join(line.words[1:2])) not in _DIRECTIVES:
+    directives = list(_directives(head.rest))
+    for line in directives:
+        if (kind := line.words[1]) not in _DIRECTIVES:
             raise line.error(
                 f"{' '.join(line.words[:2])!r:.80} is not supported. After a name can come {', '.join(_DIRECTIVES)}."
             )
         _DIRECTIVES[kind](card, line)
-    if not any(line.words[1] == "edit" for line in head.rest):
+    if not any(line.words[1] == "edit" for line in directives):
         head.check_count("kmax", len(card.systematics) + len(card.constraints), "nuisances")
-    names = card.names
-    for line in head.rest:
-        if line.words[1] == "flatParam" and line.words[0] not in names:
-            line.warn(f"The flatParam '{line.words[0]}' is no parameter of the card, and has no effect.")
-    for members in card.groups.values():
-        for name in (name for name in members if name not in names):
-            raise members[name].error(unknown_name(name, names))
+    _check_names(card)
     return card
+
+
+def _directives(lines: Sequence[Line]) -> Iterator[Line]:
+    """The lines after the rates, with one spelling for each name."""
+    # The mark is no part of the name. Only Combine's toys heed it.
+    names = [line.words[0].removesuffix("[nofloat]") for line in lines]
+    spellings = {combine_name(name): name for name in names if combine_name(name) != name}
+    for name, line in zip(names, lines, strict=True):
+        if len(line.words) == 1:
+            line.warn(f"The single word {name!r:.60} is skipped, as by Combine. Begin a remark with #.")
+            continue
+        words = (",".join(spellings.get(each, each) for each in word.split(",")) for word in (name, *line.words[1:]))
+        yield dataclasses.replace(line, words=tuple(words))
+
+
+def _check_names(card: Card) -> None:
+    names = card.names
+    for name, line in card.flat.items():
+        if name not in names:
+            line.warn(f"The flatParam '{name}' is no parameter of the card, and has no effect.")
+    used = {name for factors in card.factors.values() for name in factors}
+    used.update(*(each.arguments for each in card.definitions.values() if isinstance(each, Derived)))
+    for name, definition in card.definitions.items():
+        if name not in used and definition.line.words[1] == "rateParam":
+            definition.line.warn(f"'{name}' scales nothing, since its channels do not have its processes.")
+    for members in card.groups.values():
+        if unknown := [name for name in members if name not in names]:
+            raise members[unknown[0]].error(unknown_name(unknown[0], names))
 
 
 def _arguments(line: Line, least: int, form: str) -> tuple[str, ...]:
@@ -87,7 +111,9 @@ def _definition(line: Line, words: tuple[str, ...]) -> Declared | Derived:
 
 def _rate_param(card: Card, line: Line) -> None:
     channel, process, *_ = _arguments(line, 3, "CHANNEL PROCESS VALUE [low,high]")
-    if not (columns := card.columns(channel, process)):
+    columns = card.columns(channel, process)
+    # combineCards.py spells a wildcard out for every channel, even those that lack the process.
+    if not columns and not (matching(channel, card.by_channel) and matching(process, card.by_process)):
         raise line.error(f"No column has the channel '{channel}' and the process '{process}'.")
     _define(card, line, line.words[4:])
     for column in columns:
@@ -97,7 +123,7 @@ def _rate_param(card: Card, line: Line) -> None:
 
 
 def _group(card: Card, line: Line) -> None:
-    name, (sign, *members) = line.words[0], _arguments(line, 2, "= NAME...")
+    name, (sign, *members) = line.words[0], _arguments(line, 1, "= NAME...")
     if sign != (expected := "+=" if name in card.groups else "="):
         raise line.error(
             f"The group '{name}' is {'already' if name in card.groups else 'not yet'} there. Use {expected}."
@@ -113,18 +139,20 @@ def _statistics(card: Card, line: Line) -> None:
     if flags not in ([], ["0"], ["1"], ["0", "1"], ["1", "1"]):
         raise line.error("After the threshold can come 0 or 1, to include the signal, and then only the mode 1.")
     if not (channels := matching(line.words[0], card.observed)):
-        raise line.error(unknown_name(line.words[0], card.observed, "channel"))
+        if "*" not in line.words[0]:
+            raise line.error(unknown_name(line.words[0], card.observed, "channel"))
+        line.warn(f"No channel matches {line.words[0]!r:.60}, so the line has no effect.")
     found = Statistics(line, line.real(threshold, "The threshold"), flags[:1] == ["1"])
     card.statistics.update(dict.fromkeys(channels, found))
 
 
-_DIRECTIVES: dict[str, Callable[[Card, Line], None]] = {
+_DIRECTIVES: dict[str, Callable[[Card, Line], object]] = {
     **dict.fromkeys((*LOG_KINDS, "gmN", *SHAPE_KINDS), add_systematic),
     "param": _param,
     "rateParam": _rate_param,
     "extArg": lambda card, line: _define(card, line, _arguments(line, 1, "VALUE [low,high]")),
     # A parameter with no constraint is flat already.
-    "flatParam": lambda card, line: None,
+    "flatParam": lambda card, line: card.flat.setdefault(line.words[0], line),
     "autoMCStats": _statistics,
     "group": _group,
     "edit": apply_edit,

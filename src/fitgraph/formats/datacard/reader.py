@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -12,7 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
 from fitgraph.formats.datacard.card import Card, Column, matching
 from fitgraph.formats.datacard.channels import ChannelReader
-from fitgraph.formats.datacard.lines import read_lines
+from fitgraph.formats.datacard.lines import is_number, read_lines
 from fitgraph.formats.datacard.parameters import Parameters
 from fitgraph.formats.datacard.parser import parse
 from fitgraph.formats.datacard.shapes import Shapes
@@ -90,6 +91,7 @@ def _strengths(card: Card, given: Mapping[str, Names] | Names) -> dict[Column, s
         given = {f"r_{process}": process for process in _listed(given)}
     found: dict[Column, str] = {}
     for name, patterns in given.items():
+        _check_strength_name(str(name), [*_listed(patterns), *card.by_process])
         for pattern in _listed(patterns):
             channel, _, process = pattern.rpartition("/")
             if not (columns := card.columns(channel or "*", process)):
@@ -99,6 +101,16 @@ def _strengths(card: Card, given: Mapping[str, Names] | Names) -> dict[Column, s
                 if found.setdefault(column, name) != name:
                     raise InputError(f"Both '{found[column]}' and '{name}' would be the strength of {column}.")
     return found | {column: "r" for column in card.rates if column.process in card.signals and column not in found}
+
+
+def _check_strength_name(name: str, processes: Sequence[str]) -> None:
+    """A formula would become one new parameter, on which the yield depends linearly."""
+    is_default = name.startswith("r_") and name[2:] in processes
+    if is_number(name) or (re.search(r"[-+*/%^()\[\]@,<>?!=&|]", name) and not is_default):
+        raise InputError(
+            f"A strength is the name of one parameter, and {name!r:.60} reads as a formula or a number. For a formula, "
+            "add lines such as 'kV extArg 1 [0,5]' and 'scale rateParam * PROCESS @0*@0 kV' to the card, and freeze r."
+        )
 
 
 def _chosen(patterns: Names, names: Collection[str], kind: str) -> set[str]:

@@ -50,20 +50,22 @@ class Shapes(HistogramFiles):
         if (line := self.line_of(column)) is None:
             return None
         with line.blamed():
-            return self._read(line, column, line.words[4], "")
+            return self._read(line, column, "")
 
     def has_variation(self, column: Column, label: str) -> bool:
         if (line := self.line_of(column)) is None or len(line.words) < 6:
             return False
         with line.blamed():
-            classes = self._file_of(line, column).classes
-            return any(self._filled(line.words[5], column, label + end).strip("/") in classes for end in ("Up", "Down"))
+            places = (self._place(line, column, label + end) for end in ("Up", "Down"))
+            return any(key in file.classes for file, key in places)
 
     def variation(self, column: Column, label: str, asker: Line) -> Floats:
         if (line := self.line_of(column)) is None or len(line.words) < 6:
             raise asker.error(f"No 'shapes' line says where the variations of {column} are.")
+        if "$SYSTEMATIC" not in line.words[3] + line.words[5]:
+            line.warn("Neither the file nor the variation has $SYSTEMATIC, so every Up and Down is one histogram.")
         with asker.blamed():
-            return self._read(line, column, line.words[5], label).contents
+            return self._read(line, column, label).contents
 
     def _filled(self, pattern: str, column: Column, systematic: str) -> str:
         if self._mass is None and "$MASS" in pattern:
@@ -74,11 +76,15 @@ class Shapes(HistogramFiles):
             raise InputError(f"The keyword {unknown[0]} has no value. Give it in keywords=, or with --keyword.")
         return text
 
-    def _read(self, line: Line, column: Column, pattern: str, systematic: str) -> Template:
-        if ":" in pattern:
+    def _place(self, line: Line, column: Column, systematic: str) -> tuple[HistogramFile, str]:
+        """Of a variation, or with no `systematic` of the nominal histogram. The file's name has keywords too."""
+        if ":" in (pattern := line.words[5 if systematic else 4]):
             raise InputError(f"'{pattern}' names an object in a RooWorkspace. {WAY_OUT}")
         key = self._filled(pattern, column, systematic).strip("/")
-        file = self._file_of(line, column)
+        return self._file_of(line, self._filled(line.words[3], column, systematic)), key
+
+    def _read(self, line: Line, column: Column, systematic: str) -> Template:
+        file, key = self._place(line, column, systematic)
         if not (kind := file.class_of(key)).startswith("TH1"):
             advice = f" {WAY_OUT}" if kind.startswith("Roo") else ""
             raise InputError(f"'{key}' in '{file.path}' is a {kind}, not a histogram of one axis.{advice}")
@@ -90,8 +96,8 @@ class Shapes(HistogramFiles):
             raise InputError(f"'{key}' in '{file.path}' has a content or an error that is not finite.")
         return Template(contents, errors)
 
-    def _file_of(self, line: Line, column: Column) -> HistogramFile:
-        if (name := self._filled(line.words[3], column, "")) not in self._paths:
+    def _file_of(self, line: Line, name: str) -> HistogramFile:
+        if name not in self._paths:
             path = next(filter(os.path.isfile, (line.file.parent / name, Path(name))), None)
             if path is None:
                 raise InputError(f"There is no file '{name}' beside the card or in the working directory.")

@@ -16,12 +16,16 @@ class Head:
 
     def __init__(self, lines: Sequence[Line]) -> None:
         self._lines: dict[str, list[Line]] = {key: [] for key in HEAD_KEYS}
+        firsts = {line.words[0] for line in lines}
         for index, line in enumerate(lines):
-            if (key := line.words[0].lower()) in HEAD_KEYS:
+            # In a card that has a 'rate' line, "Rate of fakes" is a remark.
+            key = line.words[0] if line.words[0].lower() in firsts else line.words[0].lower()
+            if key in HEAD_KEYS:
                 self._lines[key].append(line)
             elif any(self._lines.values()):
-                raise line.error(
-                    f"{line.words[0]!r:.60} cannot come before the rates. Expected {', '.join(HEAD_KEYS)}."
+                line.warn(
+                    f"The line is skipped, as by Combine, since {line.words[0]!r:.60} is none of "
+                    f"{', '.join(HEAD_KEYS)}. Begin a remark with #, and put nuisances after the rates."
                 )
             elif line.words[:2] != ("Combination", "of"):  # As combineCards.py begins its output.
                 line.warn("This is taken for a title. Begin it with # if it is one.")
