@@ -193,3 +193,16 @@ def test_a_graph_that_lists_its_observable_twice():
     document["distributions"][0]["x"] *= 2
     with pytest.raises(fg.InputError, match="each once"):
         fg.load(document).pdf()
+
+
+@pytest.mark.parametrize("constraint", ["Gauss", "Poisson"])
+@pytest.mark.parametrize(("is_constant", "expected"), [(False, [3, 0.5]), (True, [1, 1])])
+def test_a_shapesys_of_zeros_is_free_unless_it_is_constant(constraint, is_constant, expected):
+    names = ["gamma_qcd_bin_0", "gamma_qcd_bin_1"]
+    modifier = {"name": "qcd", "type": "shapesys", "parameters": names, "constraint_type": constraint}
+    sample = {"name": "qcd", "data": {"contents": [1, 8]}, "modifiers": [modifier | {"data": {"vals": [0, 0]}}]}
+    starts = [{"name": name, "value": 1, "const": is_constant} for name in names]
+    channel = {"type": "histfactory_dist", "axes": BINS["axes"], "samples": [sample]}
+    document = file_with(channel, parameter_points=[{"name": "default_values", "parameters": starts}])
+    values = fg.fit(fg.load(document).nll(data="bins")).values
+    assert [values["gamma_qcd[0]"], values["gamma_qcd[1]"]] == pytest.approx(expected, rel=1e-4)

@@ -185,7 +185,12 @@ class Templates:
         if (constraint := self._constraint(entry, "Gauss")) is None:
             entry.allow("data")
             return hf.ShapeFactor(name)
-        relative = free * entry.child("data").numbers("vals", len(free))
+        stated = entry.child("data").numbers("vals", len(free))
+        variables = [self._scope.variables.get(each) for each in self._names[name][cells.channel]]
+        # ROOT writes a ShapeFactor so. The factors of a true ShapeSys with no errors are constant.
+        if not stated.any() and any(each is not None and not each.is_constant for each in variables):
+            return self._shapefactor(entry, cells)
+        relative = free * stated
         if constraint == "poisson":
             return hf.ShapeSys(name, relative * cells.nominal)
         self._relative_errors.setdefault(name, {})[cells.channel] = relative
