@@ -1,4 +1,4 @@
-"""HistFactory XML with ROOT histograms is read as pyhf reads it."""
+"""HistFactory XML with ROOT histograms is read as pyhf reads it, where ROOT agrees."""
 
 import json
 import re
@@ -23,17 +23,17 @@ TOP = """<!DOCTYPE Combination SYSTEM 'HistFactorySchema.dtd'>
   </Measurement>
 </Combination>"""
 CHANNEL = """<Channel Name="SR" InputFile="data/all.root" HistoPath="SR">
-  <Data HistoName="data"/>
+  <Data HistoName="data"/><StatErrorConfig RelErrorThreshold="0" ConstraintType="Gaussian"/>
   <Sample Name="signal" HistoName="signal" NormalizeByTheory="True">
     <NormFactor Name="mu" Val="1" Low="0" High="5"/>
     <NormFactor Name="k" Val="1" Low="0" High="2" Const="True"/>
     <StatError Activate="True" HistoName="relative"/>
   </Sample>
-  <Sample Name="top" HistoName="top" HistoPath="/SR/">
+  <Sample Name="top" HistoName="top" HistoPath="/SR/" NormalizeByTheory="True">
     <StatError Activate="True"/>
     <OverallSys Name="xsec" Low="0.9" High="1.2"/>
     <HistoSys Name="jes" HistoNameLow="low" HistoPathLow="SR" HistoNameHigh="high" HistoFileHigh="data/more.root"/>
-    <ShapeSys Name="shape" HistoName="relative"/>
+    <ShapeSys Name="shape" HistoName="relative" ConstraintType="Poisson"/>
     <ShapeFactor Name="free"/>
   </Sample>
 </Channel>"""
@@ -53,7 +53,7 @@ def configure(tmp_path):
         for name, values in {"SR/data": [60, 45], "SR/signal": [5, 3], "SR/low": [47, 39], "three": [1, 1, 1]}.items():
             file[name] = histogram(values)
         file["SR/top"], file["relative"] = histogram([50, 40], [9, 16]), histogram([0.1, 0.2])
-        file["SR/relative"], file["note"] = histogram([0.3, 0.3]), "text"
+        file["note"] = "text"
     with uproot.recreate(tmp_path / "data/more.root") as file:
         file["high"] = histogram([54, 41])
 
@@ -111,8 +111,10 @@ def test_every_modifier(configure, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('Name="shape"', 'Name="shape" ConstraintType="Gaussian"', 'ConstraintType="Gaussian" of <ShapeSys>'),
-        ('Name="shape"', 'Name="shape" HistoPath="SR"', "HistoPath 'SR' is ignored"),
+        ('"Poisson"', '"Gaussian"', 'ConstraintType="Gaussian" of <ShapeSys>'),
+        (' ConstraintType="Poisson"', "", "hist2workspace has a Gaussian. This concerns 'shape'"),
+        ('Threshold="0"', 'Threshold="0.1"', "hist2workspace follows the StatErrorConfig"),
+        ("alpha_xsec", "xsec", "hist2workspace skips the name. This concerns 'xsec'"),
         ('Name="jes"', 'Name="jes" InputFile="x.root"', 'InputFile="x.root" of <HistoSys>'),
         ('Const="True"/>', 'Const="true"/>', 'Const="true" of <NormFactor>'),
         ('Lumi="2"', 'Lumi="2" BinLow="1"', 'BinLow="1" of <Measurement>'),
@@ -156,6 +158,7 @@ def test_patches_apply(configure):
         ("channel.xml", "top.xml", "must be <Channel>"),
         ('<Data HistoName="data"/>', "", "no <Data>"),
         ("<POI>mu</POI>", "", "no <POI>"),
+        ('ByTheory="True"', 'ByTheory="yes"', "must be True or False"),
         ("alpha_xsec", "gamma_stat_SR_bin_0", "gamma_stat_SR_bin_0"),
         ('<ShapeFactor Name="free"/>', '<NormFactor Name="mu" Val="1" Low="0" High="9"/>', "'mu'.*differs"),
         ("</Channel>", "", r"channel\.xml' as XML.*line"),
@@ -186,8 +189,63 @@ def test_each_of_many_channels_reads_the_file_beside_it(tmp_path, monkeypatch):
         (folder := tmp_path / f"c{count}").mkdir()
         with uproot.recreate(folder / "own.root") as file:
             file["h"] = histogram([count])
-        body = '<Data HistoName="h"/><Sample Name="s" HistoName="h"/>'
+        body = '<Data HistoName="h"/><Sample Name="s" HistoName="h" NormalizeByTheory="True"/>'
         (folder / "c.xml").write_text(f'<Channel Name="c{count}" InputFile="own.root">{body}</Channel>')
     inputs = "</Input><Input>".join(f"c{count}/c.xml" for count in range(1, 6))
     (tmp_path / "top.xml").write_text(TOP.replace("./config/channel.xml", inputs))
     assert [channel.observed[0] for channel in fg.load(tmp_path / "top.xml").channels] == [1, 2, 3, 4, 5]
+
+
+def top_yield(workspace, **values):
+    return fg.yields(workspace.nll(), {"xsec": 0} | values)["SR"].samples["top"].sum
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message", "moved"),
+    [
+        ("", "pyhf does that only for", 2.1),
+        ('NormalizeByTheory="true"', "pyhf does that only for", 2.1),
+        ('NormalizeByTheory="False"', "(?s)pyhf leaves it unscaled.*6.40 gives it to every sample", 2),
+    ],
+)
+def test_every_sample_is_multiplied_by_the_luminosity(configure, attribute, message, moved):
+    with pytest.warns(fg.FitgraphWarning, match=message):
+        workspace = fg.load(configure('"/SR/" NormalizeByTheory="True"', f'"/SR/" {attribute}'))
+    assert (top_yield(workspace), top_yield(workspace, lumi=2.1)) == pytest.approx((2 * 90, moved * 90))
+
+
+def test_each_measurement_has_its_own_luminosity(configure):
+    path = configure('"/SR/" NormalizeByTheory="True"', '"/SR/" NormalizeByTheory="False"')
+    second = '<Measurement Name="more" Lumi="3" LumiRelErr="0"><POI>mu</POI></Measurement></Combination>'
+    path.write_text(TOP.replace("</Combination>", second))
+    with pytest.warns(fg.FitgraphWarning, match="nominal_lumi"):
+        assert top_yield(fg.load(path, measurement="more")) == pytest.approx(3 * 90)
+
+
+def test_an_exact_luminosity_is_fixed(configure):
+    exact = fg.fit(fg.load(configure('LumiRelErr="0.05"', 'LumiRelErr="0"')).nll())
+    held = fg.fit(fg.load(configure("</POI>", '</POI><ParamSetting Const="True">Lumi</ParamSetting>')).nll())
+    assert exact.valid and dict(exact.values) == pytest.approx(dict(held.values))
+
+
+def test_modifiers_inherit_the_histogram_path(configure, tmp_path):
+    assert fg.load(configure(' HistoPathLow="SR"', "")).channels == fg.load(configure()).channels
+    with uproot.update(tmp_path / "data/all.root") as file:
+        file["SR/relative"] = histogram([0.5, 0.25])
+    with pytest.warns(fg.FitgraphWarning, match="pyhf takes the one at the top of the file.*'SR/relative'"):
+        signal, top = fg.load(configure()).channels[0].samples
+    errors = {each.kind: each.errors for each in (*top.modifiers, *signal.modifiers) if hasattr(each, "errors")}
+    assert errors == {"staterror": (2.5, 0.75), "shapesys": (25, 10)}
+
+
+def test_statistical_errors_in_another_file(configure):
+    path = configure('True" HistoName="relative"', 'True" HistoName="high" InputFile="data/more.root"')
+    with pytest.warns(fg.FitgraphWarning, match="read from its InputFile"):
+        assert fg.load(path).channels[0].samples[0].modifiers[-1].errors == (5 * 54, 3 * 41)
+
+
+def test_a_factor_whose_name_begins_with_alpha(configure):
+    path = configure('Name="k" Val="1" Low="0" High="2" Const="True"', 'Name="alpha_s" Val="1" Low="0" High="2"')
+    path.write_text(TOP.replace("alpha_xsec", "alpha_s"))
+    with pytest.warns(fg.FitgraphWarning, match="pyhf misses it"):
+        assert {each.name: each for each in fg.load(path).nll().parameters}["alpha_s"].fixed

@@ -21,7 +21,7 @@ from fitgraph.model.quadrature import Floats
 class Histogram(NamedTuple):
     contents: Floats
     errors: Floats
-    # Whether one of the same name at the top of the file was taken in place of that in the folder.
+    # Whether the top of the file has another of the same name, which pyhf would take.
     shadowed: bool
 
 
@@ -63,11 +63,11 @@ class Files(HistogramFiles):
         if file_name not in self._paths:
             _, self._paths[file_name] = self._find(file_name)
         file, inside = self.file(self._paths[file_name]), f"{folder.strip('/')}/{name}".lstrip("/")
-        key = name if name in file.classes else inside
+        key = name if name in file.classes and inside not in file.classes else inside
         if not (kind := file.class_of(key)).startswith(("TH1", "TH2", "TH3")):
             raise InputError(f"'{key}' in '{file.path}' is a {kind}, not a histogram.")
         contents, variances = file.read(key)
         with np.errstate(invalid="ignore"):
             # Roots are taken in the histogram's own precision, as pyhf takes them.
             errors = np.sqrt(contents if variances is None else variances)
-        return Histogram(contents.astype(float), errors.astype(float), key != inside and inside in file.classes)
+        return Histogram(contents.astype(float), errors.astype(float), key != name and name in file.classes)

@@ -1,8 +1,9 @@
-"""A HistFactory XML configuration as the pyhf workspace that `pyhf xml2json` makes of it."""
+"""A HistFactory XML configuration as a pyhf workspace, with hist2workspace's yields and pyhf's constraints."""
 
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from typing import Any
 
 from fitgraph.errors import FitgraphWarning, InputError
@@ -11,10 +12,37 @@ from fitgraph.formats.faults import reading
 from fitgraph.formats.histfactory.documents import FORMAT_VERSION
 from fitgraph.formats.histfactory.xml_elements import Element, parsed_xml
 from fitgraph.formats.histfactory.xml_files import Files, Histogram
+from fitgraph.model.columns import list_names
 
 Json = dict[str, Any]
+# Each way in which hist2workspace and pyhf read the files differently, with the names that it concerns.
+Differences = defaultdict[str, dict[str, None]]
 
 _MODIFIERS = ("OverallSys", "NormFactor", "HistoSys", "StatError", "ShapeSys", "ShapeFactor")
+# The fixed factor on samples that do not share the luminosity's uncertainty.
+_NOMINAL_LUMI = "nominal_lumi"
+
+_BY_THEORY = (
+    "A sample is multiplied by the parameter lumi unless its NormalizeByTheory is False, as by hist2workspace. "
+    'pyhf does that only for NormalizeByTheory="True".'
+)
+_NOT_BY_THEORY = (
+    "A sample whose NormalizeByTheory is False is multiplied by the measurement's Lumi, as by hist2workspace, "
+    f"through the fixed factor {_NOMINAL_LUMI}. pyhf leaves it unscaled."
+)
+_NO_LUMI_ERROR = (
+    "A sample whose NormalizeByTheory is False does not have the luminosity's uncertainty, as in pyhf. "
+    "hist2workspace 6.40 gives it to every sample."
+)
+_SHADOWED = "A histogram is read from its HistoPath, as by hist2workspace. pyhf takes the one at the top of the file."
+_ERRORS_FILE = "A StatError's histogram is read from its InputFile, as by hist2workspace. pyhf ignores that attribute."
+_PREFIXED = "A ParamSetting applies to a NormFactor named alpha_..., as in hist2workspace. pyhf misses it."
+_UNPREFIXED = "A ParamSetting applies to a systematic named without alpha_, as in pyhf. hist2workspace skips the name."
+_STAT_ERRORS = (
+    "A channel's StatError has a Gaussian constraint in every bin, as in pyhf. "
+    "hist2workspace follows the StatErrorConfig, by default Poisson and without the errors below 5%."
+)
+_SHAPE_ERRORS = "A ShapeSys with no ConstraintType has a Poisson constraint, as in pyhf. hist2workspace has a Gaussian."
 
 
 def document_from_xml(content: sources.Content) -> Json:
@@ -33,15 +61,20 @@ def document_from_xml(content: sources.Content) -> Json:
                 if roots.setdefault(label, root) is not root:
                     raise element.error(f"{label} is listed twice.")
                 reader.read(root)
+    measurements = [_measurement(element, reader) for element in top.take("Measurement")]
+    reader.apply_luminosity([each["config"]["parameters"] for each in measurements])
     document = {
         "channels": reader.channels,
         "observations": reader.observations,
-        "measurements": [_measurement(element, reader.settings) for element in top.take("Measurement")],
+        "measurements": measurements,
         "version": FORMAT_VERSION,
     }
     ignored = {label: ", ".join(dict.fromkeys(root.ignored())) for label, root in roots.items()}
+    remarks = [f"{what} This concerns {list_names(list(names))}." for what, names in reader.differences.items()]
     if listed := "; ".join(f"{names} in {label}" for label, names in ignored.items() if names):
-        warnings.warn(f"These are ignored, as they are by pyhf: {listed}.", FitgraphWarning, stacklevel=4)
+        remarks.append(f"These are ignored, as they are by pyhf: {listed}.")
+    if remarks:
+        warnings.warn("\n".join(remarks), FitgraphWarning, stacklevel=4)
     return document
 
 
@@ -58,12 +91,27 @@ def _channel_file(element: Element, files: Files) -> tuple[str, Element]:
     return f"'{path}'", root
 
 
+def _asks_for_gaussians(channel: Element) -> bool:
+    """Whether its StatErrorConfig says what pyhf does in any case."""
+    config = next((child for child in channel.children if child.tag == "StatErrorConfig"), None)
+    if config is None or config.get("ConstraintType", "") not in ("Gaussian", "Gauss"):
+        return False
+    if not config.get("RelErrorThreshold", "") or config.number("RelErrorThreshold"):
+        return False
+    channel.take("StatErrorConfig", most=1)
+    return True
+
+
 class _ChannelReader:
     def __init__(self, files: Files) -> None:
         self._files = files
         self.channels: list[Json] = []
         self.observations: list[Json] = []
         self.settings: dict[str, Json] = {}
+        self.systematics: set[str] = set()
+        self.differences: Differences = defaultdict(dict)
+        # The samples to which pyhf gives no luminosity, and whether ROOT normalises each by theory.
+        self._without_lumi: list[tuple[Json, bool]] = []
 
     def read(self, channel: Element) -> None:
         name, file, folder = channel.get("Name"), channel.get("InputFile", ""), channel.get("HistoPath", "")
@@ -74,8 +122,31 @@ class _ChannelReader:
         self.observations.append({"name": name, "data": observed.contents.tolist()})
         samples = [self._sample(each, name, each.get("InputFile", file), folder) for each in channel.take("Sample")]
         self.channels.append({"name": name, "samples": samples})
+        has_errors = any(each["type"] == "staterror" for sample in samples for each in sample["modifiers"])
+        if not _asks_for_gaussians(channel) and has_errors:
+            self.differences[_STAT_ERRORS][name] = None
 
-    def _histogram(self, element: Element, file: str, folder: str = "", suffix: str = "") -> Histogram:
+    def apply_luminosity(self, measurements: list[list[Json]]) -> None:
+        """ROOT multiplies every sample by Lumi. A factor that is fixed at 1 is left out, as pyhf leaves it."""
+        lumis = [settings[0] for settings in measurements]
+        is_scaled = any(each["auxdata"] != [1] for each in lumis)
+        floats = any(each["sigmas"] != [0] and not each.get("fixed") for each in lumis)
+        matters = floats or any(each["inits"] != [1] for each in lumis)
+        for sample, by_theory in self._without_lumi:
+            if by_theory and matters:
+                sample["modifiers"].append({"name": "lumi", "type": "lumi", "data": None})
+                self.differences[_BY_THEORY][sample["name"]] = None
+            elif not by_theory and is_scaled:
+                sample["modifiers"].append({"name": _NOMINAL_LUMI, "type": "normfactor", "data": None})
+                self.differences[_NOT_BY_THEORY][sample["name"]] = None
+            if not by_theory and floats:
+                self.differences[_NO_LUMI_ERROR][sample["name"]] = None
+        if _NOT_BY_THEORY in self.differences:
+            for settings, lumi in zip(measurements, lumis, strict=True):
+                (value,) = lumi["auxdata"]
+                settings.append({"name": _NOMINAL_LUMI, "inits": [value], "bounds": [[0.0, 2 * value]], "fixed": True})
+
+    def _histogram(self, element: Element, file: str, folder: str, suffix: str = "") -> Histogram:
         folder, name = element.get(f"HistoPath{suffix}", folder), element.get(f"HistoName{suffix}")
         if not file:
             raise element.error(f"No InputFile is given for the histogram '{name}'.")
@@ -84,44 +155,56 @@ class _ChannelReader:
         except InputError as error:
             raise element.error(error) from None
         if found.shadowed:
-            message = f"'{name}' is read from the top of '{file}', as by pyhf: its HistoPath '{folder}' is ignored."
-            warnings.warn(message, FitgraphWarning, stacklevel=2)
+            self.differences[_SHADOWED][f"{folder.strip('/')}/{name}"] = None
         return found
 
     def _sample(self, sample: Element, channel: str, file: str, folder: str) -> Json:
-        nominal = self._histogram(sample, file, folder)
-        found: list[tuple[str, str, Any]] = [("lumi", "lumi", None)] if sample.flag("NormalizeByTheory") else []
+        nominal, folder = self._histogram(sample, file, folder), sample.get("HistoPath", folder)
+        if (by_theory := sample.get("NormalizeByTheory", "true")).lower() not in ("true", "false"):
+            raise sample.error(f"NormalizeByTheory must be True or False, not {by_theory!r:.60}.")
+        found: list[tuple[str, str, Any]] = [("lumi", "lumi", None)] if by_theory == "True" else []
         for element in sample.take(*_MODIFIERS):
             if element.tag != "StatError":
-                found.append((element.get("Name"), *self._modifier(element, file, nominal)))
+                found.append((element.get("Name"), *self._modifier(element, file, folder, nominal)))
             elif element.flag("Activate", None):
-                own = element.get("HistoName", "")
-                errors = self._absolute(element, element.get("HistoFile", file), nominal) if own else nominal.errors
+                errors = nominal.errors
+                if element.get("HistoName", ""):
+                    # ROOT has the first attribute, and pyhf the second.
+                    own_file = element.get("InputFile", "") or element.get("HistoFile", file)
+                    errors = self._absolute(element, own_file, folder, nominal)
+                    if own_file != element.get("HistoFile", file):
+                        self.differences[_ERRORS_FILE][sample.get("Name")] = None
                 found.append((f"staterror_{channel}", "staterror", errors.tolist()))
+        self.systematics.update(name for name, kind, _ in found if kind in ("normsys", "histosys"))
         modifiers = [{"name": name, "type": kind, "data": data} for name, kind, data in found]
-        return {"name": sample.get("Name"), "data": nominal.contents.tolist(), "modifiers": modifiers}
+        content = {"name": sample.get("Name"), "data": nominal.contents.tolist(), "modifiers": modifiers}
+        if by_theory != "True":
+            self._without_lumi.append((content, by_theory.lower() == "true"))
+        return content
 
-    def _modifier(self, element: Element, file: str, nominal: Histogram) -> tuple[str, Any]:
+    def _modifier(self, element: Element, file: str, folder: str, nominal: Histogram) -> tuple[str, Any]:
         match element.tag:
             case "OverallSys":
                 return "normsys", {"lo": element.number("Low"), "hi": element.number("High")}
             case "HistoSys":
                 low, high = (
-                    self._histogram(element, element.get(f"HistoFile{end}", file), suffix=end).contents.tolist()
+                    self._histogram(element, element.get(f"HistoFile{end}", file), folder, end).contents.tolist()
                     for end in ("Low", "High")
                 )
                 return "histosys", {"lo_data": low, "hi_data": high}
             case "ShapeSys":
-                if element.get("ConstraintType", "Poisson") != "Poisson":
+                if not (constraint := element.get("ConstraintType", "")):
+                    self.differences[_SHAPE_ERRORS][element.get("Name")] = None
+                elif constraint not in ("Poisson", "Pois"):
                     element.ignore("ConstraintType")
-                return "shapesys", self._absolute(element, element.get("InputFile", file), nominal).tolist()
+                return "shapesys", self._absolute(element, element.get("InputFile", file), folder, nominal).tolist()
             case "NormFactor":
                 self._add_setting(element)
         return element.tag.lower(), None
 
-    def _absolute(self, element: Element, file: str, nominal: Histogram) -> Any:
+    def _absolute(self, element: Element, file: str, folder: str, nominal: Histogram) -> Any:
         """Histograms of errors hold relative ones."""
-        relative = self._histogram(element, file).contents
+        relative = self._histogram(element, file, folder).contents
         if len(relative) != len(nominal.contents):
             raise element.error(f"Its histogram has {len(relative)} bins, and the sample has {len(nominal.contents)}.")
         return relative * nominal.contents
@@ -138,7 +221,8 @@ def _fixed(element: Element) -> Json:
     return {"fixed": element.flag("Const")} if element.get("Const", "") else {}
 
 
-def _measurement(element: Element, factors: dict[str, Json]) -> Json:
+def _measurement(element: Element, reader: _ChannelReader) -> Json:
+    factors, differences = reader.settings, reader.differences
     lumi = element.number("Lumi")
     width = lumi * element.number("LumiRelErr")
     bounds = [[lumi - 5 * width, lumi + 5 * width]]
@@ -149,7 +233,11 @@ def _measurement(element: Element, factors: dict[str, Json]) -> Json:
         for given in setting.text.split():
             if given.startswith("gamma_"):
                 raise setting.error(f"One bin's factor, '{given}', cannot be set here. Fix it in the fit instead.")
-            name = "lumi" if given == "Lumi" else given.removeprefix("alpha_")
+            name = "lumi" if given == "Lumi" else given if given in factors else given.removeprefix("alpha_")
+            if given in factors and given.startswith("alpha_"):
+                differences[_PREFIXED][given] = None
+            elif name == given and given in reader.systematics:
+                differences[_UNPREFIXED][given] = None
             # pyhf moves each but the luminosity to the end, and patches address them by position.
             known = settings[name] if name == "lumi" else settings.pop(name, {"name": name})
             settings[name] = known | changes

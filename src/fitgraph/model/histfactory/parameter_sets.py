@@ -146,6 +146,9 @@ def _configured(defaults: ParameterSet, setting: Setting | None) -> ParameterSet
     if setting and setting.fixed is not None:
         changes["fixed"] = [setting.fixed] * count
     found = dataclasses.replace(defaults, **changes) if changes else defaults
+    if list(found.sigmas) == [0] and (found.fixed[0] or found.bounds[0][0] == found.bounds[0][1]):
+        # Known exactly, as with LumiRelErr="0". Like a bin with no error, it keeps a constraint of width 1.
+        found = dataclasses.replace(found, fixed=[True], sigmas=[1.0])
     if not all(width > 0 for width in (*found.sigmas, *found.factors)):
         raise InputError(
             f"The measurement must give positive '{'sigmas' if found.sigmas else 'factors'}' for '{name}'."
