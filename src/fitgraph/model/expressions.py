@@ -101,6 +101,13 @@ def _quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def _gives_integer(function: str, whole: list[bool]) -> bool:
+    """In C++, given which of its arguments are integers."""
+    if function == "sign":
+        return whole[0]
+    return function in ("int", "nint") or (function in ("abs", "min", "max") and all(whole))
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -158,9 +165,9 @@ class _Parser:
             raise self._unexpected(token, "a number, a name or '('")
 
     def _call(self, token: _Token, level: int) -> None:
-        name = re.sub(r"^(TMath|std)::", "", token.text).lower()
+        name = re.sub(r"^(TMath|ROOT::Math|std)::", "", token.text).lower()
         # Without its prefix, gaus(0) is TFormula's short form for a shape with numbered parameters.
-        if name not in FUNCTIONS or token.text in ("gaus", "breitwigner"):
+        if name not in FUNCTIONS or token.text in ("gaus", "landau", "breitwigner"):
             raise self._error(token, f"there is no function '{token.text}'")
         count = 0
         while not self._accept(")"):
@@ -172,7 +179,7 @@ class _Parser:
         if not fewest <= count <= most:
             takes = f"{most} argument{'s' * (most != 1)}" if fewest == most else f"{fewest} to {most} arguments"
             raise self._error(token, f"'{token.text}' takes {takes}, not {count}")
-        self._add(Step("function", name, count))
+        self._add(Step("function", name, count), _gives_integer(name, self._whole[len(self._whole) - count :]))
 
     def _add(self, step: Step, is_whole: bool = False) -> None:
         self.steps.append(step)
