@@ -19,15 +19,18 @@ class Bins(NamedTuple):
     variances: Floats | None
 
 
-def bins_from(counts: Any, edges: Any, variances: Any, what: str) -> Bins:
-    """From counts and edges, the pair that `np.histogram` gives, or an object that follows the UHI protocol."""
+def bins_from(counts: Any, edges: Any, variances: Any, what: str, *, discrete: bool = False) -> Bins:
+    """From counts and edges, the pair that `np.histogram` gives, or an object that follows the UHI protocol.
+
+    The edges are None for an axis of categories. `discrete` says that the observable is.
+    """
     if hasattr(counts, "axes") and callable(getattr(counts, "variances", None)):
+        refuse_profile(counts, what)
         if len(counts.axes) != 1:
             raise InputError(f"{what} must have one axis, not {len(counts.axes)}.")
         if variances is None and (variances := counts.variances()) is None:
             raise InputError(f"{what} was filled with weights, and does not know their squares. Give variances=.")
-        pairs = np.array(list(counts.axes[0]), float)
-        counts, edges = counts.values(), np.append(pairs[:, 0], pairs[-1, 1]) if edges is None else edges
+        counts, edges = counts.values(), axis_edges(counts.axes[0], discrete=discrete) if edges is None else edges
     elif isinstance(counts, tuple) and len(counts) == 2 and np.ndim(counts[0]) and edges is None:
         counts, edges = counts
     counts = finite_floats(counts, what).copy()
@@ -44,6 +47,28 @@ def bins_from(counts: Any, edges: Any, variances: Any, what: str) -> Bins:
         for index in np.flatnonzero(counts < 0)[:1]:
             raise InputError(f"{what} is negative ({counts[index]:g}) in bin {index}. For weights, give variances=.")
     return Bins(counts, edges, variances)
+
+
+def refuse_profile(histogram: Any, what: str) -> None:
+    if getattr(histogram, "kind", "COUNT") == "MEAN":
+        raise InputError(
+            f"{what} is a profile: its bins hold means, not counts. Give a histogram of counts, or fit a curve to "
+            "the means with LeastSquares."
+        )
+
+
+def axis_edges(axis: Any, *, discrete: bool = False) -> Floats | None:
+    """None for categories. An integer's bin reaches to the next one, or for a discrete observable lies around it."""
+    bins = list(axis)
+    if bins and np.ndim(bins[0]):
+        pairs = np.array(bins, float)
+        return np.append(pairs[:, 0], pairs[-1, 1])
+    if callable(getattr(axis, "edges", None)):
+        # uproot lists a TH1's labels in place of its bins, which still have edges.
+        return np.array(axis.edges(), float)
+    if not bins or isinstance(bins[0], str) or np.any(np.diff(bins) != 1):
+        return None
+    return np.arange(bins[0], bins[-1] + 2.0) - (0.5 if discrete else 0.0)
 
 
 def _checked_edges(given: Any, count: int) -> Floats:

@@ -41,7 +41,7 @@ def numeric_column(data: Any, name: str, *, only: bool = False) -> NDArray[np.fl
     if isinstance(data, ColumnProvider):
         return data.numeric_column(name, only=only)
 
-    labels = _column_labels(data)
+    labels = column_labels(data)
     if labels is not None:
         # pandas.DataFrame(array) labels its column with the number 0, which is no name.
         index = 0 if only and labels == [0] else find_column([str(label) for label in labels], name, "the data")
@@ -139,7 +139,7 @@ def _nearest_first(names: Sequence[str], name: str) -> Sequence[str]:
     return list(dict.fromkeys([*difflib.get_close_matches(name, names, n=5), *names]))
 
 
-def _column_labels(data: Any) -> list[Any] | None:
+def column_labels(data: Any) -> list[Any] | None:
     """The keys of a table, which is recognised by its attributes so that its library need not be imported."""
     if isinstance(data, Mapping):
         return list(data)
@@ -150,6 +150,9 @@ def _column_labels(data: Any) -> list[Any] | None:
     for attribute in ("column_names", "columns"):
         if hasattr(type(data), attribute):
             return list(getattr(data, attribute))
+    # An Awkward Array has no fields unless it holds records.
+    if hasattr(type(data), "fields"):
+        return list(data.fields) or None
     return None
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from fitgraph.errors import InputError
+from fitgraph.model.bins import refuse_profile
 from fitgraph.model.variables import number
 from fitgraph.tracing.array import Array
 
@@ -19,6 +20,7 @@ Bins = Any
 def bin_contents(given: Bins, what: str) -> tuple[float, ...]:
     """Finite numbers, one for each bin. A histogram of several axes is flattened."""
     if hasattr(given, "axes") and callable(getattr(given, "values", None)):
+        refuse_profile(given, what)
         given = np.ravel(given.values())
     try:
         contents = tuple(map(float, given if not isinstance(given, str | bytes | dict) else [None]))  # type: ignore[arg-type]

@@ -1,0 +1,54 @@
+"""The axes and storages of other libraries' histograms."""
+
+import boost_histogram as bh
+import pytest
+import uproot
+
+import fitgraph as fg
+from fitgraph.model.bins import bins_from
+
+COUNTS = [4.0, 9.0, 11.0, 3.0]
+MODEL = fg.pdf.Gaussian(fg.Observable("n", 2, 6), fg.Parameter("mean", 4), 1.0)
+
+
+def filled(axis):
+    histogram = bh.Histogram(axis)
+    histogram[...] = COUNTS
+    return histogram
+
+
+@pytest.mark.parametrize("axis", [bh.axis.Integer(2, 6), bh.axis.IntCategory([2, 3, 4, 5])])
+def test_an_axis_of_integers(axis):
+    assert fg.BinnedNLL(MODEL, filled(axis))() == fg.BinnedNLL(MODEL, COUNTS, [2, 3, 4, 5, 6])()
+    assert bins_from(filled(axis), None, None, "It", discrete=True).edges.tolist() == [1.5, 2.5, 3.5, 4.5, 5.5]
+
+
+@pytest.mark.parametrize("axis", [bh.axis.StrCategory(["2", "3", "4", "5"]), bh.axis.IntCategory([2, 5, 3, 4])])
+def test_categories_have_no_edges(axis):
+    with pytest.raises(fg.InputError, match="needs the bin edges"):
+        fg.BinnedNLL(MODEL, filled(axis))
+    assert fg.BinnedNLL(MODEL, filled(axis), [2, 3, 4, 5, 6]).counts.tolist() == COUNTS
+
+
+def test_a_labelled_th1_keeps_its_edges(tmp_path):
+    with uproot.recreate(tmp_path / "h.root") as file:
+        file["h"] = filled(bh.axis.StrCategory(["ee", "em", "mm", "tt"]))
+    with uproot.open(tmp_path / "h.root") as file:
+        found = bins_from(file["h"], None, None, "It")
+    assert (found.counts.tolist(), found.edges.tolist()) == (COUNTS, [0, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("storage", [bh.storage.Mean(), bh.storage.WeightedMean()])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda profile: fg.BinnedNLL(MODEL, profile),
+        lambda profile: fg.Chi2(MODEL, profile),
+        lambda profile: fg.histfactory.Sample("s", profile),
+        lambda profile: fg.histfactory.Channel("c", profile, [fg.histfactory.Sample("s", [1, 2])]),
+    ],
+)
+def test_profiles_are_refused(storage, use):
+    profile = bh.Histogram(bh.axis.Regular(2, 2, 6), storage=storage).fill([3, 3, 5, 5], sample=[7, 8, 9, 12])
+    with pytest.raises(fg.InputError, match="means, not counts"):
+        use(profile)
