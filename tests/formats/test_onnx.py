@@ -15,6 +15,7 @@ from fitgraph.formats.onnx.operators import OPERATORS
 from fitgraph.graph.additivity import is_additive
 from fitgraph.graph.node import ordered
 
+MACHINE_LEARNING = ("Scaler", "Normalizer", "LinearClassifier", "LinearRegressor", "ArrayFeatureExtractor", "ZipMap")
 RANDOM = np.random.default_rng(1)
 X = RANDOM.normal(size=(7, 6)).astype(np.float32)
 
@@ -32,7 +33,8 @@ def model_of(steps, inputs=None, opset=22):
             if not isinstance(each, str | int):
                 weights.append(numpy_helper.from_array(np.asarray(each), f"w{len(weights)}"))
             names.append(each if isinstance(each, str) else f"v{each}" if isinstance(each, int) else weights[-1].name)
-        outputs, domain = [f"v{number}", *["rest"] * (operator == "Split")], "ai.onnx.ml" * (operator == "Scaler")
+        outputs = [f"v{number}", *["rest"] * (operator in ("Split", "LinearClassifier"))]
+        domain = "ai.onnx.ml" * (operator in MACHINE_LEARNING)
         nodes.append(helper.make_node(operator, names, outputs, domain=domain, **dict(*attributes)))
     declared = [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["n", k]) for n, k in (inputs or {"x": 6}).items()]
     output = helper.make_tensor_value_info(f"v{len(steps) - 1}", TensorProto.FLOAT, None)
@@ -43,6 +45,7 @@ def model_of(steps, inputs=None, opset=22):
 
 UNARY = "Identity Neg Abs Exp Sin Cos Erf Tanh Sigmoid Relu Softplus Softsign Mish HardSwish Selu Gelu Dropout Softmax"
 ONE, SIZE = np.float32(1), np.array([1])
+REDUCTIONS = ("Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSumExp")
 CASES = {
     "activations": [*((name, ["x"]) for name in UNARY.split()), ("Sum", list(range(len(UNARY.split()))))],
     "with attributes": [
@@ -105,6 +108,58 @@ CASES = {
         ("ConstantOfShape", [4], {"value": numpy_helper.from_array(normal(1))}),
         ("Concat", ["x", 8, 9], {"axis": 1}),
     ],
+    "other functions": [
+        ("Tanh", ["x"]),
+        ("Cosh", ["x"]),
+        ("Acosh", [1]),
+        *((name, [0]) for name in ("Tan", "Sinh", "Asin", "Acos", "Atan", "Asinh", "Atanh")),
+        *((name, ["x"]) for name in ("Floor", "Ceil", "Round", "Sign", "ThresholdedRelu")),
+        ("Mean", [0, 1, "x"]),
+        ("Concat", list(range(16)), {"axis": 1}),
+    ],
+    "logic": [
+        ("Floor", ["x"]),
+        ("LessOrEqual", [0, 0 * ONE]),
+        ("GreaterOrEqual", [0, -ONE]),
+        *((name, [1, 2]) for name in ("And", "Or", "Xor")),
+        ("IsNaN", ["x"]),
+        ("Not", [6]),
+        ("Concat", list(range(1, 8)), {"axis": 1}),
+        ("CastLike", [8, "x"]),
+        ("Concat", [9, "x"], {"axis": 1}),
+    ],
+    "reductions": [
+        *((f"Reduce{name}", ["x", SIZE]) for name in REDUCTIONS),
+        ("ReduceLogSum", [3, SIZE]),
+        *(("LpNormalization", ["x"], {"p": p}) for p in (1, 2)),
+        *(("Normalizer", ["x"], {"norm": norm}) for norm in ("L1", "L2", "MAX")),
+        ("Concat", list(range(13)), {"axis": 1}),
+    ],
+    "positions": [
+        ("Floor", ["x"]),
+        ("ArgMax", [0], {"axis": 1}),
+        ("ArgMin", [0], {"axis": -1, "select_last_index": 1}),
+        ("ArrayFeatureExtractor", [normal(6), 1]),
+        ("Reshape", [3, np.array([-1, 1])]),
+        ("Gather", [normal(6), 2]),
+        ("ArrayFeatureExtractor", ["x", np.array([4, 1])]),
+        ("Concat", [4, 5, 6], {"axis": 1}),
+    ],
+    **{
+        f"linear, {transform}": [
+            (
+                "LinearClassifier",
+                ["x"],
+                {"coefficients": normal(18), "intercepts": normal(3), "classlabels_ints": [7, -1, 2]}
+                | {"post_transform": transform},
+            ),
+            ("Cast", [0], {"to": TensorProto.FLOAT}),
+            ("Unsqueeze", [1, SIZE]),
+            ("LinearRegressor", ["x"], {"coefficients": normal(12), "intercepts": normal(2), "targets": 2}),
+            ("Concat", [2, "rest", 3], {"axis": 1}),
+        ]
+        for transform in ("NONE", "LOGISTIC", "SOFTMAX")
+    },
 }
 
 
@@ -127,7 +182,7 @@ def test_gradients_match_differences(name):
 
 def test_every_operator_is_tested():
     # onnxruntime has Swish only in its latest operator sets.
-    assert OPERATORS.keys() - {step[0] for steps in CASES.values() for step in steps} == {"Swish"}
+    assert OPERATORS.keys() - {step[0] for steps in CASES.values() for step in steps} == {"Swish", "ZipMap"}
     assert_allclose(fg.from_onnx(model_of([("Swish", ["x"])]))(X), X / (1 + np.exp(-X.astype(float))))
 
 
@@ -227,3 +282,32 @@ def test_a_loop_for_each_event_that_reads_them_all_is_not_additive():
 
     assert is_additive_with(lambda x, y: np.sin(y))
     assert not is_additive_with(lambda x, y: np.sum(np.exp(-((x - y) ** 2))))
+
+
+def test_reductions_at_their_extremes():
+    far = fg.from_onnx(model_of([("ReduceLogSumExp", ["x", SIZE], {"keepdims": 0})]))
+    assert_allclose(far(np.full((2, 6), [[900], [-900]])), np.log(6) + np.array([900, -900]))
+    squares = fg.from_onnx(model_of([("ReduceSumSquare", ["x"], {"noop_with_empty_axes": 1})]))
+    assert_allclose(squares(X), X.astype(float) ** 2)
+
+
+@pytest.mark.parametrize(("classes", "labels"), [(np.array([-1, 1]), [-1, 1]), (np.array(["qcd", "top"]), [0, 1])])
+def test_a_classifier_gives_labels_and_probabilities(classes, labels):
+    """In the form that scikit-learn's exporter gives it."""
+    weights = normal(6, 1)
+    steps = [("MatMul", ["x", weights]), ("Sigmoid", [0]), ("Sub", [ONE, 1]), ("Concat", [2, 1], {"axis": 1})]
+    steps += [("ZipMap", [3], {"classlabels_int64s": labels}), ("ArgMax", [3], {"axis": 1})]
+    model = model_of([*steps, ("ArrayFeatureExtractor", [classes, 5]), ("Reshape", [6, np.array([-1])])])
+    model.graph.output.add().name = "v4"
+    network, logits = fg.from_onnx(model), (X.astype(float) @ weights)[:, 0]
+    found, probabilities = network(X)
+    assert found.tolist() == np.where(logits > 0, labels[1], labels[0]).tolist()
+    assert_allclose(np.log(probabilities[:, 1] / probabilities[:, 0]), logits)
+    mu = fg.Parameter("mu", 0.5)
+    nll = fg.RatioNLL(lambda x, mu: mu * network(x)[1][:, 1], X, [mu])
+    assert nll() == pytest.approx(-0.5 * probabilities[:, 1].sum())
+
+
+def test_a_linear_model_in_an_old_operator_set():
+    steps = [("LinearRegressor", ["x"], {"coefficients": [1.0] * 6}), ("Cast", [0], {"to": TensorProto.FLOAT})]
+    assert_allclose(fg.from_onnx(model_of(steps, opset=9))(X), X.astype(float).sum(1, keepdims=True))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitgraph.errors import FitgraphError, InputError
-from fitgraph.formats.onnx.operators import OPERATORS, SINCE
+from fitgraph.formats.onnx.operators import OPERATORS, SEVERAL_OUTPUTS, SINCE
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.rewrite import without_models
 from fitgraph.graph.shapes import Length, UnknownLengthError
@@ -22,6 +22,7 @@ from fitgraph.tracing.function import Function
 from fitgraph.tracing.recording import active
 
 _OLDEST_OPSET = 11
+_UNCHANGED = ("Cast", "Identity")
 _MOST_BYTES = 1 << 30
 
 
@@ -172,9 +173,10 @@ def _network(model: Any) -> Network:
     opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
     if not graph.output:
         raise InputError("it has no network")
-    if opset < _OLDEST_OPSET:
+    # skl2onnx states the oldest set that will do, which for a linear model is very old.
+    if opset < _OLDEST_OPSET and not all(n.domain == "ai.onnx.ml" or n.op_type in _UNCHANGED for n in graph.node):
         raise InputError(f"its operator set is {opset}. Export it with {_OLDEST_OPSET} or later")
-    known = {tensor.name: _array(tensor) for tensor in graph.initializer}
+    known = {tensor.name: _initial(tensor, graph) for tensor in graph.initializer}
     shapes = {
         each.name: [axis.dim_value or None for axis in each.type.tensor_type.shape.dim]
         for each in graph.input
@@ -186,7 +188,7 @@ def _network(model: Any) -> Network:
         for name in set(step.inputs) - defined:
             raise InputError(f"{step.place} reads '{name}', which nothing before it computes")
         steps.append(step)
-        defined.update(step.outputs if step.operator == "Split" else step.outputs[:1])
+        defined.update(step.outputs if step.operator in SEVERAL_OUTPUTS else step.outputs[:1])
     for name in {each.name for each in graph.output} - (defined - {""}):
         raise InputError(f"nothing that is supported computes its output '{name}'")
     return Network(shapes, [each.name for each in graph.output], steps, known)
@@ -209,6 +211,14 @@ def _step(node: Any, place: str, opset: int) -> _Step:
     if opset < SINCE.get(node.op_type, 0):
         attributes["is_old"] = True
     return _Step(place, node.op_type, tuple(node.input), tuple(node.output), attributes)
+
+
+def _initial(tensor: Any, graph: Any) -> Any:
+    """A classifier's labels, if they are text, become their positions."""
+    readers = {node.op_type for node in graph.node if tensor.name in node.input}
+    if tensor.data_type == tensor.STRING and readers == {"ArrayFeatureExtractor"}:
+        return np.arange(len(tensor.string_data))
+    return _array(tensor)
 
 
 def _array(tensor: Any) -> Any:

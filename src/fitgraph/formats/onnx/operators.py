@@ -183,9 +183,85 @@ def _dropout(x: Any, ratio: Any = None, training_mode: Any = None, seed: int = 0
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def reduce(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
         chosen = () if axes is None else tuple(_lengths(axes))
-        return x if noop_with_empty_axes and not chosen else function(x, chosen or None, keepdims=bool(keepdims))
+        if noop_with_empty_axes and not chosen:
+            # Only the reduction is left out: ReduceSumSquare still squares.
+            return function(x[..., None], (-1,), keepdims=False)
+        return function(x, chosen or None, keepdims=bool(keepdims))
 
     return reduce
+
+
+def _log_sum_exp(x: Any, axes: Any, keepdims: bool) -> Any:
+    peak = np.max(Array(lift(x)), axes, keepdims=True)._without_derivative()
+    peak = np.where(np.isfinite(peak), peak, 0.0)
+    return np.log(np.sum(np.exp(x - peak), axes, keepdims=keepdims)) + np.sum(peak, axes, keepdims=keepdims)
+
+
+def _norm(x: Any, axes: Any, keepdims: bool, p: int = 2) -> Any:
+    if p not in (1, 2):
+        raise ValueError(f"p must be 1 or 2, not {p}")
+    if p == 1:
+        return np.sum(np.abs(x), axes, keepdims=keepdims)
+    return Array(ops.modulus(lift(np.sum(x * x, axes, keepdims=keepdims))))
+
+
+def _over(x: Any, norm: Any) -> Any:
+    """A row of zeros stays as it is."""
+    return np.where(norm == 0, x, x / norm)
+
+
+def _normaliser(x: Any, norm: bytes = b"MAX") -> Any:
+    if norm == b"MAX":
+        return _over(x, np.max(x, -1, keepdims=True))
+    return _over(x, _norm(x, -1, True, {b"L1": 1, b"L2": 2}.get(norm, 0)))
+
+
+def _position(find: Callable[..., Any]) -> Callable[..., Any]:
+    def position(x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        found = known(_shape(x)[axis])[0] - 1 - find(np.flip(x, axis), axis) if select_last_index else find(x, axis)
+        return _unsqueeze(found, [axis]) if keepdims else found
+
+    return position
+
+
+def _gather(x: Any, indices: Any, axis: int = 0) -> Any:
+    x = Array(lift(x)) if isinstance(indices, Array) else x
+    return x[(slice(None),) * (axis % len(_shape(x))) + (indices, ...)]
+
+
+def _features(x: Any, indices: Any) -> Any:
+    found = _gather(x, _reshaped(indices, [-1]), -1)
+    return _unsqueeze(found, [0]) if len(_shape(x)) == 1 else found
+
+
+def _transformed(scores: Any, transform: bytes) -> Any:
+    if transform not in (b"NONE", b"LOGISTIC", b"SOFTMAX"):
+        raise ValueError(f"the post_transform {transform.decode()} is not supported")
+    if transform == b"NONE":
+        return scores
+    return _sigmoid(scores) if transform == b"LOGISTIC" else np.exp(_log_softmax(scores))
+
+
+def _linear_regressor(
+    x: Any, coefficients: Any, intercepts: Any = 0.0, targets: int = 1, post_transform: bytes = b"NONE"
+) -> Any:
+    return _transformed(x @ np.reshape(coefficients, (targets, -1)).T + np.array(intercepts), post_transform)
+
+
+def _linear_classifier(
+    x: Any,
+    coefficients: Any,
+    intercepts: Any = 0.0,
+    classlabels_ints: Any = (),
+    classlabels_strings: Any = (),
+    multi_class: int = 0,
+    post_transform: bytes = b"NONE",
+) -> Any:
+    labels = np.array(classlabels_ints or range(len(classlabels_strings)), np.int64)
+    if len(coefficients) != len(labels) * known(_shape(x)[-1])[0]:
+        raise ValueError("it must have a coefficient for each class and feature")
+    scores = _linear_regressor(x, coefficients, intercepts, len(labels))
+    return _gather(labels, np.argmax(scores, -1)), _transformed(scores, post_transform)
 
 
 def _of_one(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -216,8 +292,10 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Sqrt": _of_one(np.sqrt),
     "Exp": _of_one(np.exp),
     "Log": _of_one(np.log),
-    "Sin": _of_one(np.sin),
-    "Cos": _of_one(np.cos),
+    **{name: _of_one(getattr(np, name.lower())) for name in ("Sin", "Cos", "Tan", "Sinh", "Cosh")},
+    **{f"A{name}": _of_one(getattr(np, f"arc{name}")) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: _of_one(getattr(np, name.lower())) for name in ("Floor", "Ceil", "Sign")},
+    "Round": _of_one(np.rint),
     "Erf": _of_one(erf),
     "Tanh": _of_one(np.tanh),
     "Sigmoid": _sigmoid,
@@ -232,16 +310,26 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Equal": operator.eq,
     "Less": operator.lt,
     "Greater": operator.gt,
+    "LessOrEqual": operator.le,
+    "GreaterOrEqual": operator.ge,
+    "Not": _of_one(np.logical_not),
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Xor": operator.xor,
+    "IsNaN": _of_one(np.isnan),
+    "ArrayFeatureExtractor": _features,
     "Expand": _expand,
     "Slice": _slice,
 }
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: _plain(function) for name, function in _PLAIN.items()},
     "Sum": _of_all(operator.add),
+    "Mean": lambda *xs: functools.reduce(operator.add, xs) / len(xs),
     "Max": _of_all(np.maximum),
     "Min": _of_all(np.minimum),
     "Gemm": _gemm,
     "LeakyRelu": lambda x, alpha=0.01: np.where(x < 0, alpha * x, x),
+    "ThresholdedRelu": lambda x, alpha=1.0: np.where(x > alpha, x, 0.0),
     "Elu": _elu,
     "Celu": lambda x, alpha=1.0: alpha * _elu(x / alpha),
     "Selu": lambda x, alpha=1.6732632423543772, gamma=1.0507009873554805: gamma * _elu(x, alpha),
@@ -253,12 +341,28 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "BatchNormalization": _batch_normalisation,
     "LayerNormalization": _layer_normalisation,
     "Scaler": lambda x, offset=0.0, scale=1.0: (x - np.array(offset)) * np.array(scale),
+    "Normalizer": _normaliser,
+    "LpNormalization": lambda x, axis=-1, p=2: _over(x, _norm(x, axis, True, p)),
+    "LinearClassifier": _linear_classifier,
+    "LinearRegressor": _linear_regressor,
+    # The probabilities stay an array, with a column for each class.
+    "ZipMap": lambda x, classlabels_int64s=(), classlabels_strings=(): x,
     "Dropout": _dropout,
     "ReduceSum": _reduction(np.sum),
     "ReduceMean": _reduction(np.mean),
+    "ReduceMax": _reduction(np.max),
+    "ReduceMin": _reduction(np.min),
+    "ReduceProd": _reduction(np.prod),
+    "ReduceL1": _reduction(functools.partial(_norm, p=1)),
+    "ReduceL2": _reduction(_norm),
+    "ReduceSumSquare": _reduction(lambda x, axes, keepdims: np.sum(x * x, axes, keepdims=keepdims)),
+    "ReduceLogSum": _reduction(lambda x, axes, keepdims: np.log(np.sum(x, axes, keepdims=keepdims))),
+    "ReduceLogSumExp": _reduction(_log_sum_exp),
+    "ArgMax": _position(np.argmax),
+    "ArgMin": _position(np.argmin),
     "Concat": lambda *xs, axis: np.concatenate(xs, axis),
     "Split": _split,
-    "Gather": lambda x, indices, axis=0: x[(slice(None),) * (axis % len(_shape(x))) + (indices, ...)],
+    "Gather": _gather,
     "Transpose": lambda x, perm=None: np.transpose(x, perm),
     "Reshape": _reshape,
     "Flatten": _flatten,
@@ -266,8 +370,11 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Unsqueeze": _unsqueeze,
     "Shape": lambda x, start=0, end=None: np.array(_shape(x)[start:end], object),
     "Cast": _cast,
+    "CastLike": lambda x, like, saturate=1: x.astype(like.dtype),
     "Constant": _constant,
     "ConstantOfShape": lambda shape, value=0.0: _expand(np.reshape(value, ()), shape),
 }
+# Of the others, only the first output is computed.
+SEVERAL_OUTPUTS = ("Split", "LinearClassifier")
 # The operator set from which these have their present meaning.
 SINCE = {"Softmax": 13, "LogSoftmax": 13}
