@@ -1,6 +1,7 @@
 """Models that the tests of HS3 save."""
 
 import numpy as np
+from scipy import special
 
 import fitgraph as fg
 from fitgraph import histfactory as hf
@@ -31,6 +32,27 @@ def simultaneous(custom=False):
     events = fg.NLL(model, generator.uniform(1, 7, 40), weights=generator.uniform(1, 2, 40), constraints=constraints)
     bins = fg.BinnedNLL(fg.pdf.Sum([peak, rest], yields=[2 * count, 25]), [9, 35, 30, 8], [0, 2, 4, 5, 8])
     return events + bins + fg.GaussianConstraint([mean, slope], [4.1, -0.25], covariance=[[0.04, 0.01], [0.01, 0.09]])
+
+
+def composed():
+    """Likelihoods for which ROOT has no type of the same form."""
+    x, y, pdf = fg.Observable("x", 0, 8), fg.Observable("y", 0, 1), fg.pdf
+    mean, width = fg.Parameter("mean", 4, 2, 6), fg.Parameter("width", 0.7, 0.1, 3)
+    signal = pdf.Sum([pdf.Gaussian(x, mean, width)], yields=[fg.Parameter("signal", 9, 0, 50)])
+    falling = pdf.Exponential(x, -0.2)
+    rest = pdf.Sum([falling, pdf.Uniform(x)], yields=[fg.Parameter("rest", 20, 0, 90), 5 * width])
+    steps = np.sign(width) + np.rint(width) + np.trunc(mean / 3) + np.fmod(mean, 3) + np.copysign(width, mean)
+    models = {
+        "sum of sums": pdf.Sum([signal, pdf.Sum([rest])]),
+        "sum of products": pdf.Sum(
+            [pdf.Product([signal, pdf.Polynomial(y, [2])]), pdf.Product([rest, pdf.Uniform(y)])]
+        ),
+        "logistic": pdf.Product([falling, 1 / (1 + np.exp((mean - x) / width))]),
+        "softplus": pdf.Product([falling, np.logaddexp(x - mean, width) + np.cbrt(x + steps) + special.exprel(x / 9)]),
+        "custom": pdf.Custom(x, lambda x, width: 1 + width * x * x, width=width),
+    }
+    events = {"x": np.linspace(0.1, 7.7, 30), "y": np.linspace(0.9, 0.1, 30)}
+    return {name: fg.NLL(model, events) for name, model in models.items()}
 
 
 def points_near(loss, count=3, spread=0.05):

@@ -189,7 +189,8 @@ def test_gzip_and_patches(tmp_path):
 
 
 def test_a_graph_that_lists_its_observable_twice():
-    document, _ = document_in(fg.pdf.Custom(fg.Observable("x", 0, 1), lambda x: 1 + x), "hs3")
+    model = fg.pdf.Custom(fg.Observable("x", 0, 1), lambda x: np.interp(x, [0, 0.5, 1], [1, 3, 2]))
+    document, _ = document_in(model, "hs3")
     document["distributions"][0]["x"] *= 2
     with pytest.raises(fg.InputError, match="each once"):
         fg.load(document).pdf()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hs3_models import points_near, simultaneous, templates
+from hs3_models import composed, points_near, simultaneous, templates
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
@@ -96,3 +96,8 @@ def test_every_standard_type(tmp_path):
     ]
     model = pdf.Sum(shapes, fractions=[s / 8] * (len(shapes) - 1), recursive=True)
     assert_root_reads(fg.NLL(model, np.linspace(0.6, 4.9, 50)), tmp_path)
+
+
+@pytest.mark.parametrize("name", composed())
+def test_compositions(tmp_path, name):
+    assert_root_reads(composed()[name], tmp_path)

@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import re
 import runpy
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hs3_models import points_near, simultaneous, templates
+from hs3_models import composed, points_near, simultaneous, templates
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
@@ -23,8 +25,14 @@ PARTS = [pdf.Gaussian(X, 2, A), pdf.Uniform(X), pdf.Exponential(X, -B)]
 @pytest.fixture
 def again(tmp_path):
     def save_and_load(subject, **options):
-        fg.save(subject, tmp_path / "model.json", **options)
-        json.loads((tmp_path / "model.json").read_text(), parse_constant=pytest.fail)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fg.save(subject, tmp_path / "model.json", **options)
+        json.loads(text := (tmp_path / "model.json").read_text(), parse_constant=pytest.fail)
+        others = [each.message for each in caught if "ROOT will not" not in str(each.message)]
+        assert (len(others) < len(caught)) == bool(re.search('"type": "fitgraph_(?!graph_loss)', text))
+        for each in others:
+            warnings.warn(each, stacklevel=1)
         return fg.load(tmp_path / "model.json")
 
     return save_and_load
@@ -147,3 +155,27 @@ def test_a_failure_leaves_the_old_file(tmp_path, monkeypatch):
 def test_a_file_of_version_1():
     expected = simultaneous(custom=True) + fg.NLL(pdf.Voigtian(X, 2, A, 0.5), [1.0, 2.5])
     assert_same_loss(fg.load(Path(__file__).with_name("version_1.json")).nll(), expected)
+
+
+@pytest.mark.parametrize("name", composed())
+def test_compositions_use_only_what_root_reads(again, tmp_path, name):
+    assert_same_loss(again(loss := composed()[name]).nll(), loss)
+    content = json.loads((tmp_path / "model.json").read_text())
+    for each in content["distributions"] + content.get("functions", []):
+        assert not each["type"].startswith("fitgraph")
+        assert each["type"] != "mixture_dist" or each["coefficients"]
+
+
+def test_a_sum_of_sums_with_an_empty_part(again):
+    loaded, values = again(loss := composed()["sum of sums"]).nll(), {"signal": 0.0}
+    assert loaded(values) == pytest.approx(loss(values), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda a, b: fg.GaussianConstraint(a / b, 0.5, 0.1), lambda a, b: fg.PoissonConstraint(a + b, 3)]
+)
+def test_a_constraint_on_several_parameters_says_how_to_fit_in_root(again, make):
+    mean = fg.Parameter("mean", 2)
+    loss = fg.NLL(pdf.Gaussian(X, mean, A), [1.0, 2.5]) + make(A, mean)
+    with pytest.warns(fg.FitgraphWarning, match=r"GlobalObservables\(nom_"):
+        assert_same_loss(again(loss).nll(), loss)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fitgraph.errors import InputError
+from fitgraph.errors import FitgraphWarning, InputError, LossyWarning
 from fitgraph.formats.histfactory import json_writer
 from fitgraph.formats.hs3 import writer
 from fitgraph.formats.hs3.workspace import HS3Workspace
@@ -15,8 +15,8 @@ from fitgraph.model.pdf.base import Pdf
 _CHOOSE = "To convert one alone, name it with --measurement."
 
 
-def document_in(subject: Any, format: str | None) -> tuple[dict[str, Any], list[str]]:
-    """What is lost comes as sentences. By default pyhf's workspaces stay pyhf's, and all else is HS3."""
+def document_in(subject: Any, format: str | None) -> tuple[dict[str, Any], list[FitgraphWarning]]:
+    """What is lost comes as warnings. By default pyhf's workspaces stay pyhf's, and all else is HS3."""
     if format not in (None, "pyhf", "hs3"):
         raise InputError(f"There is no format {format!r}. The formats are 'pyhf' and 'hs3'.")
     if not isinstance(subject, Pdf | Loss) and not (hasattr(subject, "nll") and hasattr(subject, "poi")):
@@ -27,22 +27,23 @@ def document_in(subject: Any, format: str | None) -> tuple[dict[str, Any], list[
     return _pyhf(subject) if format == "pyhf" or (format is None and type(subject) is Workspace) else _hs3(subject)
 
 
-def _hs3(subject: Any) -> tuple[dict[str, Any], list[str]]:
+def _hs3(subject: Any) -> tuple[dict[str, Any], list[FitgraphWarning]]:
     if isinstance(subject, Pdf | Loss):
         return writer.document_of(subject)
     if isinstance(subject, HS3Workspace) and subject._is_as_read:
         return subject._index.root.content, []
     document, lost = writer.document_of(subject.nll(), subject.poi)
     if isinstance(subject, Workspace) and len(subject.measurements) > 1:
-        lost.append(f"Of the workspace's measurements, HS3 keeps only '{subject.measurement.name}'. {_CHOOSE}")
+        kept = subject.measurement.name
+        lost.append(LossyWarning(f"Of the workspace's measurements, HS3 keeps only '{kept}'. {_CHOOSE}"))
     return document, lost
 
 
-def _pyhf(subject: Any) -> tuple[dict[str, Any], list[str]]:
-    lost = []
+def _pyhf(subject: Any) -> tuple[dict[str, Any], list[FitgraphWarning]]:
+    lost: list[FitgraphWarning] = []
     if isinstance(subject, HS3Workspace):
         if subject._is_as_read and (count := len(subject._index.sections["likelihoods"])) > 1:
-            lost.append(f"Of the file's {count} likelihoods, pyhf JSON keeps only one. {_CHOOSE}")
+            lost.append(LossyWarning(f"Of the file's {count} likelihoods, pyhf JSON keeps only one. {_CHOOSE}"))
         templates, others = subject._terms()
         subject = None if others else templates
     # A subclass has rules of its own, which the file would lack.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fitgraph import files
-from fitgraph.errors import InputError, LossyWarning
+from fitgraph.errors import InputError
 from fitgraph.formats import sources
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
@@ -40,8 +40,8 @@ def save(subject: Any, /, path: str | os.PathLike[str], format: str | None = Non
     if file.name.lower().endswith((".xml", ".root", ".tar", ".tar.gz", ".tgz")):
         raise InputError(f"Workspaces are written as JSON, so '{file}' would be misnamed. End it in .json or .json.gz.")
     content, lost = document_in(subject, format)
-    for message in lost:
-        warnings.warn(message, LossyWarning, stacklevel=2)
+    for warning in lost:
+        warnings.warn(warning, stacklevel=2)
     data = msgspec.json.encode(content, enc_hook=_plain)
     # Indented, a million events would take three million lines.
     data = (msgspec.json.format(data, indent=2) if "channels" in content or len(data) < 2**20 else data) + b"\n"

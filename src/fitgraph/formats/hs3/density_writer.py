@@ -15,7 +15,6 @@ from fitgraph.formats.hs3.extension import CLASSES
 from fitgraph.formats.hs3.formula_text import formula_text, number_in
 from fitgraph.graph.elementwise import cast
 from fitgraph.model import pdf
-from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.points import observables_in
 from fitgraph.model.variables import Parameter, as_value
 from fitgraph.tracing.array import Array
@@ -51,7 +50,7 @@ class Densities:
             return _COMPOSITES[type(model)](self, model)
         if density.conditions or any(x.values for x in model.observables):
             return None
-        if type(model) in (*_AS_FORMULA, pdf.Formula, Recorded) and not model._sample():
+        if (type(model) in _AS_FORMULA or not _is_built_in(model)) and not model._sample():
             check_storable(heights := density.shapes()[0].heights, f"'{model.label}'")
             is_whole = len(observables_in([heights])) == len(model.observables)
             text = formula_text(heights, self.draft.leaf) if is_whole else None
@@ -98,12 +97,17 @@ class Densities:
         return content | self._axes(model) | self.draft.graph(cast(shape.heights, "float64"))
 
     def _sum(self, model: pdf.Sum) -> Content | None:
-        weights: list[Any] = list(model.yields or model.fractions or [])
+        parts, weights = model.pdfs, list[Any](model.yields or model.fractions or [])
+        if model.extended and not model.yields:
+            # ROOT reads no mixture without coefficients.
+            if (terms := _with_yields(model)) is None:
+                return None
+            parts, weights = tuple(part for part, _ in terms), [count for _, count in terms]
         if model._reference or observables_in([each.node for each in weights]):
             return None
         if model._recursive:
             weights = [functools.reduce(lambda a, b: a * (1 - b), weights[:i], each) for i, each in enumerate(weights)]
-        content = {"type": "mixture_dist", "summands": list(map(self.write, model.pdfs)), "extended": model.extended}
+        content = {"type": "mixture_dist", "summands": list(map(self.write, parts)), "extended": model.extended}
         return content | ({"coefficients": self.draft.values(weights, f"{model.label}_share")} if weights else {})
 
     def _product(self, model: pdf.Product) -> Content | None:
@@ -137,6 +141,21 @@ class Densities:
             "distributions", f"{model.label}_resolution", type="gauss_model_function", x=t, mean=mean, sigma=sigma
         )
         return {"type": "decay_dist", "t": t, "tau": model.lifetime, "resolutionModel": resolution, "decayType": 0}
+
+
+def _with_yields(model: pdf.Pdf) -> list[tuple[pdf.Pdf, Array]] | None:
+    """An extended density as one flat sum. Nested, a part whose yields are all 0 would be 0 / 0."""
+    if type(model) is pdf.Sum and not model._reference:
+        if model.yields:
+            return list(zip(model.pdfs, model.yields, strict=True))
+        inner = [_with_yields(each) for each in model.pdfs]
+        return None if None in inner else [term for terms in inner for term in terms or ()]
+    if type(model) is pdf.Product:
+        extended = next(each for each in model._inner() if each.extended)
+        others = [each for each in model._flat() if each is not extended]
+        if terms := _with_yields(extended):
+            return [(pdf.Product([part, *others], name=model.name), count) for part, count in terms]
+    return None
 
 
 def _is_built_in(model: pdf.Pdf) -> bool:

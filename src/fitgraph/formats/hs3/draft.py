@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fitgraph._version import __version__
-from fitgraph.errors import InputError
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.hs3.formula_text import formula_text, number_in
 from fitgraph.formats.hs3.index import EXTENSION_VERSION, HS3_VERSION, SECTIONS
 from fitgraph.graph import document
 from fitgraph.graph.node import INPUT, TABLE, Graph, Node, ordered, placeholder, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.model.blinding import refuse_offsets
+from fitgraph.model.columns import list_names
 from fitgraph.model.points import observables_in
 from fitgraph.model.quadrature import integrals_in
 from fitgraph.model.variables import Observable, Parameter, Value, variables_in
@@ -31,8 +32,8 @@ class Draft:
     def __init__(self) -> None:
         self.sections: dict[str, list[dict[str, Any]]] = {key: [] for key in SECTIONS}
         self.misc: dict[str, Any] = {}
-        # What a reader of the file will lack.
-        self.losses: list[str] = []
+        # What a reader of the file will lack, or must know.
+        self.warnings: list[FitgraphWarning] = []
         self.parameters: dict[str, Parameter] = {}
         self.measured: list[str] = []
         self.file_names: dict[str, str] = {}
@@ -137,7 +138,16 @@ class Draft:
         ends = {"min": self.parameters[name].lower, "max": self.parameters[name].upper}
         return {"name": name} | {key: end for key, end in ends.items() if math.isfinite(end)}
 
+    def _warn_of_extensions(self) -> None:
+        entries = (each for listed in self.sections.values() for each in listed)
+        # A loss that goes out as a graph has its own warning.
+        names = [each["name"] for each in entries if re.match("fitgraph_(?!graph_loss)", each.get("type", ""))]
+        if names:
+            message = f"Only fitgraph will read this file, and ROOT will not: HS3 has no type for {list_names(names)}."
+            self.warnings.append(FitgraphWarning(message))
+
     def finished(self, observables: Sequence[Observable] = ()) -> dict[str, Any]:
+        self._warn_of_extensions()
         axes = [{"name": name, "min": float(x.low), "max": float(x.high)} for name, x in self._axes.items()]
         ranges = [each for each in map(self._range, self.parameters) if len(each) > 1]
         domain = {"name": "default_domain", "type": "product_domain", "axes": ranges + axes}

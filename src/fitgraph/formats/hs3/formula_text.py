@@ -18,16 +18,25 @@ _PATTERNS = {
     **{name: f"{name}({{}})" for name in ("exp", "expm1", "log", "log1p", "sqrt", "erf", "erfc", "floor", "ceil")},
     **{name: f"{name}({{}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"a{name}({{}})" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: f"{name}({{}})" for name in ("cbrt", "trunc", "rint")},
     **dict.fromkeys(("broadcast", "follow", "given_power"), "{}"),
     "absolute": "abs({})",
     "arctan2": "atan2({},{})",
+    "copysign": "copysign({},{})",
+    "expit": "(1.0/(1.0+exp(-{})))",
+    "exprel[0]": "({0}==0.0?1.0:expm1({0})/{0})",
+    "fmod": "fmod({},{})",
     "gammaln": "lgamma({})",
     "hypot": "hypot({},{})",
     "logical_not": "(!{})",
+    "logical_xor": "({}!={})",
     "maximum": "max({},{})",
     "minimum": "min({},{})",
+    "modulus": "sqrt({})",
     "negative": "(-{})",
     "power": "pow({},{})",
+    "sech": "(1.0/cosh({}))",
+    "sign": "({0}>0.0?1.0:{0}<0.0?-1.0:0.0)",
     "to_float64": "(1.0*{})",
     "where": "({}?{}:{})",
 }
@@ -47,6 +56,9 @@ def formula_text(output: Node, name_of: Callable[[Node], str]) -> str | None:
     for node in ordered([output]):
         if (value := number_in(node)) is not None:
             texts[node] = f"({value!r})" if math.copysign(1, value) < 0 else repr(value)
+        elif node.op is CONSTANT and not node.shape and math.isinf(node.attr):
+            # ROOT's reader would take the TMath of TMath::Infinity() for a variable.
+            texts[node] = "(1.0/0.0)" if node.attr > 0 else "(-1.0/0.0)"
         elif node.op is INPUT:
             texts[node] = name_of(node)
         elif node.op.name in _PATTERNS:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.errors import FitgraphWarning, LossyWarning
 from fitgraph.formats.hs3.density_writer import Densities
 from fitgraph.formats.hs3.draft import Draft, Inexpressible, check_storable, refuse_blind
 from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
@@ -19,24 +20,24 @@ from fitgraph.model.histfactory.likelihood import WorkspaceNLL
 from fitgraph.model.loss import Loss
 from fitgraph.model.nll import NLL
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.variables import parameter_leaves
+from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
 from fitgraph.tracing import modes
 
 
-def document_of(subject: Pdf | Loss, poi: str | None = None) -> tuple[dict[str, Any], list[str]]:
-    """Also what a reader of it will lack, as sentences."""
+def document_of(subject: Pdf | Loss, poi: str | None = None) -> tuple[dict[str, Any], list[FitgraphWarning]]:
+    """Also what a reader of it will lack, or must know."""
     draft = Draft()
     with modes.mode(graph=True):
         if isinstance(subject, Loss):
             refuse_blind([subject._now()._node])
             _Likelihood(draft, subject._now()).finish(poi)
-            return draft.finished(), draft.losses
+            return draft.finished(), draft.warnings
         density = subject._density_for(eager=False)
         refuse_blind(density.nodes())
         for parameter in subject.parameters:
             draft.parameter(parameter)
         Densities(draft).write(subject)
-        return draft.finished(density.needs), draft.losses
+        return draft.finished(density.needs), draft.warnings
 
 
 class _Likelihood:
@@ -112,6 +113,13 @@ class _Likelihood:
             content = {"type": "multivariate_normal_dist", "x": subjects, "mean": measured}
             content["covariances"] = (lower @ lower.T).tolist()
         self._extra.append(draft.add("distributions", f"{label}_constraint", **content))
+        # ROOT 6.40 finds no global observables in a likelihood's auxiliary distributions.
+        if any(sum(not p.fixed for p in variables_in(Parameter, [each.node])) > 1 for each in term._subjects):
+            message = (
+                f"'{self._extra[-1]}' constrains a function of several parameters, and RooFit's integral over those "
+                f"can fail. In ROOT, fit with ModelConfig::fitTo, or give GlobalObservables({', '.join(measured)})."
+            )
+            draft.warnings.append(FitgraphWarning(message))
 
     def _as_graph(self, term: Loss, reason: Inexpressible) -> None:
         kind, by_name = type(term).__name__, {each.name: each.node for each in term.parameters}
@@ -123,10 +131,11 @@ class _Likelihood:
             self._draft.add("distributions", "loss", type="fitgraph_graph_loss", errordef=term.errordef, **content)
         )
         if type(term) is not Loss:
-            self._draft.losses.append(
+            message = (
                 f"HS3 cannot express this {kind}, since {reason}. As a graph it keeps its values, for fits and scans, "
                 "but only fitgraph reads it, and it gives no tests, toys or plots."
             )
+            self._draft.warnings.append(LossyWarning(message))
 
     def finish(self, poi: str | None) -> None:
         draft, channels = self._draft, self._channels
