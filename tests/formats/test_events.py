@@ -384,3 +384,39 @@ def test_a_table_of_very_many_columns(tmp_path):
     (tmp_path / "wide.csv").write_text("\n".join(lines))
     events = read_events(tmp_path / "wide.csv")
     assert len(events) == count and events["c24999"].tolist() == [1.24999, 2.24999]
+
+
+@pytest.mark.parametrize("row", [0, 1, 2])
+def test_lines_longer_than_a_block(read_text, row):
+    notes = ["x" * 3_000_000 if each == row else "x" for each in range(3)]
+    text = "M,note\n" + "".join(f"{mass},{note}\n" for mass, note in zip(MASSES, notes, strict=True))
+    assert read_text(text)["M"].tolist() == MASSES
+
+
+def test_a_header_longer_than_a_block(read_text):
+    names = ",".join(f"{'branch' * 500}{index}" for index in range(800))
+    assert read_text(f"{names},M\n" + "".join(f"{'0,' * 800}{mass}\n" for mass in MASSES))["M"].tolist() == MASSES
+
+
+def test_text_that_expands_without_end(tmp_path):
+    (tmp_path / "events.csv.gz").write_bytes(gzip.compress(b"7\n" * 2**20) * 60)
+    with pytest.raises(InputError, match="expands over the limit"):
+        read_events(tmp_path / "events.csv.gz")
+
+
+def test_a_file_or_a_column_that_does_not_fit_in_memory(tmp_path, read_text, monkeypatch):
+    with (tmp_path / "events.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (2**57,)})
+    with pytest.raises(InputError, match=r"not enough memory to read '.*events\.npy'"):
+        read_events(tmp_path / "events.npy")
+    monkeypatch.setattr("fitgraph.formats.delimited.parse_column", lambda *_: np.empty(2**57))
+    with pytest.raises(MemoryError, match="not enough memory to read the column 'M'"):
+        read_text(CLEAN)["M"]
+
+
+def test_awkward_records():
+    records = ak.Array({"M": MASSES, "jets": [[1.0], [], [2.0, 3.0]], "pt": [1.0, None, 2.0]})
+    assert numeric_column(records, "m").tolist() == numeric_column(records["M"], "x", only=True).tolist() == MASSES
+    for name, message in ("jets", "not a flat array"), ("eta", "no column 'eta'"), ("pt", "'pt'"):
+        with pytest.raises(InputError, match=message):
+            numeric_column(records, name)

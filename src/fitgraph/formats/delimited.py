@@ -15,6 +15,10 @@ from fitgraph.formats.delimited_layout import COMMENT, SPACES, Layout, Line, fin
 from fitgraph.formats.delimited_numbers import parse_column
 from fitgraph.formats.event_source import EventSource, position_names
 from fitgraph.formats.faults import reading
+from fitgraph.formats.sources import check_expansion
+
+_BLOCK = 2**20
+_LONGEST_LINE = 2**29
 
 
 def open_text(path: Path, decimal: str | None) -> EventSource:
@@ -41,10 +45,17 @@ def open_text(path: Path, decimal: str | None) -> EventSource:
 
 
 def _read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            return file.read()
+        if path.suffix.lower() != ".gz":
+            return path.read_text("utf-8-sig")
+        pieces, size = [], path.stat().st_size
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            while piece := file.read(_BLOCK):
+                pieces.append(piece)
+                # The size of a pipe is not known.
+                if size:
+                    check_expansion(len(pieces) * _BLOCK, size, f"'{path}'")
+        return "".join(pieces)
     except UnicodeDecodeError as error:
         raise InputError(f"The file '{path}' is not UTF-8 text ({error.reason}). Save it as CSV in UTF-8.") from error
 
@@ -68,12 +79,17 @@ def _split_cells(text: str, layout: Layout, label: str) -> tuple[pa.Table, NDArr
         misfits.append((Line(row.number, row.text), row.actual_columns))
         return "error"
 
-    names = position_names(layout.width)
+    names, data = position_names(layout.width), text.encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(data),
             # With threads, Arrow does not count rows.
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=layout.first_line - 1, use_threads=False),
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.first_line - 1,
+                use_threads=False,
+                block_size=_block_size(data, label),
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, ignore_empty_lines=False, invalid_row_handler=on_wrong_width
             ),
@@ -101,6 +117,17 @@ def _split_cells(text: str, layout: Layout, label: str) -> tuple[pa.Table, NDArr
         _check_quotes(text, layout, label)
         raise InputError(f"In {label}, a quoted cell runs over several lines. Write each event on one line.")
     return table, line_numbers
+
+
+def _block_size(data: bytes, label: str) -> int:
+    """Arrow needs blocks that are longer than any line."""
+    size, start = _BLOCK, 0
+    while start + size < len(data):
+        if (end := data.rfind(b"\n", start, start + size)) >= 0:
+            start = end + 1
+        elif (size := 2 * size) > _LONGEST_LINE:
+            raise InputError(f"A line of {label} is over the limit of {_LONGEST_LINE >> 20} MiB. Check its line ends.")
+    return size
 
 
 def _check_quotes(text: str, layout: Layout, label: str) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fitgraph.errors import InputError
 from fitgraph.formats import array_files, root_trees
 from fitgraph.formats.event_source import EventSource
-from fitgraph.formats.faults import reading
+from fitgraph.formats.faults import out_of_memory, reading
 from fitgraph.formats.sources import split_part
 from fitgraph.model.columns import ColumnProvider, find_column, finite_floats, list_names, matching_columns
 
@@ -49,7 +49,10 @@ class Events(Mapping[str, NDArray[Any]], ColumnProvider):
     def __getitem__(self, name: str) -> NDArray[Any]:
         position = self._position(name)
         if position not in self._arrays:
-            array = self._source.read(position)
+            try:
+                array = self._source.read(position)
+            except MemoryError as error:
+                raise out_of_memory(f"the column {name!r} of {self._source.label}") from error
             array.flags.writeable = False
             self._arrays[position] = array
         return self._arrays[position]

@@ -7,13 +7,26 @@ from pathlib import Path
 from fitgraph.errors import InputError
 
 
+class _TooLargeError(InputError, MemoryError):
+    """It is a MemoryError too, for programs that catch those."""
+
+
+def out_of_memory(label: str) -> InputError:
+    return _TooLargeError(
+        f"There is not enough memory to read {label}. Split it, or keep events in Parquet or ROOT files and read only "
+        "the columns that are needed."
+    )
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Report a library's failure on a file as bad input."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except (InputError, ImportError):
         raise
+    except MemoryError as error:
+        raise out_of_memory(f"'{path}'") from error
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Cannot open '{path}': {error.strerror or error}.") from error
     # Damaged bytes make the libraries raise nearly every kind of exception.

@@ -95,6 +95,11 @@ def check_size(size: int, label: str, *, compressed: bool = False) -> None:
         raise InputError(f"{label} is over the limit of {most / 2**20:g} MiB {'' if compressed else 'un'}compressed.")
 
 
+def check_expansion(size: int, packed_size: int, label: str) -> None:
+    if size > max(EXPANSION_CHECKED_FROM, MOST_EXPANSION * packed_size):
+        raise InputError(f"{label} expands over the limit of {MOST_EXPANSION} times. If it is sound, unpack it.")
+
+
 def is_xml(data: bytes) -> bool:
     # Byte order marks and the zeros of UTF-16 come first too.
     return data[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
@@ -129,10 +134,7 @@ def _unpacked(data: bytes, label: str) -> bytes:
             # The rest is only measured. gzip reads ahead, which can hide 100 MiB of expansion from the check.
             if stream.tell() <= EXPANSION_CHECKED_FROM:
                 whole.write(chunk)
-            elif stream.tell() > MOST_EXPANSION * packed.tell():
-                raise InputError(
-                    f"{label} expands over the limit of {MOST_EXPANSION} times. If it is sound, unpack it."
-                )
+            check_expansion(stream.tell(), packed.tell(), label)
         if stream.tell() > whole.tell():
             stream.seek(whole.tell())
             shutil.copyfileobj(stream, whole)
