@@ -236,7 +236,7 @@ def _features(x: Any, indices: Any) -> Any:
 
 def _transformed(scores: Any, transform: bytes) -> Any:
     if transform not in (b"NONE", b"LOGISTIC", b"SOFTMAX"):
-        raise ValueError(f"the post_transform {transform.decode()} is not supported")
+        raise ValueError("the post_transform must be NONE, LOGISTIC or SOFTMAX")
     if transform == b"NONE":
         return scores
     return _sigmoid(scores) if transform == b"LOGISTIC" else np.exp(_log_softmax(scores))
