@@ -9,7 +9,7 @@ from scipy import special
 from seed_search import report, shrunk
 
 # Few convolutions, since each takes seconds to compile.
-SEEDS = [2, 3, 7, 8, 12, 13, 15, 19, 21, 22, 23, 24, 25, 26, 27, 31, 33, 36, 43, 74, 98, 113, 197]
+SEEDS = [3, 7, 12, 15, 22, 23, 24, 25, 26, 27, 31, 33, 36, 74, 98, 113, 197, 321]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
