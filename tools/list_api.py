@@ -58,6 +58,7 @@ INTERNAL_MEMBERS = {
     "Estimate": "of",
     "Events": "numeric_column",
     "LeastSquares": "errors function x y",
+    "Loss": "has_hessian",
     "Modifier": "binned kind",
     "NLL": "ranges",
     "Patch": "label text",

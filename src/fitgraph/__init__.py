@@ -16,7 +16,8 @@ if _typing.TYPE_CHECKING:
     from fitgraph.graph.node import Graph
     from fitgraph.inference.feldman_cousins import feldman_cousins
     from fitgraph.inference.fitting import fit
-    from fitgraph.inference.hypotheses import asimov, goodness_of_fit, hypotest, significance
+    from fitgraph.inference.goodness import goodness_of_fit
+    from fitgraph.inference.hypotheses import asimov, hypotest, significance
     from fitgraph.inference.impacts import grouped_impacts, pulls, rank
     from fitgraph.inference.limits import upper_limit
     from fitgraph.inference.predictions import yields
@@ -136,7 +137,8 @@ _HOMES = {
     "graph.node": "Graph",
     "inference.feldman_cousins": "feldman_cousins",
     "inference.fitting": "fit",
-    "inference.hypotheses": "asimov goodness_of_fit hypotest significance",
+    "inference.goodness": "goodness_of_fit",
+    "inference.hypotheses": "asimov hypotest significance",
     "inference.impacts": "grouped_impacts pulls rank",
     "inference.limits": "upper_limit",
     "inference.predictions": "yields",

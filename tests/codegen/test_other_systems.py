@@ -35,6 +35,7 @@ TARGETS = {
     "macos-x86-64": Target("x86_64-apple-darwin23.0.0", "haswell", "+avx,+avx2,+fma", 4),
     # Without AVX, LLVM leaves rounding and fma to the C library too.
     "windows-x86-64": Target("x86_64-pc-windows-msvc", "x86-64", "", 2),
+    "windows-arm64": Target("aarch64-pc-windows-msvc", "generic", "+neon", 2),
     "linux-aarch64": Target("aarch64-unknown-linux-gnu", "neoverse-v1", "+neon,+sve", 2),
 }
 THETA, X = placeholder("theta", (3,)), placeholder("x", (Dim("events"),))
@@ -90,6 +91,11 @@ def addresses_in_arm_code(start, text):
     return called, loaded
 
 
+def address_in_stub(stub):
+    """Four moves fill a register, 16 bits at a time."""
+    return sum((word >> 5 & 0xFFFF) << 16 * (word >> 21 & 3) for word in (ctypes.c_uint32 * 4).from_address(stub))
+
+
 def signed(number, bits):
     return (number + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
 
@@ -112,6 +118,9 @@ def link(name):
         called, loaded = set(), {address for address in far.values() if struct.pack("<Q", address) in text}
     else:
         called, loaded = addresses_in_arm_code(start, text)
+        # Stubs follow the code.
+        stubs = {address for address in called if 0 <= address - start - size < 20 * len(far) + 8}
+        called, loaded = called - stubs, loaded | set(map(address_in_stub, stubs))
     return {
         "format": code[:4].hex(),
         "needed": list(far),
@@ -153,6 +162,11 @@ def test_calls_reach_distant_libraries(name):
     assert {"atan", "exp", "memset"} <= {symbol.lstrip("_") for symbol in found["needed"]}
     assert found["reached"] == found["needed"]
     assert not found["stray calls"]
+
+
+def test_every_function_is_taken_from_the_c_library_on_windows():
+    needed = {*in_a_process("windows-x86-64")["needed"], "memcpy"}
+    assert needed - {"__chkstk"} == set(native.C_FUNCTIONS.split())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="runs code for macOS with Linux's C library")

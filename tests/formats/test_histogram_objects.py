@@ -1,5 +1,6 @@
 """The axes and storages of other libraries' histograms."""
 
+import awkward as ak
 import boost_histogram as bh
 import pytest
 import uproot
@@ -52,3 +53,21 @@ def test_profiles_are_refused(storage, use):
     profile = bh.Histogram(bh.axis.Regular(2, 2, 6), storage=storage).fill([3, 3, 5, 5], sample=[7, 8, 9, 12])
     with pytest.raises(fg.InputError, match="means, not counts"):
         use(profile)
+
+
+def test_integers_of_a_discrete_observable():
+    model = fg.pdf.Poisson(fg.Observable.discrete("n", [2, 3, 4, 5]), fg.Parameter("mean", 3))
+    assert (
+        fg.BinnedNLL(model, filled(bh.axis.Integer(2, 6)))() == fg.BinnedNLL(model, COUNTS, [1.5, 2.5, 3.5, 4.5, 5.5])()
+    )
+
+
+def test_a_density_from_a_histogram_object():
+    x = MODEL.observable
+    assert fg.pdf.Histogram(x, filled(bh.axis.Integer(2, 6))).pdf(3.5) == pytest.approx(9 / 27)
+    with pytest.raises(fg.InputError, match="means, not counts"):
+        fg.pdf.Histogram(x, bh.Histogram(bh.axis.Regular(2, 2, 6), storage=bh.storage.Mean()))
+
+
+def test_a_density_at_awkward_records():
+    assert MODEL.pdf(ak.Array({"n": [3.0, 4.5], "w": [1, 2]})).tolist() == MODEL.pdf([3.0, 4.5]).tolist()

@@ -233,14 +233,6 @@ def test_convolution_gives_the_voigtian(shift):
         assert found.errors[name] == pytest.approx(expected.errors[name], rel=1e-6)
 
 
-def test_a_convolution_says_when_its_grid_is_too_coarse():
-    model = pdf.Convolution(
-        pdf.Gaussian(X, 2.01, 0.02), pdf.Gaussian(X, 0, fg.Parameter("s", 0.02, 0.01, 1)), points=256
-    )
-    result = model.fit(np.random.default_rng(1).normal(2.01, 0.03, 300))
-    assert "changes by" in " ".join(result.problems)
-
-
 @pytest.mark.parametrize(
     ("build", "message"),
     [

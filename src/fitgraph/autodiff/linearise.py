@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 
 from fitgraph.autodiff.forward import identity, pushed
 from fitgraph.autodiff.partials import differentiable
+from fitgraph.autodiff.pinned import with_pinned_cut_off
 from fitgraph.autodiff.reverse import is_element
 from fitgraph.errors import TraceError
 from fitgraph.graph import loops, ops
@@ -30,6 +31,7 @@ _Directions = tuple[Shape, dict[int, Node]]
 
 def linearised(outputs: Sequence[Node], sources: Collection[Node], *, second_order: bool = False) -> list[Node]:
     """With `second_order`, the Hessian of the result is right as it stands, but no higher derivative."""
+    outputs = with_pinned_cut_off(outputs, sources)
     if not any(isinstance(node.op, Opaque) for node in ordered(outputs, sources)):
         return list(outputs)
     return _Linker(sources, _Linker(sources, None) if second_order else None)(outputs)

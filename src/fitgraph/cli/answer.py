@@ -12,6 +12,7 @@ from fitgraph.display.tables import as_text
 if TYPE_CHECKING:
     from fitgraph.inference.conditional import Outcome
     from fitgraph.inference.result import Result
+    from fitgraph.inference.verification import Verdict
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Answer:
         return cls(
             {"valid": outcome.valid, **record, "problems": outcome.problems}, "\n".join([table, *verdict]), brief
         )
+
+
+def with_verdict(answer: Answer, verdict: Verdict) -> Answer:
+    """A check that fails makes the fit invalid."""
+    checks = [each._asdict() for each in verdict.comparisons]
+    record = answer.record | {"valid": verdict.valid, "problems": verdict.problems, "checks": checks}
+    failures = [each for each in verdict.problems if each not in answer.record["problems"]]
+    return Answer(record, f"{answer.table}\n\n{verdict!r}", warnings=[*answer.warnings, *failures])
 
 
 def fit_answer(result: Result, extra: Mapping[str, Any], minos: Mapping[str, tuple[float, float]]) -> Answer:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fitgraph.cli import events, messages, options
-from fitgraph.cli.answer import fit_answer
+from fitgraph.cli.answer import fit_answer, with_verdict
 from fitgraph.cli.output import OutputOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
@@ -27,6 +27,9 @@ def fit(
     minos: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Add this parameter's profile interval. Repeatable.")
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Also check the fit by restarts, profiles, differences, Minuit and toys.")
+    ] = False,
     minimizer: options.Minimizer = "newton",
     plot: options.Plot = None,
     plot_kind: Annotated[
@@ -54,7 +57,9 @@ def fit(
         intervals = {each: result.minos(each) for each in minos or [] if result.valid}
         if plot is not None:
             result.plot(plot, **look)
-    output.answer(fit_answer(result, extra, intervals))
+        answer = fit_answer(result, extra, intervals)
+        answer = with_verdict(answer, result.check()) if check else answer
+    output.answer(answer)
 
 
 def _plot_options(plot: Path | None, kind: str | None, bins: int | None, log: bool | None) -> dict[str, Any]:

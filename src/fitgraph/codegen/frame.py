@@ -6,7 +6,7 @@ import ctypes
 import math
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from fitgraph.codegen.cores import thread_limit
 from fitgraph.codegen.kernels import Kernel
-from fitgraph.codegen.layout import CALLBACK, ENDLESS_LOOP, PYTHON_ERROR, STATUS, THREADS, Buffer
+from fitgraph.codegen.layout import CALLBACK, ENDLESS_LOOP, PYTHON_ERROR, SIGNALS, STATUS, THREADS, Buffer
 from fitgraph.codegen.llvm.repeater import repeater
 from fitgraph.errors import OutOfRangeError
 from fitgraph.graph.loops import endless
 from fitgraph.graph.opaque import Routine
+from fitgraph.graph.structural import OUT_OF_RANGE
 
 
 def _aligned(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
@@ -48,6 +49,22 @@ def word_of(array: NDArray[Any]) -> int:
     return int.from_bytes(array.tobytes().ljust(8, b"\0"), sys.byteorder, signed=True)
 
 
+def _serve(frame: Frame) -> Generator[None, int, None]:
+    """Answers a kernel's calls. An exception cannot pass through machine code, so it waits until that has returned.
+
+    A generator resumes inside its `try`. A function would get a pending KeyboardInterrupt before it reached one.
+    """
+    while True:
+        try:
+            while True:
+                if (number := (yield)) != SIGNALS:
+                    frame._call_python(number)
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            frame._error, frame.slots[STATUS], frame.is_running = error, PYTHON_ERROR, False
+
+
 class Frame:
     """Holds the arguments and results of a kernel for given symbolic lengths."""
 
@@ -66,10 +83,10 @@ class Frame:
         self.is_running = False
         self._routines = routines
         self._error: BaseException | None = None
-        if layout.host_calls:
+        if layout.host_calls or layout.has_loops:
             # Weakly, so that a frame and its arrays are freed as soon as it is dropped.
-            frame = weakref.proxy(self)
-            self._callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(lambda number: frame._call_python(number))
+            next(server := _serve(weakref.proxy(self)))
+            self._callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(server.send)
             self.slots[CALLBACK] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
 
     def _allocate_working_memory(self, lengths: tuple[int, ...]) -> None:
@@ -89,13 +106,9 @@ class Frame:
     def _call_python(self, number: int) -> None:
         # The Python code may call the same function again, which then needs another frame.
         self.is_running = True
-        try:
-            enabled, *values, result = map(self._view, self._layout.host_calls[number])
-            routine = self._routines[self._layout.routines[number]]
-            result[...] = routine.where(enabled, result.shape, [value[()] for value in values])
-        except BaseException as error:
-            # An exception cannot pass through machine code, so it waits until the kernel has returned.
-            self._error, self.slots[STATUS] = error, PYTHON_ERROR
+        enabled, *values, result = map(self._view, self._layout.host_calls[number])
+        routine = self._routines[self._layout.routines[number]]
+        result[...] = routine.where(enabled, result.shape, [value[()] for value in values])
         self.is_running = False
 
     def raise_failure(self) -> NoReturn:
@@ -103,7 +116,7 @@ class Frame:
         self.slots[STATUS], self._error = 0, None
         if error:
             raise error
-        raise endless() if status == ENDLESS_LOOP else OutOfRangeError("An index is out of range for its array.")
+        raise endless() if status == ENDLESS_LOOP else OutOfRangeError(OUT_OF_RANGE)
 
     def _point(self, buffer: Buffer, array: NDArray[Any]) -> NDArray[Any]:
         self._arrays[buffer.slot] = array

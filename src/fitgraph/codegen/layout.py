@@ -22,7 +22,10 @@ from fitgraph.graph.shapes import Dim, Shape
 from fitgraph.graph.structural import SIZE
 
 # With BRIEF set, outputs that are assembled matrices are left out, with all that only they need.
-STATUS, THREADS, CALLBACK, BRIEF = range(4)
+# WORK counts what loops have done since Python last had a chance to handle a signal.
+STATUS, THREADS, CALLBACK, BRIEF, WORK = range(5)
+# In place of the number of a call to Python: there is nothing to do but to handle signals.
+SIGNALS = -1
 INDEX_ERROR, ENDLESS_LOOP, PYTHON_ERROR = 1, 2, 3
 # Sums run over chunks of this many elements, whatever the number of threads.
 CHUNK = 4096
@@ -42,7 +45,8 @@ class Buffer:
 class Layout:
     """A frame's plan, in plain numbers, so that it can be cached beside the machine code."""
 
-    slots: int = 4
+    slots: int = 5
+    has_loops: bool = False
     dims: list[int] = field(default_factory=list)
     inputs: list[Buffer] = field(default_factory=list)
     outputs: list[Buffer] = field(default_factory=list)
@@ -103,7 +107,7 @@ class Memory:
 
     def for_body(self, loop: Node, body: Graph, steps: Sequence[Step]) -> Memory:
         """The memory inside a loop. It shares invariant arrays; its other inputs are to be copied in."""
-        inner = copy.copy(self)
+        inner, self.layout.has_loops = copy.copy(self), True
         invariants = list(zip(body.inputs, loop.args, strict=True))[len(body.outputs) :]
         inner.slots = {node: self.slots[holder(arg)] for node, arg in invariants if arg.shape}
         for node in (*body.inputs, *map(holder, body.outputs)):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fitgraph.inference.impacts import Ranking
     from fitgraph.inference.result import Result
     from fitgraph.inference.scans import Scan
+    from fitgraph.inference.verification import Verdict
 
 
 def band(observed: float, expected: Sequence[float]) -> dict[str, float]:
@@ -31,6 +32,15 @@ def minos_table(result: Result, intervals: Mapping[str, tuple[float, float]]) ->
     for name, (down, up) in intervals.items():
         rows.append([name, rounded(result.values[name], result.errors[name])[0], f"{down:+z.3g}", f"{up:+z.3g}"])
     return aligned(rows, "<>>>")
+
+
+def check_table(verdict: Verdict) -> str:
+    words = {True: "ok", False: "FAILED", None: "not made"}
+    rows = [["Check", "of", "found", "expected", ""], *([*row[:4], words[row.passed]] for row in verdict.comparisons)]
+    heading = "The checks pass" if verdict.valid else "The checks do NOT pass"
+    return "\n".join(
+        [heading, "", aligned(rows, "<<>><"), *(f"Problem: {printable(each)}" for each in verdict.problems)]
+    )
 
 
 def scan_table(scan: Scan) -> str:

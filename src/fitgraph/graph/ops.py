@@ -45,6 +45,19 @@ def _power_partials(out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
     return exponent * lowered, by_exponent
 
 
+def _inverse_root(x: Node, square: Node) -> Node:
+    """1/√square, for a square of about x², which may overflow."""
+    return where(absolute(x) < 1e150, 1 / sqrt(square), 1 / absolute(x))
+
+
+def _arctan2_partials(_: Node, y: Node, x: Node) -> tuple[Node, Node]:
+    # In units of the larger side, whose square could overflow or underflow.
+    scale = 1 / stop_gradient(maximum(absolute(x), absolute(y)))
+    x, y = x * scale, y * scale
+    inverse = scale / (x * x + y * y)
+    return x * inverse, -(y * inverse)
+
+
 def _either(first: Node) -> tuple[Node, Node]:
     return first, ~first
 
@@ -118,9 +131,7 @@ tan = Elementwise("tan", np.tan, "real", "routine:tan", lambda out, x: (1 + out 
 arcsin = Elementwise("arcsin", np.arcsin, "real", "libm:asin", lambda _, x: (1 / sqrt((1 - x) * (1 + x)),), cost=200)
 arccos = Elementwise("arccos", np.arccos, "real", "libm:acos", lambda _, x: (-1 / sqrt((1 - x) * (1 + x)),), cost=200)
 arctan = Elementwise("arctan", np.arctan, "real", "libm:atan", lambda _, x: (1 / (1 + x * x),), cost=200)
-arctan2 = Elementwise(
-    "arctan2", np.arctan2, "real", "libm:atan2", lambda _, y, x: (x / (x * x + y * y), -y / (x * x + y * y)), cost=200
-)
+arctan2 = Elementwise("arctan2", np.arctan2, "real", "libm:atan2", _arctan2_partials, cost=200)
 sinh = Elementwise("sinh", np.sinh, "real", "routine:sinh", lambda _, x: (cosh(x),), cost=70)
 cosh: Elementwise = Elementwise("cosh", np.cosh, "real", "routine:cosh", lambda _, x: (sinh(x),), cost=60)
 # Not 1 - tanh², which loses every digit in the tails.
@@ -128,9 +139,11 @@ tanh = Elementwise("tanh", np.tanh, "real", "routine:tanh", lambda _, x: (sech(x
 sech: Elementwise = Elementwise(
     "sech", lambda x: 1 / np.cosh(x), "real", "routine:sech", lambda out, x: (-out * tanh(x),), cost=35
 )
-arcsinh = Elementwise("arcsinh", np.arcsinh, "real", "libm:asinh", lambda _, x: (1 / sqrt(1 + x * x),), cost=200)
+arcsinh = Elementwise(
+    "arcsinh", np.arcsinh, "real", "libm:asinh", lambda _, x: (_inverse_root(x, 1 + x * x),), cost=200
+)
 arccosh = Elementwise(
-    "arccosh", np.arccosh, "real", "libm:acosh", lambda _, x: (1 / sqrt((x - 1) * (x + 1)),), cost=200
+    "arccosh", np.arccosh, "real", "libm:acosh", lambda _, x: (_inverse_root(x, (x - 1) * (x + 1)),), cost=200
 )
 arctanh = Elementwise("arctanh", np.arctanh, "real", "libm:atanh", lambda _, x: (1 / ((1 - x) * (1 + x)),), cost=200)
 

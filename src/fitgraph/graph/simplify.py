@@ -1,6 +1,6 @@
 """Rewrites applied as nodes are built. Each holds for NaN, infinities and signed zeros too.
 
-That rules out `x * 0`, `x + 0` and `x - x`. Only small integer powers, and the quotients that are
+That rules out `x * 0`, `x + 0` and `x - x`. Only small integer powers, squares of lengths, and the quotients that are
 rewritten because their derivatives would overflow, round differently.
 """
 
@@ -36,13 +36,45 @@ def _subtract(a: Node, b: Node) -> Node | None:
     return None
 
 
+def _length_in(node: Node, depth: int = 2) -> tuple[Node, Callable[[Node], Node]] | None:
+    """A length that the node is a multiple of, and what makes that multiple of any other node."""
+    if node.op.name in ("modulus", "absolute", "hypot") and node.dtype == "float64":
+        return node, lambda other: other
+    if not depth or node.op.name not in ("multiply", "divide"):
+        return None
+    a, b = node.args
+    if first := _length_in(a, depth - 1):
+        return first[0], lambda other: node.op(first[1](other), b)
+    if node.op.name == "multiply" and (second := _length_in(b, depth - 1)):
+        return second[0], lambda other: a * second[1](other)
+    return None
+
+
+def _product_of_lengths(a: Node, b: Node) -> Node | None:
+    """The square of a length is smooth at 0, although the length itself is not."""
+    if not (first := _length_in(a)) or not (second := _length_in(b)) or (length := first[0]) is not second[0]:
+        return None
+    squares = list(length.args) if length.op.name == "modulus" else [side * side for side in length.args]
+    return second[1](first[1](sum(squares[1:], squares[0])))
+
+
+def _sqrt(node: Node) -> Node | None:
+    return OPERATIONS["modulus"](node) if _is_sum_of_squares(node) else None
+
+
+def _is_sum_of_squares(node: Node, depth: int = 8) -> bool:
+    if node.op.name == "multiply":
+        return node.args[0] is node.args[1]
+    return bool(depth) and node.op.name in ("add", "sum") and all(_is_sum_of_squares(a, depth - 1) for a in node.args)
+
+
 def _multiply(a: Node, b: Node) -> Node | None:
     if a.op is CONSTANT:
         return b * a
     if is_constant(b, 1):
         return a
-    if a is b and a.op.name == "modulus":
-        return a.args[0]
+    if (square := _product_of_lengths(a, b)) is not None:
+        return square
     if is_constant(b, -1):
         return -a
     # Signs move outwards, where they cancel or turn a sum into a difference.
@@ -115,6 +147,7 @@ REWRITES: dict[str, Callable[..., Node | None]] = {
     "multiply": _multiply,
     "divide": _divide,
     "power": _power,
+    "sqrt": _sqrt,
     "negative": _negated,
     "where": _where,
     "logical_not": lambda a: a.args[0] if a.op.name == "logical_not" else None,

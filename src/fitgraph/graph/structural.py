@@ -17,6 +17,9 @@ from fitgraph.errors import OutOfRangeError
 from fitgraph.graph.node import CONSTANT, Node, Op, constant, intern
 from fitgraph.graph.shapes import Dim, Length, Shape, broadcast_shapes, known, resolve
 
+# Integer arithmetic reports an overflow by an index out of range, which every back end checks.
+OUT_OF_RANGE = "An index is out of range for its array, or an integer does not fit in 64 bits and should be a float."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structural(Op):
@@ -77,7 +80,12 @@ def reshape(node: Node, shape: Shape) -> Node:
     kept = next(
         (i for i, (a, b) in enumerate(zip(node.shape, shape, strict=False)) if a != b), min(node.ndim, len(shape))
     )
-    if not only_ones_differ and math.prod(known(*node.shape[kept:])) != math.prod(known(*shape[kept:])):
+    is_empty = 0 in shape and 0 in node.shape
+    if (
+        not only_ones_differ
+        and not is_empty
+        and math.prod(known(*node.shape[kept:])) != math.prod(known(*shape[kept:]))
+    ):
         raise ValueError(f"An array of shape {node.shape} cannot be reshaped to {shape}.")
     if not node.shape:
         return broadcast_to(node, shape)
@@ -208,7 +216,9 @@ def piece_starts(node: Node) -> list[int]:
 def checked_indices(indices: Any, length: int) -> Any:
     # Without their sign, negative numbers are huge.
     if np.count_nonzero(np.asarray(indices, np.int64).view(np.uint64) >= length):
-        raise OutOfRangeError(f"An index is out of range for an axis of length {length}.")
+        raise OutOfRangeError(
+            OUT_OF_RANGE if length == 1 else f"An index is out of range for an axis of length {length}."
+        )
     return indices
 
 

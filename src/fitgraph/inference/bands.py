@@ -76,7 +76,7 @@ def density_band(result: Result, loss: NLL | BinnedLoss, x: Observable, points: 
     weights, total = (loss._data.weights, loss._data.total) if isinstance(loss, NLL) else (None, loss.counts.sum())
     marginals = _WithSlopes(loss._density, x, loss._region, loss._given(), weights, edges)
     rows = np.sum(marginals.at(points, result.values), axis=0) * (1 if loss.model.extended else total)
-    return Estimate.of(rows[0], rows[1:].T, result.covariance)
+    return result._estimate(rows[0], rows[1:].T)
 
 
 def function_band(result: Result, loss: LeastSquares, points: Floats) -> Estimate:
@@ -93,4 +93,4 @@ def curve_of(loss: LeastSquares, points: Floats) -> Node:
 
 
 def node_band(result: Result, node: Node) -> Estimate:
-    return Estimate.of(*linearised_at(node, result.values), result.covariance)
+    return result._estimate(*linearised_at(node, result.values))

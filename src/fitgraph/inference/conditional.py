@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -11,7 +12,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.inference.curvature import has_converged
+from fitgraph.inference import corners, end_points, sample_errors
+from fitgraph.inference.curvature import has_converged, inverse_on
 from fitgraph.inference.fitting import find_minimum, lowest_minima
 from fitgraph.inference.problem import Point, Problem
 from fitgraph.inference.profile import Profile
@@ -77,6 +79,7 @@ class Fits:
         self.profile = Profile(problem, best or find_minimum(problem, for_errors=False))
         if best is None:
             self._check(problem, self.best, {})
+        self._corners = corners.moving(problem, self.best.x)
 
     @property
     def best(self) -> Point:
@@ -87,10 +90,30 @@ class Fits:
         """None where the loss is not finite."""
         before, point = self.best, self.profile.at(values)
         if point is not None:
-            self._check(self.problem.starting(point.x, values), point, values)
+            problem = self.problem.starting(point.x, values)
+            if ends := [i for i in corners.indices(problem, self._corners, "end point") if i not in values]:
+                self.profile.learn(point := end_points.lowest(problem, point, ends))
+            self._check(problem, point, values)
         if self.best is not before:
             self._check(self.problem, self.best, {})
         return point
+
+    def check_samples(self, pois: list[int]) -> None:
+        """A likelihood ratio takes a normalising sample as exact, which must then hardly matter."""
+        if not self.problem.objective.sample_sums():
+            return
+        free = self.problem.free_at(self.best) | np.isin(np.arange(len(self.best.x)), pois)
+        if (inverse := inverse_on(self.best, free)) is None:
+            return
+        added = sample_errors.added_covariance(self.problem, self.best, inverse, free)
+        assert added is not None
+        for index in pois:
+            growth = math.sqrt(1 + added[index, index] / (2 * self.problem.loss.errordef * inverse[index, index])) - 1
+            if growth > 0.02:
+                self.problems.append(
+                    f"The normalising sample adds {growth:.0%} to the error of '{self.problem.loss.names[index]}', "
+                    "which a likelihood ratio leaves out. Use a larger sample, or the fit's errors and minos."
+                )
 
     def twice_rise(self, point: Point | None) -> float:
         """Twice the log-likelihood ratio to the best fit."""
@@ -99,7 +122,7 @@ class Fits:
         return max(0.0, (point.value - self.best.value) / self.problem.unit(self.best.value))
 
     def _check(self, problem: Problem, point: Point, held: Mapping[int, float]) -> None:
-        found = problem.loss._problems(problem.named(point.x))
+        found = [*point.doubts, *problem.loss._problems(problem.named(point.x))]
         if not has_converged(problem, point):
             found.append("It did not converge.")
         if found:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph.inference.conditioning import Whitened
 from fitgraph.inference.deferred import DeferredInverse
 from fitgraph.inference.problem import MOST_DENSE, Mask, Point, Problem
 from fitgraph.model.large import LargeHessian
@@ -50,6 +51,8 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
         hessian = hessian.exact
     else:
         inverse = (factor := point.factor_on(chosen)) and factor.unscaled_inverse()
+        if isinstance(factor, Whitened):
+            return inverse
     if inverse is None or (inverse.diagonal() * hessian.diagonal())[chosen].max() > 1 / _SINGULAR:
         return None
     return inverse
@@ -67,7 +70,7 @@ def judge(problem: Problem, point: Point) -> Verdict:
     if inverse is None:
         return _not_a_minimum(problem, point._replace(hessian=np.asarray(point.hessian)), free)
     slope = np.where(free, point.gradient, 0)
-    shift = inverse @ slope
+    shift = point.factor.unscaled_solve(slope) if isinstance(point.factor, Whitened) else inverse @ slope
     edm, problems = 0.5 * float(slope @ shift), []
     if not edm <= _VALID_DISTANCE * problem.unit(point.value):
         worst = problem.loss.names[int(np.argmax(abs(shift * slope)))]

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.random import PCG64, Generator, SeedSequence
 
 from fitgraph.errors import InputError
-from fitgraph.inference import lockstep
+from fitgraph.inference import corners, lockstep
 from fitgraph.inference.problem import Mask, Problem
 from fitgraph.inference.workers import Workers
 from fitgraph.model.compiled import Compiled, compile_at
 from fitgraph.model.loss import Tables, is_eager
+from fitgraph.model.python_check import compare_with_python
 from fitgraph.model.quadrature import Floats, integrals_in
 from fitgraph.tracing import modes
 
@@ -67,16 +68,23 @@ class Ensemble:
     def __init__(self, problem: Problem, truth: Floats, streams: Streams) -> None:
         loss, named = problem.loss, problem.named(truth)
         loss._require_model()
+        compare_with_python(loss, named)
         self._draw, self._streams = loss._toys(named), streams
-        self.problem = problem.starting(
+        self.problem = dataclasses.replace(problem, samples_are_exact=True).starting(
             np.where(problem.fixed, problem.start, np.clip(truth, problem.lower, problem.upper))
         )
         # Kinks need the full minimiser's care, and a wrong formula is to be reported for each toy.
-        is_plain = not (loss._kinked_at_zero or loss._corners(named) or loss._problems(named))
+        is_plain = not (loss._kinked_at_zero or corners.moving(problem, truth) or loss._problems(named))
         size = sum(array.size for array in self._draw(Streams(0, _PILOT_FAMILY).of(0)).values()) + 2 * len(truth) ** 2
         self._pilots = min(_MOST_NUMBERS // size + 1, _MOST_PILOTS)
         self.compiled: Compiled | None = None
-        if is_plain and loss._toys_share_graph() and not is_eager() and modes.current.autograd:
+        if (
+            is_plain
+            and loss._toys_share_graph()
+            and not is_eager()
+            and modes.current.autograd
+            and not loss._misses_slopes
+        ):
             has_grids = bool(integrals_in([loss._node]))
             self.compiled = compile_at(loss._node, loss.parameters, truth) if has_grids else loss._at_start
         # With room to spare, since the toys vary in size.

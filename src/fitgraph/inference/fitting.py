@@ -11,8 +11,19 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.inference import blas, external, kinks, newton, refinement, weights
-from fitgraph.inference.curvature import has_converged, idle_in, judge, listed
+from fitgraph.inference import (
+    blas,
+    corners,
+    external,
+    flat_minima,
+    newton,
+    other_starts,
+    refinement,
+    sample_errors,
+    weights,
+)
+from fitgraph.inference.conditioning import Whitened
+from fitgraph.inference.curvature import judge, listed
 from fitgraph.inference.head_start import head_start
 from fitgraph.inference.prelude import prelude
 from fitgraph.inference.problem import Point, Problem
@@ -22,6 +33,7 @@ from fitgraph.inference.result import Result
 from fitgraph.inference.summary import Minimum
 from fitgraph.model.loss import Loss
 from fitgraph.model.nll import NLL
+from fitgraph.model.python_check import compare_with_python
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import describe
 
@@ -68,32 +80,18 @@ def lowest_minima(problem: Problem, restarts: int, seed: Any, minimizer: str = "
 
 def find_minimum(problem: Problem, minimizer: str = "newton", *, for_errors: bool = True) -> Point:
     minimise = _MINIMISERS[minimizer] if for_errors else functools.partial(newton.minimise, for_errors=False)
-    point = minimise(problem, head_start(problem) or prelude(problem, _checked_start(problem)))
-    if not has_converged(problem, point):
-        point = _from_inside(problem, point, minimise)
-    if not point.converged:
-        point = _revived(problem, point, minimise)
-    return refinement.refined(problem, point, minimise)
 
+    def staged(problem: Problem, start: Point) -> Point:
+        return minimise(problem, prelude(problem, start))
 
-def _from_inside(problem: Problem, failed: Point, minimise: Minimiser) -> Point:
-    """A second try, with each parameter that ended on or beside a bound moved away from it."""
-    sizes = np.minimum(np.maximum(abs(problem.loss._defaults[0]), abs(problem.start)), problem.upper - problem.lower)
-    margin = np.where(problem.fixed, 0, 0.1 * sizes)
-    x = np.clip(failed.x, problem.lower + margin, problem.upper - margin)
-    if (x == failed.x).all() or not problem.is_finite(start := problem.at(x)):
-        return failed
-    found = minimise(problem, start)
-    return found if found.value < failed.value else failed
-
-
-def _revived(problem: Problem, found: Point, minimise: Minimiser) -> Point:
-    """While the background is far off, a peak can wander away and die. Try it again on the fitted background."""
-    x = np.where(idle_in(found, problem.free_at(found)), problem.start, found.x)
-    if (x == found.x).all() or not problem.is_finite(start := problem.at(x)):
-        return found
-    point = minimise(problem, start)
-    return point if point.value < found.value else found
+    first = head_start(problem)
+    point = minimise(problem, first) if first else staged(problem, _checked_start(problem))
+    point = other_starts.lowest(problem, point, staged)
+    compare_with_python(problem.loss, problem.named(point.x))
+    point = refinement.refined(problem, point, minimise)
+    if moving := corners.moving(problem, point.x):
+        return corners.allowed_for(problem, point, moving)
+    return flat_minima.checked(problem, point, minimise) if for_errors else point
 
 
 def _checked_start(problem: Problem) -> Point:
@@ -118,23 +116,35 @@ def _checked_start(problem: Problem) -> Point:
 
 def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: Sequence[Point] = ()) -> Result:
     loss, floating = problem.loss, ~problem.fixed
-    point, steps = _around_corners(problem, point)
     names, values = np.array(loss.names, object), problem.named(point.x)
     with np.errstate(all="ignore"), blas.suited_to(len(point.x), inverts=True):
         inverse, covered, edm, problems, _ = judge(problem, point)
-        covariance = 2 * loss._unit(max(point.value, 0.0), int(floating.sum())) * inverse
+        unit, notes = loss._unit(max(point.value, 0.0), int(floating.sum())), list(point.notes)
+        covariance = 2 * unit * inverse
         plain = covariance.diagonal().copy()
         if corrects := loss._is_weighted and problem.errors != "uncorrected":
             covariance = 2 * loss.errordef * weights.corrected(problem, point, np.asarray(inverse), covered)
             problems += weights.problems_with(covariance, loss.names)
+        if (of_samples := sample_errors.added_covariance(problem, point, inverse, covered)) is not None:
+            covariance = covariance + of_samples
+            growth = np.nanmax(np.sqrt(covariance.diagonal() / (covariance - of_samples).diagonal()), initial=1) - 1
+            notes.append(f"Errors include that of the normalising sample, which adds up to {growth:.1%}.")
+        root = None
+        if isinstance(point.factor, Whitened):
+            notes.append(
+                "The parameters are so strongly correlated that the covariance has too few digits to be used "
+                "elsewhere. Measure the variables from the middle of the data to avoid that."
+            )
+            root = None if corrects or of_samples is not None else point.factor.root * math.sqrt(2 * unit)
     try:
         for index in np.flatnonzero(floating & ~covered):
             covariance[index, index] = plain[index] = (
                 math.nan if problems or corrects else _one_sided_error(problem, point, int(index)) ** 2
             )
     except LowerMinimumError as lower:
-        return result_at(problem, lower.point, minimizer, [lower.point, *found] if found else ())
-    problems += steps + loss._problems(values) + list(point.doubts)
+        point = find_minimum(problem.starting(lower.point.x), minimizer)
+        return result_at(problem, point, minimizer, [point, *found] if found else ())
+    problems += [*point.doubts, *loss._problems(values)]
     samples = [term for term in loss._terms() if isinstance(term, NLL)]
     return Result(
         loss=loss,
@@ -146,33 +156,18 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
         fixed=tuple(names[problem.fixed]),
         at_bound=tuple(names[floating & ((point.x <= problem.lower) | (point.x >= problem.upper))]),
         problems=tuple(problems),
-        notes=(*_notes(problem, point, plain), *weights.notes_on(problem)),
+        notes=(*notes, *_notes(problem, point, plain), *weights.notes_on(problem)),
         events=sum(sample.events for sample in samples),
         events_outside=sum(sample.events_outside for sample in samples),
         minima=tuple(Minimum(each.value, problem.named(each.x)) for each in found or [point]),
         minimizer=minimizer,
         evaluations=problem.objective.evaluations,
         _plain_variances=plain,
+        _covariance_root=root,
         _blindings=loss._blindings,
         _problem=problem,
         _point=point._replace(factor=None),
     )
-
-
-def _around_corners(problem: Problem, point: Point) -> tuple[Point, list[str]]:
-    """The minimum with kinks allowed for, and a problem for each step, which derivatives cannot see."""
-    kinked: set[int] = set()
-    problems = []
-    for corner in problem.loss._corners(problem.named(point.x)):
-        moving = [name for name in corner.names if not problem.fixed[problem.index(name)]]
-        if moving and corner.is_step:
-            problems.append(
-                f"The density '{corner.label}' has a step that moves with {listed(moving)}, so the likelihood "
-                "jumps at each event. Smooth the step, or fix its place."
-            )
-        else:
-            kinked.update(map(problem.index, moving))
-    return kinks.refined(problem, point, sorted(kinked)) if kinked else point, list(dict.fromkeys(problems))
 
 
 def _one_sided_error(problem: Problem, point: Point, index: int) -> float:

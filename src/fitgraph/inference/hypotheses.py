@@ -18,11 +18,8 @@ from fitgraph.inference import asymptotics
 from fitgraph.inference.asymptotics import BAND, tail
 from fitgraph.inference.conditional import FitOptions, Fits, Outcome, problem_for, reported
 from fitgraph.inference.curvature import idle_in, listed
-from fitgraph.inference.impacts import fitted
 from fitgraph.inference.problem import Mask, Point, Problem
-from fitgraph.inference.result import Result
-from fitgraph.inference.toy_statistics import ToyStatistics, share_from
-from fitgraph.inference.weights import refuse_weights
+from fitgraph.inference.toy_statistics import ToyStatistics, share_from, too_few_toys
 from fitgraph.model.loss import Loss
 from fitgraph.model.variables import complete, number
 
@@ -56,15 +53,6 @@ class Significance(Outcome):
     p_value: float
     failed_toys: int = 0
     seed: int | None = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class GoodnessOfFit(Outcome):
-    """`p_value` takes `statistic` to be χ² with `ndof` degrees of freedom."""
-
-    statistic: float
-    ndof: int
-    p_value: float
 
 
 class Tester:
@@ -101,18 +89,27 @@ class Tester:
         self.lower, self._alternative = float(lower[self.index]), alternative
         self.problems: list[str] = []
         self.observed = Fits(dataclasses.replace(problem, start=start, lower=lower, upper=upper), self.problems)
+        self.observed.check_samples([self.index])
+        self._check_regularity()
 
     def held(self, value: float) -> Point:
         point = self.observed.held({self.index: value})
+        if point is None and value == 0 >= self.lower:
+            # An event where only signal is expected makes 0 impossible, but the other parameters have a limit there.
+            nearly = self.observed.held({self.index: 1e-9 * self.observed.best.x[self.index]})
+            point = nearly and nearly._replace(x=np.where(np.arange(len(nearly.x)) == self.index, 0, nearly.x))
         if point is None:
             if value < self.lower:
                 raise InputError(
                     f"A test needs '{self.name}' to reach {value:g}, but its lower bound is {self.lower:g}."
                 )
-            problem = self.observed.problem
-            cause = problem.loss._why_not_finite(problem.named(self.observed.best.x) | {self.name: value})
-            raise InputError(f"The likelihood is not finite for {self.name} = {value:g}. {cause or ''}".strip())
+            raise InputError(self._why_not_finite(value))
         return point
+
+    def _why_not_finite(self, value: float) -> str:
+        problem = self.observed.problem
+        cause = problem.loss._why_not_finite(problem.named(self.observed.best.x) | {self.name: value})
+        return f"The likelihood is not finite for {self.name} = {value:g}. {cause or ''}".strip()
 
     @functools.cached_property
     def asimov(self) -> Fits:
@@ -139,8 +136,8 @@ class Tester:
         q_asimov = self.q(self.asimov, value)
         return self.q(self.observed, value), q_asimov
 
-    def warn_if_irregular(self) -> None:
-        """The formulae need each other parameter to matter with no signal too, unlike a peak's free position."""
+    def _check_regularity(self) -> None:
+        """A test needs each other parameter to matter with no signal too, unlike a peak's free position."""
         problem, best = self.observed.problem, self.observed.best
         is_poi = np.arange(len(best.x)) == self.index
         others = ~problem.fixed & ~is_poi & np.isinf(problem.loss._prior_widths)
@@ -153,18 +150,30 @@ class Tester:
 
         if (idle := others & idle_at(0.0)).any() and (idle := idle & ~idle_at(best.x[self.index] or 1e-3)).any():
             names = listed(np.array(problem.loss.names)[idle])
-            message = (
-                f"With {self.name} = 0 the likelihood does not depend on {names}, so the asymptotic formulae do not "
-                "hold, and the answer may depend on the start. Fix or constrain them, for one hypothesis at a time."
+            self.problems.append(
+                f"With {self.name} = 0 the likelihood does not depend on {names}, so it has a minimum at each "
+                "fluctuation. No search for the lowest was made, and the asymptotic formulae do not hold. Fix or "
+                "constrain them, for one hypothesis at a time."
             )
-            warnings.warn(message, FitgraphWarning, stacklevel=3)
 
-    def warn_if_capped(self, value: float) -> None:
-        """The formulae know no upper bound. An estimate that rests on it matters unless the statistic is 0 anyway."""
-        estimate = self.observed.best.x[self.index]
-        if estimate >= self.upper and not self.is_zero(estimate, value):
-            message = f"'{self.name}' is fitted on its upper bound ({self.upper:g}), which biases the test. Widen it."
+    def allow_for_bounds(self, value: float) -> None:
+        """The asymptotic formulae know no bound but 0. An upper one that holds the estimate back is left aside."""
+        problem, x = self.observed.problem, self.observed.best.x
+        if x[self.index] >= self.upper and not self.is_zero(x[self.index], value):
+            message = f"'{self.name}' is fitted on its upper bound ({self.upper:g}), which the test leaves aside."
             warnings.warn(message, FitgraphWarning, stacklevel=3)
+            upper = np.where(np.arange(len(x)) == self.index, math.inf, problem.upper)
+            self.observed = Fits(dataclasses.replace(problem, start=x, upper=upper), self.problems)
+        elif x[self.index] <= self.lower and self.statistic in ("q", "t") and not self.bounded:
+            self.problems.append(
+                f"'{self.name}' is fitted on its lower bound ({self.lower:g}), which the formula for "
+                f"{self.statistic} does not allow for. Widen the bound, or use qtilde or toys."
+            )
+
+    def check_finite(self, q: float) -> None:
+        """An infinite significance shows a background that is missing from the model, not a discovery."""
+        if self.statistic == "q0" and math.isinf(q):
+            self.problems.append(self._why_not_finite(0.0))
 
 
 def hypotest(
@@ -194,12 +203,12 @@ def hypotest(
         )
     if toys is not None:
         return tested_with_toys(tester, ToyStatistics(tester, toys, options.get("seed"), executor), value, alternative)
+    tester.allow_for_bounds(value)
     if statistic == "t" and not lower <= 0 <= upper:
         q, q_asimov = tester.q(tester.observed, value), math.nan
     else:
         q, q_asimov = tester.both(value)
-    tester.warn_if_capped(value)
-    tester.warn_if_irregular()
+    tester.check_finite(q)
     p_value, clb = map(tail, asymptotics.significances(q, q_asimov, bounded=bounded))
     if statistic == "q0":
         cls, expected = p_value, [tail(math.sqrt(q_asimov) - sigmas) for sigmas in BAND]
@@ -226,7 +235,7 @@ def tested_with_toys(tester: Tester, toys: ToyStatistics, value: float, alternat
     has_alternative = tester.lower <= alternative <= tester.upper or tester.statistic != "t"
     other = null if value == alternative else toys.of(value, alternative) if has_alternative else None
     q = tester.q(tester.observed, value)
-    tester.warn_if_capped(value)
+    tester.check_finite(q)
     p_value, clb, has_cls = share_from(null, q), math.nan, tester.statistic in ("qtilde", "q")
     expected = [math.nan] * len(BAND)
     if other is not None:
@@ -234,8 +243,7 @@ def tested_with_toys(tester: Tester, toys: ToyStatistics, value: float, alternat
         band = np.quantile(np.nan_to_num(other), [tail(sigmas) for sigmas in BAND], method="inverted_cdf")
         expected = [share_from(null, each) / (share_from(other, each) if has_cls else 1) for each in band]
     if not p_value or (has_cls and not clb):
-        message = f"None of the {toys.count:,} toys of a hypothesis is as extreme as the data, so its p-value is only"
-        warnings.warn(f"{message} known to be below about {3 / toys.count:.1g}.", FitgraphWarning, stacklevel=3)
+        tester.problems.append(too_few_toys(toys.count))
     return HypoTest(
         cls=(p_value / clb if clb else math.nan) if has_cls else p_value,
         expected=tuple(expected),
@@ -261,9 +269,8 @@ def significance(
         return Significance(
             z=z, p_value=test.p_value, failed_toys=test.failed_toys, seed=test.seed, problems=test.problems
         )
-    z = math.sqrt(tester.q(tester.observed, 0.0))
-    tester.warn_if_capped(0.0)
-    tester.warn_if_irregular()
+    tester.allow_for_bounds(0.0)
+    tester.check_finite(z := math.sqrt(tester.q(tester.observed, 0.0)))
     return Significance(z=z, p_value=tail(z), problems=reported(tester.problems))
 
 
@@ -271,16 +278,3 @@ def asimov(loss: Loss, values: Mapping[Any, float] | None = None) -> Loss:
     """The loss with its data, auxiliary data included, replaced by what the model expects at `values`."""
     Problem.of(loss).loss._require_model()
     return loss._now()._asimov(complete(loss.parameters, values))
-
-
-def goodness_of_fit(loss: Loss | Result, **options: Unpack[FitOptions]) -> GoodnessOfFit:
-    """Twice the log-likelihood ratio to the saturated model, which predicts each bin and constraint exactly."""
-    from scipy.special import chdtrc
-
-    (loss.loss if isinstance(loss, Result) else Problem.of(loss).loss)._require_model()
-    result = fitted(loss, options)
-    refuse_weights(result.loss)
-    statistic, observations = result.loss._deviance(result.values, set(result.fixed))
-    ndof = observations - (len(result.names) - len(result.fixed))
-    p_value = float(chdtrc(ndof, max(statistic, 0.0))) if ndof > 0 else np.nan
-    return GoodnessOfFit(statistic=statistic, ndof=ndof, p_value=p_value, problems=reported(list(result.problems)))

@@ -74,7 +74,7 @@ def upper_limit(
     if not all(0 < number(quantile, "A quantile") < 1 for quantile in quantiles):
         raise InputError(f"Quantiles are probabilities between 0 and 1, such as 0.16, not {quantiles}.")
     tester = Tester(loss, poi, statistic, options, no_upper=True)
-    tester.warn_if_irregular()
+    tester.allow_for_bounds(0.0)
 
     def observed_excess(value: float) -> float:
         return math.sqrt(max(0, -asymptotics.log_cls(*tester.both(value), bounded=tester.bounded)))

@@ -44,8 +44,13 @@ def minimise(problem: Problem, evaluate: Evaluate, start: Floats, information: C
     value = latest.copy()
     converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value)]
     halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.loss.errordef
+    curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
     for _ in range(_MOST_STEPS):
         shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
+        # A curvature that goes on changing belongs to a loss that levels off, which has no minimum.
+        now = hessian.diagonal(axis1=1, axis2=2)[moved]
+        gain[((abs(now - curvatures[moved]) > 0.3 * abs(now)) & ~problem.fixed).any(axis=1)] = np.inf
+        curvatures[moved] = now
         done = moved[gain < _TOLERANCE * unit]
         x[done], converged[done] = np.clip(x[done] + shift[done], problem.lower, problem.upper), True
         value[done] -= gain[gain < _TOLERANCE * unit]

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from fitgraph.inference import blas, krylov, secants
+from fitgraph.inference import blas, conditioning, krylov, secants
 from fitgraph.inference.cholesky import Factor
 from fitgraph.inference.problem import MOST_DENSE, Mask, Point, Problem
 from fitgraph.inference.steps import Quadratic, Step, norm, with_third_order, within_box, within_radius
@@ -82,7 +82,8 @@ class _Search:
                 if distance < near_enough:
                     return self._point._replace(converged=True, factor=factor)
                 if self._is_settled(factor, distance, before):
-                    return self._polished(factor, newton)._replace(converged=True, factor=factor)
+                    found = self._polished(factor, newton)
+                    return found._replace(converged=True, factor=factor, is_steady=self._is_steady(factor))
                 if self._last:
                     newton = with_third_order(model, factor, newton, self._point, self._last)
             elif not model.free.any():
@@ -107,6 +108,13 @@ class _Search:
             return distance < TOLERANCE
         # A curved valley looks like a weak minimum until its floor is reached, so go on while that helps.
         return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MOST_DRIFT)
+
+    def _is_steady(self, factor: Factor) -> bool:
+        if self._last is None or not self._for_errors:
+            return False
+        now, before = self._point.hessian.diagonal(), self._last.hessian.diagonal()
+        # The diagonal cannot show a change along a direction that is much flatter than the axes.
+        return not (self._model.free & (abs(now - before) > 0.2 * now)).any() and factor.least_pivot() > 1e-3
 
     def _drift(self, distance: float, before: float) -> float:
         """By what share the Hessian would change in the next step, judging by its change in the last.
@@ -228,7 +236,7 @@ def _search(problem: Problem, start: Point, for_errors: bool) -> Point:
             return start
         problem = dataclasses.replace(problem, is_dense=True)
         start = problem.at(start.x)
-    return _Search(problem, start, for_errors).run()
+    return conditioning.resolved(problem, _Search(problem, start, for_errors).run())
 
 
 def _side_by_side(problem: Problem, point: Point, for_errors: bool) -> Point:

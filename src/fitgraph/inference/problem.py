@@ -35,6 +35,9 @@ class Point(NamedTuple):
     factor: Factor | None = None
     # What the search found that makes this minimum unreliable.
     doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    # Whether the last step is known to have left the Hessian nearly as it was.
+    is_steady: bool = False
 
     def doubted(self, *doubts: str) -> Point:
         return self._replace(doubts=(*self.doubts, *doubts))
@@ -61,6 +64,8 @@ class Problem:
     errors: str = "sandwich"
     # Whether the Hessian must be an array, however large.
     is_dense: bool = False
+    # Toys are drawn from a density's normalising sample, which for them is the truth and has no error.
+    samples_are_exact: bool = False
 
     @classmethod
     def of(cls, loss: Loss, start: Any = None, fixed: Any = None, bounds: Any = None) -> Problem:

@@ -70,12 +70,15 @@ class Profile:
         problem = self.problem.starting(plain, self._held)
         for x in self._starts(problem, nearest):
             if problem.is_finite(start := problem.at(x)):
-                found = newton.minimise(problem, start, for_errors=False)
-                if found.value < self.best.value - _LOWER * problem.unit(self.best.value):
-                    self._refit(found)
-                self._solved.append(found)
+                self.learn(found := newton.minimise(problem, start, for_errors=False))
                 return found
         return None
+
+    def learn(self, found: Point) -> None:
+        """Of a conditional minimum. One that lies below the free fit leads to a new free fit."""
+        if found.value < self.best.value - _LOWER * self.problem.unit(self.best.value):
+            self._refit(found)
+        self._solved.append(found)
 
     def _starts(self, problem: Problem, nearest: Point) -> Iterator[Floats]:
         yield self._along_valley(problem, nearest, problem.start)

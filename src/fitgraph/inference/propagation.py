@@ -42,7 +42,9 @@ class Estimate:
     def of(cls, value: Floats, slopes: Floats, covariance: Floats, *, blind: bool = False) -> Estimate:
         """`slopes` has a row for each element of `value`."""
         variances = (_product(slopes, covariance) * slopes).sum(axis=1, where=slopes != 0)
-        error = np.sqrt(np.maximum(variances, 0)).reshape(value.shape)
+        # A variance that has cancelled down to rounding is not known.
+        uncorrelated = (slopes * slopes * covariance.diagonal()).sum(axis=1, where=slopes != 0)
+        error = np.sqrt(np.where(variances < 1e-14 * uncorrelated, np.nan, variances)).reshape(value.shape)
         if value.ndim:
             return cls(value, error, blind, slopes, covariance)
         return cls(float(value), float(error), blind, slopes, covariance)
@@ -93,7 +95,7 @@ def propagate(summary: Summary, subject: Any, parameters: Sequence[Any]) -> Esti
     shape = known(*node.shape)
     value, slopes = linearised_at(reshape(cast(node, "float64"), (math.prod(shape),)), summary.values)
     blind = any(each.name in summary.blind for each in parameters_in([node]))
-    return Estimate.of(value.reshape(shape), slopes, summary.covariance, blind=blind)
+    return summary._estimate(value.reshape(shape), slopes, blind=blind)
 
 
 def _expression(summary: Summary, subject: Any) -> Node:

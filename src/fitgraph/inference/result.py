@@ -21,6 +21,8 @@ from fitgraph.model.variables import Parameter, describe, number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from fitgraph.inference.verification import Verdict
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Summary):
@@ -28,7 +30,7 @@ class Result(Summary):
 
     loss: Loss
     evaluations: int
-    # Before any correction for weights.
+    # Before any correction for weights or a normalising sample.
     _plain_variances: Floats = field()
     _problem: Problem = field()
     _point: Point = field()
@@ -36,8 +38,8 @@ class Result(Summary):
     def minos(self, parameter: Any, sigma: float = 1.0) -> tuple[float, float]:
         """(negative, positive) distances to where the profile has risen by `sigma`² × errordef.
 
-        An interval that reaches a bound first ends there, with a warning. A weighted likelihood ratio is not χ², so
-        there the rise is scaled by the ratio of the parameter's corrected variance to its uncorrected one.
+        An interval that reaches a bound first ends there, with a warning. With weights or a normalising sample, the
+        rise is scaled by the ratio of the parameter's corrected variance to its uncorrected one.
         """
         problem, point = self._problem, self._point
         index = problem.index(parameter)
@@ -49,9 +51,9 @@ class Result(Summary):
         if not self.valid:
             raise FitgraphError(f"Minos needs a valid fit. {self.problems[0]}")
         profile, rise = Profile(problem, point), sigma**2 * problem.unit(point.value)
-        if self.loss._is_weighted:
-            if problem.errors == "uncorrected" or not self.errors[name] > 0:
-                raise FitgraphError(f"Minos on a weighted fit needs a corrected error of '{name}', and there is none.")
+        if self.loss._is_weighted and (problem.errors == "uncorrected" or not self.errors[name] > 0):
+            raise FitgraphError(f"Minos on a weighted fit needs a corrected error of '{name}', and there is none.")
+        if self._plain_variances[index] > 0:
             rise *= self.errors[name] ** 2 / self._plain_variances[index]
         try:
             sides = [profile.crossing(index, direction, rise, sigma * self.errors[name]) for direction in (-1, 1)]
@@ -65,6 +67,20 @@ class Result(Summary):
                 message = f"The interval of '{name}' ends at {self.values[name] + distance:.6g}, where the parameter"
                 warnings.warn(f"{message} can go no further.", FitgraphWarning, stacklevel=2)
         return float(sides[0][0]) + 0.0, float(sides[1][0])
+
+    def check(self, *, restarts: int = 10, toys: int = 300, seed: int = 0) -> Verdict:
+        """Run slower, independent checks of this fit. The verdict has `valid` and `problems`, and prints as a table.
+
+        It compares the minimum with that many `restarts` and with Minuit's, if iminuit is installed; the machine code
+        with NumPy; the derivatives with differences; each error with the profile; and the pulls of that many `toys`
+        with a unit Gaussian. A count of 0 leaves that check out, and `seed` decides the random numbers.
+
+            verdict = model.fit(data).check(toys=500)
+            print(verdict)
+        """
+        from fitgraph.inference.verification import check
+
+        return check(self, restarts, toys, seed)
 
     def contour(self, first: Any, second: Any, /, level: float = 0.68, *, points: int = 40) -> Floats:
         """The profile's contour that holds both parameters with this confidence: rows of two, the first again last."""

@@ -51,6 +51,7 @@ def scan(loss: Loss, poi: Any, points: Any, *, executor: Any = None, **options: 
     axes = [_checked_points(problem, index, values) for index, values in zip(indices, given, strict=True)]
     problems: list[str] = []
     fits = Fits(problem, problems)
+    fits.check_samples(indices)
     minima = np.full([len(axis) for axis in axes], np.inf)
     places = _outwards([axis - fits.best.x[index] for index, axis in zip(indices, axes, strict=True)])
     targets = [{index: axis[i] for index, axis, i in zip(indices, axes, place, strict=True)} for place in places]

@@ -16,6 +16,8 @@ from fitgraph.model.quadrature import Floats
 
 _LEAST_DAMPING = 1e-14
 _MOST_RESOLVES = 6
+# Factorisations in one step, times the square of their size.
+_MAX_ACTIVE_SET_WORK = 1_000_000
 _MOST_CORRECTION = 0.3
 
 
@@ -145,7 +147,36 @@ def within_box(model: Quadratic, step: Step, low: Floats, high: Floats) -> Float
             candidates.append(shift)
             break
         held |= outside
-    return max(candidates, key=model.gain)
+    best = max(candidates, key=model.gain)
+    return _by_active_set(model, step.damping, best, low, high) if np.count_nonzero(held) > 1 else best
+
+
+def _by_active_set(model: Quadratic, damping: float, shift: Floats, low: Floats, high: Floats) -> Floats:
+    """Goes on from `shift` to the minimum in the box, holding or releasing one variable at a time.
+
+    Holding several at once goes wrong where they are strongly correlated, since most need not be held at all.
+    """
+    held = model.free & ((shift <= low) | (shift >= high))
+    for _ in range(min(max(_MAX_ACTIVE_SET_WORK // len(shift) ** 2, 4), 4 * len(shift))):
+        slope, factor = (
+            model.gradient + model.times(shift) + damping * shift,
+            model.factorised(model.free & ~held, damping),
+        )
+        if factor is None and (model.free & ~held).any():
+            break
+        step = -factor.solve(slope) if factor else np.zeros_like(shift)
+        room = np.where(step == 0, math.inf, (np.where(step < 0, low, high) - shift) / step)
+        if room[first := int(room.argmin())] < 1:
+            shift = np.clip(shift + room[first] * step, low, high)
+            shift[first], held[first] = (low if step[first] < 0 else high)[first], True
+            continue
+        shift = shift + step
+        slope = model.gradient + model.times(shift) + damping * shift
+        inwards = np.where(held, np.where(shift <= low, -slope, slope), 0)
+        if not inwards.max() > 1e-9:
+            break
+        held[inwards.argmax()] = False
+    return shift
 
 
 def with_third_order(model: Quadratic, factor: Factor, newton: Floats, here: Point, last: Point) -> Floats:

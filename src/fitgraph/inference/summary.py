@@ -48,6 +48,8 @@ class Summary:
     minima: tuple[Minimum, ...]
     minimizer: str
     _blindings: tuple[Blinding, ...] = field()
+    # Times its transpose it is the covariance, if that is too ill-conditioned to be used itself.
+    _covariance_root: Floats | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,6 +106,11 @@ class Summary:
         from fitgraph.formats.results import json_of
 
         return json_of(self)
+
+    def _estimate(self, value: Floats, slopes: Floats, *, blind: bool = False) -> Estimate:
+        if (root := self._covariance_root) is None:
+            return Estimate.of(value, slopes, self.covariance, blind=blind)
+        return Estimate.of(value, slopes @ root, np.eye(root.shape[1]), blind=blind)
 
     def _parameter(self, name: str) -> Parameter:
         return Parameter(name, 0)

@@ -7,7 +7,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from fitgraph.model.compiled import compile_at
 from fitgraph.model.loss import Loss, Tables
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import by_name, complete
-
-if TYPE_CHECKING:
-    pass
 
 
 class Fitted(NamedTuple):
@@ -121,31 +118,34 @@ class Drawn:
         ensemble, loss, scatter = self._ensemble(), self.problem.loss, None
         if ensemble.compiled and loss._is_weighted and self.problem.errors != "uncorrected":
             scatter = compile_at(loss._scatter(self.problem.errors), loss.parameters, self.truth)
-        return functools.partial(self._fitted, ensemble, scatter)
+        return lambda numbers: (found for _, found in fitted_groups(ensemble, scatter, numbers))
 
-    def _fitted(self, ensemble: Ensemble, scatter: Any, numbers: range) -> Iterator[Fitted]:
-        for group in ensemble.groups(numbers):
-            with np.errstate(all="ignore"), blas.suited_to(len(self.truth), inverts=True):
-                found = self._together(ensemble, group, scatter)
-            for row in np.flatnonzero(~(found.errors >= 0).all(axis=1)).tolist():
-                found.x[row] = found.errors[row] = found.fval[row] = math.nan
-                found.fit(row, functools.partial(ensemble.problem_of, group[row]))
-            yield found
 
-    def _together(self, ensemble: Ensemble, group: Sequence[Tables], scatter: Any) -> Fitted:
-        """A toy that this cannot settle has errors of NaN."""
-        problem, evaluate = ensemble.problem, ensemble.evaluator(group)
-        of_scatter = scatter and ensemble.evaluator(group, scatter)
-        if evaluate is None or (scatter and of_scatter is None):
-            return Fitted.blank(len(group), len(problem.start))
-        x, value, hessian, converged = ensemble.minima(problem, evaluate, np.tile(problem.start, (len(group), 1)))
-        covariance = lockstep.inverses(hessian, ~problem.fixed)
-        if of_scatter:
-            middle_value, _, middle = of_scatter(np.arange(len(group)), x)
-            covariance = covariance @ np.where(np.outer(~problem.fixed, ~problem.fixed), middle, 0) @ covariance
-            converged &= np.isfinite(middle_value)
-        errors = np.sqrt(2 * problem.loss.errordef * covariance.diagonal(axis1=1, axis2=2))
-        return Fitted(x, np.where(converged[:, None], errors, math.nan), value, {})
+def fitted_groups(ensemble: Ensemble, scatter: Any, numbers: range) -> Iterator[tuple[list[Tables], Fitted]]:
+    """The data and the fits of each group of toys. `scatter` is what corrects errors for weights, if anything does."""
+    for group in ensemble.groups(numbers):
+        with np.errstate(all="ignore"), blas.suited_to(len(ensemble.problem.start), inverts=True):
+            found = _together(ensemble, group, scatter)
+        for row in np.flatnonzero(~(found.errors >= 0).all(axis=1)).tolist():
+            found.x[row] = found.errors[row] = found.fval[row] = math.nan
+            found.fit(row, functools.partial(ensemble.problem_of, group[row]))
+        yield group, found
+
+
+def _together(ensemble: Ensemble, group: Sequence[Tables], scatter: Any) -> Fitted:
+    """A toy that this cannot settle has errors of NaN."""
+    problem, evaluate = ensemble.problem, ensemble.evaluator(group)
+    of_scatter = scatter and ensemble.evaluator(group, scatter)
+    if evaluate is None or (scatter and of_scatter is None):
+        return Fitted.blank(len(group), len(problem.start))
+    x, value, hessian, converged = ensemble.minima(problem, evaluate, np.tile(problem.start, (len(group), 1)))
+    covariance = lockstep.inverses(hessian, ~problem.fixed)
+    if of_scatter:
+        middle_value, _, middle = of_scatter(np.arange(len(group)), x)
+        covariance = covariance @ np.where(np.outer(~problem.fixed, ~problem.fixed), middle, 0) @ covariance
+        converged &= np.isfinite(middle_value)
+    errors = np.sqrt(2 * problem.loss.errordef * covariance.diagonal(axis1=1, axis2=2))
+    return Fitted(x, np.where(converged[:, None], errors, math.nan), value, {})
 
 
 class Made:

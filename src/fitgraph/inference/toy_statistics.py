@@ -30,6 +30,19 @@ def share_from(statistics: Floats, q: float) -> float:
     return float(np.mean(~(statistics < q - _TIE)))
 
 
+def too_few_toys(count: int) -> str:
+    return (
+        f"None of the {count:,} toys of a hypothesis is as extreme as the data, so its p-value is only known to be "
+        f"below about {3 / count:.1g}."
+    )
+
+
+def too_many_failed(failed: int, made: int) -> list[str]:
+    if failed <= MOST_FAILED * made:
+        return []
+    return [f"The fits of {failed:,} of {made:,} toys are not valid. They are counted as they came out."]
+
+
 class _Hypothesis(NamedTuple):
     truth: tuple[float, ...]
     family: int
@@ -58,9 +71,7 @@ class ToyStatistics:
         return found
 
     def problems(self) -> list[str]:
-        if self.failed <= MOST_FAILED * self.made:
-            return []
-        return [f"The fits of {self.failed:,} of {self.made:,} toys are not valid. They are counted as they came out."]
+        return too_many_failed(self.failed, self.made)
 
 
 class _Fitter:

@@ -16,9 +16,9 @@ from fitgraph.graph.structural import concatenate, gather, sum_along
 from fitgraph.model.bins import bins_from
 from fitgraph.model.density_checks import problem_with
 from fitgraph.model.log_scale import scaled
-from fitgraph.model.loss import Draw, Loss, Prediction, Tables, all_of
+from fitgraph.model.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
 from fitgraph.model.model_loss import ModelLoss
-from fitgraph.model.observations import poisson_deviance, summed
+from fitgraph.model.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.model.panels import Floats
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.regions import checked_region, intervals_of, is_within
@@ -46,7 +46,9 @@ class BinnedLoss(ModelLoss):
         density = self._take(model, constraints)
         if len(density.needs) > 1:
             raise InputError(f"A binned fit needs a density of one observable alone, which '{model.label}' is not.")
-        (x,), (counts, edges, variances) = density.needs, bins_from(counts, edges, variances, "The histogram")
+        (x,) = density.needs
+        is_discrete = x.name in density.discrete
+        counts, edges, variances = bins_from(counts, edges, variances, "The histogram", discrete=is_discrete)
         if edges is None:
             raise InputError(
                 f"{type(self).__name__} needs the bin edges too. For events, pass np.histogram(events, bins)."
@@ -135,6 +137,13 @@ class BinnedLoss(ModelLoss):
         terms = [(own, len(self.counts) - (not self._density.extended))]
         deviances, counts = zip(*terms, *(each._deviance(values, fixed) for each in self.constraints), strict=True)
         return sum(deviances), sum(counts)
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        own = [] if self._has_own_errors else [CountedBins(self._predicted(values) / self._mean_weight(), self._term)]
+        return own + [bins for each in self.constraints for bins in each._counted_bins(values)]
+
+    def _term(self, counts: Floats, expected: Floats) -> Floats:
+        return deviance_of_counts(counts, expected)
 
     def _predictions(self) -> list[Prediction]:
         name, count = self.model.name or self.model.observable.name, len(self.counts)
@@ -230,6 +239,9 @@ class Chi2(BinnedLoss):
         # An empty bin adds just what is expected, which may be 0.
         pearson = ops.where(expected > 0, (counts - expected) * (counts - expected) / expected, np.nan)
         return summed(ops.where(counts > 0, pearson, expected))
+
+    def _term(self, counts: Floats, expected: Floats) -> Floats:
+        return (counts - expected) ** 2 / (expected if self._errors == "expected" else counts)
 
     def _own_toys(self, means: Floats) -> Draw:
         if not self._has_own_errors or self.variances is None:

@@ -67,7 +67,7 @@ class Compiled:
     def __init__(self, value: Node, parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]) -> None:
         self.grids = grids
         theta, outputs = closed([value], parameters, grids)
-        graph, self._tables = separate_data(Graph((theta,), tuple(outputs)))
+        graph, self.tables = separate_data(Graph((theta,), tuple(outputs)))
         self._graph, self._device = graph, "cpu"
         self._bounds: dict[AnyProgram, Runnable] = {}
         # What another loss has bound already, and where the tables differ from its own in nothing but their values.
@@ -78,12 +78,12 @@ class Compiled:
         """The same loss on other data."""
         other = Compiled.__new__(Compiled)
         other.grids, other._graph, other._sizes, other._device = self.grids, self._graph, self._sizes, self._device
-        other._tables = [replacements.get(node, node) for node in self._tables]
+        other.tables = [replacements.get(node, node) for node in self.tables]
         other._bounds, other._like = {}, ({}, ())
         if replacements:
             other._programs = self._programs
         if all(old.attr.array.shape == new.attr.array.shape for old, new in replacements.items()):
-            other._like = self._bounds, tuple(i for i, node in enumerate(self._tables) if node in replacements)
+            other._like = self._bounds, tuple(i for i, node in enumerate(self.tables) if node in replacements)
         return other
 
     def on(self, device: str) -> Compiled:
@@ -103,8 +103,16 @@ class Compiled:
         """The functions in it whose first derivatives are numerical."""
         return self._programs.approximated
 
+    @property
+    def iterates(self) -> bool:
+        return self._programs.iterates
+
+    @property
+    def compared(self) -> set[object]:
+        return self._programs.compared
+
     def _bound(self, program: AnyProgram) -> Runnable:
-        data, (known, changed) = [node.attr.array for node in self._tables], self._like
+        data, (known, changed) = [node.attr.array for node in self.tables], self._like
         if isinstance(like := known.get(program), Bound):
             return like.with_data(data, changed)
         bound = program.bind(data, self._sizes)
@@ -132,28 +140,29 @@ class Compiled:
     def _hessian_times(self) -> Runnable:
         return self._bound(self._programs.hessian_times)
 
+    def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
+        return self._hessian_times(theta, direction)[0].copy()
+
     def batch(self, toys: Sequence[Mapping[Node, Floats]]) -> Batch | CudaBatch | None:
         """The gradient, Hessian, value and quadrature errors on many sets of data, if that can be compiled."""
         if self.is_large:
             return None
-        drawn = tuple(i for i, node in enumerate(self._tables) if node in toys[0])
+        drawn = tuple(i for i, node in enumerate(self.tables) if node in toys[0])
         known = vars(self).setdefault("_on_toys", {})
         if drawn not in known:
             sizes, leaves = dict(self._sizes), self._graph.inputs[1:]
             for i in drawn:
-                learn_sizes(leaves[i].shape, self._tables[i].attr.array.shape, sizes)
+                learn_sizes(leaves[i].shape, self.tables[i].attr.array.shape, sizes)
             program = self._programs.hessian_on_toys(drawn)
-            bound = program and program.bind(
-                [t.attr.array for i, t in enumerate(self._tables) if i not in drawn], sizes
-            )
+            bound = program and program.bind([t.attr.array for i, t in enumerate(self.tables) if i not in drawn], sizes)
             known[drawn] = bound if bound and bound.working_bytes() <= _MOST_WORKING_BYTES // 8 else None
-        bound, datasets = known[drawn], [[toy[self._tables[i]] for i in drawn] for toy in toys]
+        bound, datasets = known[drawn], [[toy[self.tables[i]] for i in drawn] for toy in toys]
         return bound.batch(datasets) if isinstance(bound, CudaBound) else bound and Batch.of(bound, datasets)
 
     @functools.cached_property
     def thinned(self) -> tuple[Compiled, Compiled, float] | None:
         """On a share of its longest sample, and on none of it; and how many events each of that share stands for."""
-        pairs = list(zip(self._graph.inputs[1:], self._tables, strict=True))
+        pairs = list(zip(self._graph.inputs[1:], self.tables, strict=True))
         lengths = {leaf.shape[0]: len(node.attr.array) for leaf, node in pairs if leaf.shape}
         events = max(lengths, key=lengths.__getitem__, default=0)
         if not isinstance(events, Dim) or lengths[events] < _LEAST_THINNED or self._device != "cpu" or self.is_large:
@@ -179,7 +188,7 @@ class Compiled:
         def terms() -> Any:
             return self._programs.sparse_hessian[0].terms(self._sparse_hessian(theta), len(theta))
 
-        return LargeHessian(lambda vector: self._hessian_times(theta, vector)[0].copy(), terms, len(theta), shared)
+        return LargeHessian(functools.partial(self.hessian_times, theta), terms, len(theta), shared)
 
     @functools.cached_property
     def skips_hessian(self) -> Bound | None:
@@ -193,7 +202,7 @@ class Compiled:
             return [slopes, np.asarray(self.large_hessian(theta, {})), *rest]
         if self._hessian:
             return self._hessian(theta)
-        rows = np.array([self._hessian_times(theta, direction)[0].copy() for direction in np.eye(len(theta))])
+        rows = np.array([self.hessian_times(theta, direction) for direction in np.eye(len(theta))])
         slopes, *rest = self.gradient(theta)
         return [slopes, (rows + rows.T) / 2, *rest]
 

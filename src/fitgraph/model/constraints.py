@@ -14,7 +14,7 @@ from fitgraph.graph.structural import stack, sum_along
 from fitgraph.model.blinding import shown
 from fitgraph.model.columns import finite_floats
 from fitgraph.model.covariances import cholesky_of
-from fitgraph.model.loss import Prior
+from fitgraph.model.loss import NamedConstraint, Prior
 from fitgraph.model.observations import Observation, ObservedLoss
 from fitgraph.model.variables import Parameter, as_value, describe, number
 from fitgraph.tracing.array import Array
@@ -22,6 +22,9 @@ from fitgraph.tracing.array import Array
 
 class Constraint(ObservedLoss):
     _subjects: list[Array]
+    _has_shapes = False
+    # That of the distribution in a file that it was read from.
+    _name: str | None = None
 
     def _take(self, subjects: Sequence[Any]) -> None:
         for subject in subjects or [subjects]:
@@ -36,6 +39,20 @@ class Constraint(ObservedLoss):
     def _priors(self) -> dict[str, Prior]:
         pairs = zip(self._subjects, self._measured(), strict=True)
         return {subject.name: prior for subject, prior in pairs if isinstance(subject, Parameter)}
+
+    def _named_constraints(self) -> list[NamedConstraint]:
+        if self._name is None:
+            return []
+        (own,) = self._observations
+        if own.sigmas is None:
+            # The expected count is a multiple of a parameter where it can be the same as a workspace's.
+            law = ("Poisson", float(own.array), float(self._expected(dict.fromkeys(self.names, 1.0))[0]))
+        else:
+            law = ("Gaussian", *(n for centre, width in self._measured() for n in (centre, width, width)))
+        return [NamedConstraint(self._name, self.names, law)]
+
+    def _without(self, constraints: set[str]) -> None:
+        return None
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         return (0.0, 0) if fixed.issuperset(self.names) else super()._deviance(values, fixed)

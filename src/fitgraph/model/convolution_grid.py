@@ -22,7 +22,7 @@ from fitgraph.graph.fourier import summed_convolutions
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import gather, reshape, running_sum, segment_sum, sum_along, window
+from fitgraph.graph.structural import gather, reshape, running_sum, segment_sum, sum_along
 from fitgraph.model import panels
 from fitgraph.model.landmarks import Landmarks
 from fitgraph.model.panels import Floats
@@ -120,14 +120,23 @@ class Convolved(Quadrature):
         "or use a density with a closed form."
     )
 
-    def __init__(self, signal: CellMoments, kernel: CellMoments, interval: Interval, points: int, name: str) -> None:
+    def __init__(
+        self,
+        signal: CellMoments,
+        kernel: CellMoments,
+        interval: Interval,
+        points: int,
+        name: str,
+        may_miss_slopes: bool,
+    ) -> None:
         super().__init__(signal.shape + kernel.shape, name)
+        self.may_miss_slopes = may_miss_slopes
         self._signal, self._kernel, self._interval, self._points = signal, kernel, interval, points
         self._result = (Dim(object()),)
         self._latest: tuple[Any, Cells] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Convolved, (self._signal, self._kernel, self._interval, self._points, self.name)
+        return Convolved, (self._signal, self._kernel, self._interval, self._points, self.name, self.may_miss_slopes)
 
     def adapt(self, values: Mapping[str, float], level: int = 0) -> Cells:
         """Odd levels move the cells by half their width, which needs no new code. Even ones make them narrower."""
@@ -168,7 +177,7 @@ class Convolved(Quadrature):
         # Node k of one cell meets node 3 - k of the other.
         kernel = gather(self._kernel.in_cells(grid.kernel, first * step, step, points), table([3, 2, 1, 0]), -2)
         kernel *= table(_WEIGHTS[:, None] * step)
-        whole = summed_convolutions(*((window(each, 0, 2, -2), window(each, 2, 4, -2)) for each in (signal, kernel)))
+        whole = summed_convolutions(signal, kernel)
         heights = gather(whole, table(np.minimum(np.arange(points) + shifts - 1, points - 1)))
         # Rounding leaves noise of either sign where the result should be 0, and the floor covers that.
         # It rises with the level, so that a fit which rests on the floor is seen to change.

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fitgraph.codegen.kernels import counts
-from fitgraph.errors import InputError
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, dependants, ordered
+from fitgraph.graph.node import TABLE, Node, constant, dependants, ordered, table
 from fitgraph.graph.opaque import HOST, host_call
-from fitgraph.graph.shapes import Shape, UnknownLengthError
+from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError
 from fitgraph.graph.structural import REDUCTIONS, broadcast_to
 from fitgraph.model.blinding import offsets_in
-from fitgraph.model.points import POINTS, column, with_columns
-from fitgraph.model.variables import Observable, Parameter, variables_in
+from fitgraph.model.panels import Floats
+from fitgraph.model.points import POINTS, column, in_columns, observables_in, with_columns
+from fitgraph.model.variables import Observable, Parameter, distinct, variables_in
 from fitgraph.tracing.array import Array, cannot, lift
 from fitgraph.tracing.callbacks import Callback, name_of
 from fitgraph.tracing.eager import run_eagerly
@@ -34,6 +38,21 @@ class MixedEventsError(InputError):
     pass
 
 
+def warn_of_order(function: Callable[..., Any], variables: Sequence[Parameter | Observable], skipped: int = 0) -> None:
+    """They are bound by position, after the `skipped` first arguments, even where their names suggest another order."""
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return
+    names = [each.name for each in arguments if each.kind <= each.POSITIONAL_OR_KEYWORD][skipped:]
+    pairs = zip(variables, names, strict=False)
+    if swapped := [
+        f"'{each.name}' as its argument {name}" for each, name in pairs if each.name != name and each.name in names
+    ]:
+        message = f"'{name_of(function)}' gets {' and '.join(swapped)}, since the list is bound by position."
+        warnings.warn(f"{message} Put the list in the order of the arguments.", FitgraphWarning, stacklevel=3)
+
+
 class Formula:
     """`node` is `function(*arguments)`. It is out of date once something that the function reads has changed.
 
@@ -42,7 +61,7 @@ class Formula:
 
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], shape: Shape, eager: bool) -> None:
         self._function, self._arguments, self._shape, self.eager = function, arguments, shape, eager
-        self._watch, traced = Watch(), None
+        before, traced = Watch([function, *self._also_read()]), None
         with recording(quiet=eager) as trace:
             try:
                 traced = trace.with_effects(self._traced(trace))
@@ -51,6 +70,7 @@ class Formula:
                 if not eager or isinstance(error, MixedEventsError):
                     raise
         self._watch = Watch([function, *trace.functions.values(), *self._also_read()])
+        self.has_side_effects = bool(trace.effect or before.changed() or self._watch.may_reach_outside())
         counts["traces"] += 1
         if eager:
             called = self._called(traced)
@@ -60,6 +80,19 @@ class Formula:
 
     def is_current(self, eager: bool) -> bool:
         return eager == self.eager and not self._watch.changed()
+
+    @property
+    def source(self) -> Callable[..., Any]:
+        return self._function
+
+    def beside_python(self, events: Mapping[str, Floats], rows: int) -> tuple[Node, Node, dict[str, Node]]:
+        """The traced node, a call of the function itself, and their inputs by name: each on about `rows` rows."""
+        given = [each for each in self._given() if each.op is TABLE and each.shape[:1] == self._shape != ()]
+        if not given or not isinstance(self._shape[0], Dim):
+            return self.node, self._called(self.node), {}
+        some = {each: table(each.attr.array[:: len(each.attr.array) // rows + 1], each.shape) for each in given}
+        traced, called = substitute([self.node, self._called(self.node)], some)
+        return traced, called, {"x" if len(some) == 1 else f"x[{i}]": each for i, each in enumerate(some.values())}
 
     def _also_read(self) -> list[Any]:
         return []
@@ -116,7 +149,8 @@ class Formula:
                 raise InputError(
                     f"In eager mode, pass '{parameter.name}' to '{name_of(self._function)}' as an argument."
                 )
-        return known[value.node] if value.node in known else evaluate([value.node], known)[0][()]
+        found = known[value.node] if value.node in known else evaluate([value.node], known)[0]
+        return found if np.ndim(found) else found.item()
 
 
 class ShapeFormula(Formula):
@@ -149,10 +183,25 @@ class ShapeFormula(Formula):
                 own = dict(zip(arrays, row[len(points) :], strict=True))
                 return real_values.get()(run_eagerly(function, *row[: len(points)], **(keywords | own)))  # type: ignore[misc]
 
-            return for_each_now(at_one, [*points, *arrays.values()])
+            return for_each_now(at_one, [*points, *arrays.values()], as_python=True)
 
         at.__name__, self._own = name_of(function), function
         super().__init__(at, (self._points, keywords), POINTS.shape, eager)
+
+    @property
+    def source(self) -> Callable[..., Any]:
+        return self._own
+
+    def beside_python(self, events: Mapping[str, Floats], rows: int) -> tuple[Node, Node, dict[str, Node]]:
+        """On a few of the events. An observable that they lack, such as a kernel's shift, spans its range."""
+        nodes = [in_columns(each, self._x) for each in (self.node, self._called(self.node))]
+        count, dims, inputs = min(len(next(iter(events.values()))), rows), (Dim(object()),), []
+        for x in distinct([self._x, *observables_in(nodes)]):
+            spread = np.resize(x.values, count) if x.values else np.linspace(x.low, x.high, count + 2)[1:-1]
+            own = events[x.name][:: len(events[x.name]) // count][:count] if x.name in events else spread
+            inputs.append((x, table(own, dims)))
+        traced, called = substitute(nodes, {column(x): each for x, each in inputs}, {POINTS.shape[0]: dims[0]})
+        return traced, called, {x.name: each for x, each in inputs}
 
     def _also_read(self) -> list[Any]:
         return [self._own, *self._held]

@@ -16,6 +16,7 @@ from fitgraph.graph.node import Node, dependants, ordered
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import without_models
 from fitgraph.graph.structural import GATHER, LARGEST
+from fitgraph.model.landmarks import CornerKind
 from fitgraph.model.points import POINTS
 from fitgraph.model.quadrature import Integral, with_values
 from fitgraph.model.variables import Parameter, variables_in
@@ -36,8 +37,8 @@ def suspects(shape: Node) -> list[Parameter]:
 
 def hidden_corners(
     integral: Integral, moving: list[Parameter], values: Mapping[str, float]
-) -> Iterator[tuple[str, bool]]:
-    """The name of each parameter that moves a step (True) or a kink (False)."""
+) -> Iterator[tuple[str, CornerKind]]:
+    """The name of each parameter that moves a step or a kink."""
     grid = integral.adapt(values)
     widths = grid.edges[1:] - grid.edges[:-1]
     is_called = any(node.op is HOST for node in ordered([integral.shape]))
@@ -59,5 +60,5 @@ def hidden_corners(
                 abs(true - on_fresh_grid(x, order))
                 > 1e-3 * abs(true) + 1e-6 * grid.integral / max(abs(x), 1e-3) ** order
             ):
-                yield parameter.name, order == 1
+                yield parameter.name, "step" if order == 1 else "kink"
                 break

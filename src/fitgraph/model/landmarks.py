@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ _COMPARING = (ops.less, ops.less_equal, ops.maximum, ops.minimum)
 _PROBES = 513
 _MOST_ROOTS = 200
 _POSITION = placeholder("position")
+# At an end point the shape, or a term of it, falls to 0 more sharply than a parabola.
+CornerKind = Literal["step", "kink", "end point"]
 
 
 class Landmark(NamedTuple):
@@ -89,21 +91,22 @@ class Landmarks:
             found += [Landmark(edge, None, True) for edge in edges[is_new].tolist()]
         return sorted(found, key=lambda landmark: landmark.position)
 
-    def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[Node, bool]]:
-        """The switch of each step (True) or kink (False) that moves with the parameters."""
+    def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[Node, CornerKind]]:
+        """The switch of each corner that moves with the parameters."""
         for position, switch, _ in self.find(low, high, values):
             if switch is None:
                 continue
             # A jump in the value or the slope stays as the stencil shrinks. A smooth change shrinks with it.
-            # An edge where the shape ends, or its slope diverges, is neither.
             steps = (high - low) * np.array([[1e-6], [1e-7]])
             (heights,) = self._shape([(position + steps * [-2, -1, 1, 2]).ravel(), *values])
             heights, noise = heights.reshape(2, 4), 1e-12 * abs(heights).max()
             jump, bend = abs(heights @ [1, -2, 2, -1]), abs(heights @ [1, -1, -1, 1])
             if jump[1] > max(0.9 * jump[0], noise):
-                yield switch, True
+                yield switch, "step"
             elif 0.2 * bend[0] > bend[1] > max(0.05 * bend[0], noise) and (heights > 0).all():
-                yield switch, False
+                yield switch, "kink"
+            elif bend[1] > max(0.02 * bend[0], noise):
+                yield switch, "end point"
 
     @functools.cached_property
     def followed(self) -> dict[Node, tuple[Node, bool]]:

@@ -12,7 +12,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import constant, table
 from fitgraph.graph.shapes import Dim, Length, UnknownLengthError
 from fitgraph.model.columns import finite_floats
-from fitgraph.model.formulas import Formula
+from fitgraph.model.formulas import Formula, warn_of_order
 from fitgraph.model.loss import is_eager, parameter_list
 from fitgraph.model.observations import Observation, ObservedLoss, summed
 from fitgraph.model.quadrature import Floats
@@ -38,6 +38,7 @@ class LeastSquares(ObservedLoss):
     ) -> None:
         self.device = checked_device(device)
         listed = parameter_list(parameters, "LeastSquares")
+        warn_of_order(function, listed, skipped=1)
         self.function, y = function, finite_floats(y, "y")
         self._count = len(y)
         if not len(y):

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from fitgraph.autodiff import iterations
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.model.blinding import Blinding, blindings_in, refuse_offsets
 from fitgraph.model.compiled import Compiled, compile_at
-from fitgraph.model.formulas import Formula
+from fitgraph.model.formulas import Formula, warn_of_order
 from fitgraph.model.listing import source_of
 from fitgraph.model.objective import NumericalObjective, Objective
 from fitgraph.model.programs import EAGER
@@ -70,12 +71,27 @@ class Prior(NamedTuple):
     width: float
 
 
+class NamedConstraint(NamedTuple):
+    """A constraint that came with a model. `law` has its kind, what was measured, and its widths."""
+
+    name: str
+    parameters: tuple[str, ...]
+    law: tuple[Any, ...]
+
+
 class Prediction(NamedTuple):
     """A vector of expected contents, the (channel, sample, slice) of each part, and each channel's data."""
 
     node: Node
     places: list[tuple[str, str, slice]]
     observed: dict[str, Floats]
+
+
+class CountedBins(NamedTuple):
+    """Expected Poisson counts, and what each adds to the deviance as a function of (count, expected)."""
+
+    expected: Floats
+    term: Callable[[Floats, Floats], Floats]
 
 
 # The data of one toy, by the table that each array takes the place of.
@@ -100,8 +116,12 @@ class Loss:
     _kinked_at_zero: frozenset[str] = frozenset()
     # Whether events have weights, so that the curvature alone does not give the errors.
     _is_weighted = False
+    # False where the parameters only scale and interpolate fixed templates.
+    _has_shapes = True
     _blindings: tuple[Blinding, ...] = ()
     device = "cpu"
+    # For iminuit, which fails on a Hessian wherever a start has negative curvature.
+    has_hessian = False
     _formula: Formula | None = None
     _make_node: Callable[[], Node]
 
@@ -117,6 +137,7 @@ class Loss:
         listed = parameter_list(parameters, "Loss")
         if not 0 < number(errordef, "errordef") < math.inf:
             raise InputError(f"errordef must be positive, not {errordef}: 0.5 for a log-likelihood, 1 for a χ².")
+        warn_of_order(function, listed)
         self._function, self._listed, self.errordef = function, listed, errordef
         self._build()
 
@@ -192,9 +213,9 @@ class Loss:
         return {}
 
     def __add__(self, other: Loss) -> Loss:
-        from fitgraph.model.loss_sum import LossSum
+        from fitgraph.model.loss_sum import added
 
-        return LossSum([*self._terms(), *other._terms()]) if isinstance(other, Loss) else NotImplemented
+        return added(self, other) if isinstance(other, Loss) else NotImplemented
 
     def __radd__(self, other: int) -> Loss:
         """Lets the built-in `sum` add losses."""
@@ -256,6 +277,20 @@ class Loss:
         """Twice the log-likelihood ratio to the saturated model, and the number of measurements in it."""
         raise InputError("Goodness of fit needs bins: an unbinned likelihood has no saturated model.")
 
+    def _named_constraints(self) -> list[NamedConstraint]:
+        return []
+
+    def _without(self, constraints: set[str]) -> Loss | None:
+        """The loss without the named constraints, or None if that leaves nothing."""
+        raise NotImplementedError
+
+    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
+        """The user's functions in the loss, each with events to try it on."""
+        return [(self._formula, {})] if self._formula else []
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        return []
+
     def _priors(self) -> dict[str, Prior]:
         return {}
 
@@ -286,8 +321,26 @@ class Loss:
     def _at_start(self) -> Compiled:
         return compile_at(self._node, self.parameters, self._defaults[0])
 
+    @functools.cached_property
+    def _misses_slopes(self) -> bool:
+        """Whether it holds a search, such as a bisection, or a hidden step, whose effect its derivatives miss."""
+        if not self._at_start.iterates and not any(each.may_miss_slopes for each in self._at_start.grids):
+            return False
+        device = EAGER if is_eager() else self.device
+        objective = Objective(lambda: self._node, self.parameters, self._at_start, device=device)
+        start, lower, upper, _ = self._defaults
+        step = iterations.direction_from(start)
+        step = np.minimum(step, (upper - lower) / 100) * np.where(upper - start > start - lower, 1, -1)
+
+        def along(distance: float) -> Floats:
+            value, gradient, hessian = objective.hessian(start + (2 + distance) * step)
+            return np.array([value, gradient @ step, step @ hessian @ step])
+
+        slopes = along(0.0)[1:]
+        return not np.isfinite(slopes).all() or iterations.is_contradicted(slopes, lambda t: along(t)[:2])
+
     def _objective(self) -> Objective:
-        kind = Objective if modes.current.autograd else NumericalObjective
+        kind = Objective if modes.current.autograd and not self._misses_slopes else NumericalObjective
         return kind(lambda: self._node, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
 
     def _own_objective(self) -> Objective:

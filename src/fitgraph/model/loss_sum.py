@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.node import Node
-from fitgraph.model.loss import Draw, Loss, Prediction, Prior, Tables, all_of
+from fitgraph.model.formulas import Formula
+from fitgraph.model.loss import CountedBins, Draw, Loss, NamedConstraint, Prediction, Prior, Tables, all_of
 from fitgraph.model.panels import Floats
 from fitgraph.model.shape import Corner
 
@@ -22,10 +25,6 @@ class LossSum(Loss):
         if not all(term._has_scale for term in terms):
             raise InputError("A LeastSquares with errors=None has no scale of its own, so it cannot be added.")
         self.terms = tuple(terms)
-        constraints = [each for term in terms for each in getattr(term, "constraints", ())]
-        for repeated in {each for each in constraints if constraints.count(each) > 1}:
-            message = f"The constraint on {', '.join(repeated.names)} is in several terms, and counts in each."
-            warnings.warn(f"{message} Give it to one, or add it to the sum.", FitgraphWarning, stacklevel=3)
         self._build()
 
     def _is_current(self) -> bool:
@@ -88,11 +87,58 @@ class LossSum(Loss):
         deviances, counts = zip(*(term._deviance(values, fixed) for term in self.terms), strict=True)
         return sum(deviances), sum(counts)
 
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        return [bins for term in self.terms for bins in term._counted_bins(values)]
+
+    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
+        return [each for term in self.terms for each in term._user_code()]
+
     def _priors(self) -> dict[str, Prior]:
         return joint_priors(self.terms)
 
     def _predictions(self) -> list[Prediction]:
         return [prediction for term in self.terms for prediction in term._predictions()]
+
+
+def added(first: Loss, second: Loss) -> Loss:
+    """A constraint that came with the models of both is one measurement, and counts once."""
+    _warn_of_repeats(first._terms(), second._terms())
+    known: dict[object, list[NamedConstraint]] = defaultdict(list)
+    for each in (each for term in first._terms() for each in term._named_constraints()):
+        known[each.name].append(each)
+        known[each.parameters].append(each)
+    terms = list(first._terms())
+    for term in second._terms():
+        repeated = {each.name for each in term._named_constraints() if _is_repeat(each, known)}
+        terms += filter(None, [term._without(repeated) if repeated else term])
+    return LossSum(terms)
+
+
+def _is_repeat(new: NamedConstraint, known: Mapping[object, list[NamedConstraint]]) -> bool:
+    if any(_are_alike(new.law, each.law) for each in known.get(new.parameters, [])):
+        return True
+    if others := known.get(new.name):
+        laws = (f"{kind} ({', '.join(f'{n:.6g}' for n in numbers)})" for kind, *numbers in (others[0].law, new.law))
+        raise InputError(
+            f"The terms of this sum have different constraints named '{new.name}': {' and '.join(laws)}. "
+            "Make them agree, or rename the parameter in one."
+        )
+    return False
+
+
+def _are_alike(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+    return a[0] == b[0] and len(a) == len(b) and all(map(functools.partial(math.isclose, abs_tol=1e-12), a[1:], b[1:]))
+
+
+def _warn_of_repeats(first: Sequence[Loss], second: Sequence[Loss]) -> None:
+    """A constraint that the user gave to two terms counts in each."""
+    earlier, later = (
+        [each for term in terms for each in getattr(term, "constraints", ())] for terms in (first, second)
+    )
+    for new in later:
+        if any(new is old or (new.names == old.names and new._priors() == old._priors() != {}) for old in earlier):
+            message = f"The constraint on {', '.join(new.names)} is in several terms, and counts in each."
+            warnings.warn(f"{message} Give it to one, or add it to the sum.", FitgraphWarning, stacklevel=4)
 
 
 def joint_priors(terms: Sequence[Loss]) -> dict[str, Prior]:

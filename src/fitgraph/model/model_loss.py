@@ -12,6 +12,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.model.density import Columns, Density
 from fitgraph.model.density_checks import probes, problem_with, sign_witnesses
+from fitgraph.model.formulas import Formula
 from fitgraph.model.loss import Loss, Prior, is_eager
 from fitgraph.model.loss_sum import joint_priors
 from fitgraph.model.panels import Floats
@@ -58,6 +59,10 @@ class ModelLoss(Loss):
         for constraint in self.constraints:
             constraint._require_model()
 
+    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
+        own = [(each, self._given() or self._probes) for each in self.model._user_formulas(eager=is_eager())]
+        return [*own, *(each for constraint in self.constraints for each in constraint._user_code())]
+
     def _priors(self) -> dict[str, Prior]:
         return joint_priors(self.constraints)
 
@@ -94,7 +99,7 @@ class ModelLoss(Loss):
         """A density that is positive at every event may still be negative between them."""
         found = [problem for constraint in self.constraints for problem in constraint._problems(values)]
         for shape in self._density.shapes():
-            if not shape.is_known_smooth:
+            if not shape.trusted:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
         if found or not self._signs({name: np.array([value]) for name, value in values.items()}).any():
             return found

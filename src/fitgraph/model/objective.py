@@ -12,6 +12,7 @@ from fitgraph.autodiff import numerical
 from fitgraph.graph.node import Node
 from fitgraph.model.compiled import Compiled, compile_at, named
 from fitgraph.model.quadrature import Adapted, Floats, Quadrature
+from fitgraph.model.samples import SampleSum
 from fitgraph.model.variables import Parameter
 
 
@@ -50,14 +51,23 @@ class Objective:
     def refined(self, theta: Floats) -> Objective:
         other = copy.copy(self)
         other.level += 1
-        other._adapt(theta)
+        other.adapt(theta)
+        return other
+
+    def sample_sums(self) -> list[Node]:
+        return [each for each in self._compiled.tables if isinstance(each.attr, SampleSum)]
+
+    def with_tables(self, replacements: Mapping[Node, Node]) -> Objective:
+        """On other values of some tables, for a point at which the grids hold."""
+        other = copy.copy(self)
+        other._compiled = self._compiled.with_tables(replacements)
         return other
 
     def adopt(self, other: Objective) -> None:
         """Go on with its grids."""
         self._compiled, self.level = other._compiled, other.level
 
-    def _adapt(self, theta: Floats) -> None:
+    def adapt(self, theta: Floats) -> None:
         self._use(compile_at(self._value(), self._parameters, theta, self.level))
 
     def value(self, theta: Floats) -> float:
@@ -70,6 +80,14 @@ class Objective:
     def hessian(self, theta: Floats) -> tuple[float, Floats, Floats]:
         slopes, curvature, value, *_ = self._run("hessian", theta, 3)
         return float(value), slopes.copy(), curvature.copy()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the derivatives are those of the whole loss, to rounding."""
+        return type(self) is Objective and not self.approximated()
+
+    def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
+        return self._compiled.hessian_times(theta, direction)
 
     @property
     def has_cheap_gradient(self) -> bool:
@@ -97,7 +115,7 @@ class Objective:
         outputs: list[Any] = getattr(self._compiled, program)(theta)
         if all(error <= 1 for error in outputs[results:]):
             return outputs
-        self._adapt(theta)
+        self.adapt(theta)
         return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
 
 
@@ -111,7 +129,7 @@ class _Thinned(Objective):
         outputs = self._estimated(program, theta)
         if all(error <= 1e5 for error in outputs[results:]):
             return outputs
-        self._adapt(theta)
+        self.adapt(theta)
         return self._estimated(program, theta)
 
     def _estimated(self, program: str, theta: Floats) -> list[Any]:

@@ -21,7 +21,7 @@ from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute, without_models
 from fitgraph.graph.structural import sum_along
 from fitgraph.model.log_scale import Scaled
-from fitgraph.model.loss import Draw, Loss, Tables
+from fitgraph.model.loss import CountedBins, Draw, Loss, Tables
 from fitgraph.model.quadrature import Floats, with_values
 from fitgraph.model.signs import Signs
 from fitgraph.model.variables import parameter_leaves
@@ -62,6 +62,10 @@ def poisson_deviance(counts: Node, expected: Node | Scaled) -> Node:
     # As a ratio, which keeps the digits that n·log(rate) would lose for large counts.
     size = ops.absolute(counts)
     return 2 * (rate.value() - counts - ops.where(size > 0, counts * rate.over(Scaled(size)).log(), 0.0))
+
+
+def deviance_of_counts(counts: Floats, expected: Floats) -> Floats:
+    return evaluate([poisson_deviance(table(counts), table(expected))], {})[0]
 
 
 def summed(node: Node) -> Node:
@@ -154,3 +158,7 @@ class ObservedLoss(Loss):
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         terms = self._evaluated([each.deviance() for each in self._observations], values)
         return float(sum(term.sum() for term in terms)), sum(term.size for term in terms)
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        pairs = zip(self._observations, self._expected(values), strict=True)
+        return [CountedBins(np.ravel(rates), deviance_of_counts) for each, rates in pairs if each.sigmas is None]

@@ -60,8 +60,8 @@ def panel_errors(edges: Floats, heights: Floats) -> Floats:
 
 
 def rounding_noise(lows: Floats, highs: Floats, heights: Floats) -> Floats:
-    """The error estimate that the rounding of a panel's points causes by itself. No split can reduce it."""
-    return 8 * np.spacing(np.maximum(abs(lows), abs(highs))) * np.ptp(heights[:, 1:-1], axis=1)  # type: ignore[no-any-return]
+    """The error estimate that the rounding and inset of a panel's points cause. No split can reduce it."""
+    return 64 * np.spacing(np.maximum(abs(lows), abs(highs))) * np.ptp(heights[:, 1:-1], axis=1)  # type: ignore[no-any-return]
 
 
 def is_divisible(lows: Floats, highs: Floats) -> NDArray[np.bool_]:

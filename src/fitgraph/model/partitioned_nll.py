@@ -224,7 +224,8 @@ def _derivatives_in(partition: Partition, model: _Model, term: str, theta: Float
     gradient, hessian = np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
     with np.errstate(all="ignore"):
         # At every point, since a worker cannot know which is the last.
-        objective.adapt_if_inaccurate(theta[places])
+        if objective.doubtful_grids(theta[places]):
+            objective.adapt(theta[places])
         value, gradient[places], hessian[np.ix_(places, places)] = objective.hessian(theta[places])
     return value, gradient, hessian
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from fitgraph.autodiff.curvature import TooDenseError
 from fitgraph.autodiff.derive import gradient
 from fitgraph.autodiff.hessian import gradient_and_hessian, hessian_times
+from fitgraph.autodiff.iterations import iterates
 from fitgraph.autodiff.sparse_hessian import SparseHessian, is_suited
 from fitgraph.codegen.cuda.program import CudaProgram
 from fitgraph.codegen.program import Interpreted, Program
@@ -37,6 +38,8 @@ class Programs:
         )
         self._inputs, self._outputs = graph.inputs, graph.outputs
         self._theta, self._value = graph.inputs[0], graph.outputs[0]
+        # The user's functions that have been compared with plain Python, in a loss of this structure.
+        self.compared: set[object] = set()
         self._additive: dict[Dim, bool] = {}
         self._on_toys: dict[tuple[int, ...], AnyProgram | None] = {}
 
@@ -57,6 +60,10 @@ class Programs:
             return []
         nodes = everywhere_in(without_models(gradient(self._value, [self._theta])))
         return list(dict.fromkeys(n.attr.approximates for n in nodes if n.op is HOST and n.attr.approximates))
+
+    @functools.cached_property
+    def iterates(self) -> bool:
+        return iterates([self._value])
 
     @functools.cached_property
     def _second_order(self) -> tuple[Node, Node] | None:

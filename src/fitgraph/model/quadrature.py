@@ -33,7 +33,7 @@ from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
 TOLERANCE = 1e-9
 FIRST_PANELS = 16
 MOST_PANELS = 5000
-_MOST_FOLLOWED = 8
+_MOST_FOLLOWED, _MAX_SHARP = 8, 32
 # Only after this many bisections can rounding or a divergence be what keeps a panel from converging.
 _DEEP = 10
 
@@ -55,6 +55,8 @@ class Quadrature(ABC):
     """
 
     _result: Shape = ()
+    # Whether a step or kink may move in a way that no grid follows, so that derivatives need checking.
+    may_miss_slopes = False
     # What the user can do if no grid is fine enough.
     advice = "The shape may diverge or oscillate without end. Narrow the range, or give the integral in closed form."
 
@@ -257,8 +259,13 @@ class Integral(Quadrature):
         for number, landmark in enumerate(grid.landmarks, 1):
             if landmark.switch in numbers:
                 numbers[landmark.switch].append(number)
-        motions = []
-        for switch, number in [(s, n) for s, own in numbers.items() for n in own or [-1]][:_MOST_FOLLOWED]:
+        places, motions = [(s, n) for s, own in numbers.items() for n in own or [-1]], []
+        if len(places) > _MOST_FOLLOWED:
+            # Derivatives need the sharp ones to be followed. The others only spare new grids.
+            sharp = [(s, n) for s, n in places if n > 0 and grid.landmarks[n - 1].is_sharp][:_MAX_SHARP]
+            others = sorted((each for each in places if each not in sharp), key=lambda each: each[1] < 0)
+            places = sharp + others[: max(_MOST_FOLLOWED - len(sharp), 2)]
+        for switch, number in places:
             position = self._landmarks.position(switch, knots[number])
             # A landmark that leaves the range is not followed, and the error estimate notices.
             inside = (table(self.low) < position) & (position < table(self.high))

@@ -17,10 +17,11 @@ from fitgraph.graph.rewrite import without_models
 from fitgraph.graph.shapes import Dim, UnknownLengthError
 from fitgraph.graph.structural import size, sum_along
 from fitgraph.model.columns import finite_floats
-from fitgraph.model.formulas import Formula
+from fitgraph.model.formulas import Formula, warn_of_order
 from fitgraph.model.loss import Draw, Loss, Tables, is_eager, parameter_list
 from fitgraph.model.panels import Floats
 from fitgraph.model.quadrature import with_values
+from fitgraph.model.samples import Sample, SampleSum
 from fitgraph.model.variables import Parameter, Value, as_value, describe
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import call
@@ -45,6 +46,7 @@ class RatioNLL(Loss):
     ) -> None:
         self.device = checked_device(device)
         self._function, self._listed = log_ratio, parameter_list(parameters, "RatioNLL")
+        warn_of_order(log_ratio, self._listed, skipped=1)
         self.x, self.reference = _rows(x, "x"), None if reference is None else _rows(reference, "The reference sample")
         if self.reference is not None and self.reference.shape[1:] != self.x.shape[1:]:
             raise InputError(f"The reference sample has the shape {self.reference.shape}, and x has {self.x.shape}.")
@@ -76,9 +78,10 @@ class RatioNLL(Loss):
         total = size(terms.shape[0]) if counts is None else sum_along(counts)
         if self.reference is not None:
             self._logarithms = self._at(self.reference)[0].node
-            node += total * ops.log(
-                sum_along(ops.exp(self._logarithms), careful=True) / table(float(len(self.reference)))
-            )
+            ratios, count = ops.exp(self._logarithms), len(self.reference)
+            sample = Sample({"x": self.reference}, np.ones(count))
+            marker = SampleSum(np.ones(()), ratios, sample, np.zeros(count, np.int64)).node()
+            node += total * ops.log(sum_along(ratios, careful=True) * marker / table(float(count)))
         if self.expected is not None:
             node += self.expected.node - total * ops.log(self.expected.node)
         self._define(node, self._listed, 0.5)

@@ -25,7 +25,7 @@ from fitgraph.model.bin_quadrature import BinIntegrals
 from fitgraph.model.box_quadrature import BoxIntegral
 from fitgraph.model.change_of_variables import with_fixed_edges, with_smooth_ends
 from fitgraph.model.hidden_corners import hidden_corners, suspects
-from fitgraph.model.landmarks import Landmarks
+from fitgraph.model.landmarks import CornerKind, Landmarks
 from fitgraph.model.largest_exponent import LargestExponent
 from fitgraph.model.log_scale import Scaled, scaled
 from fitgraph.model.mixture import Component
@@ -35,6 +35,8 @@ from fitgraph.model.points import POINTS, along, column, in_columns, observables
 from fitgraph.model.quadrature import Integral, integrals_in, with_values
 from fitgraph.model.regions import Region, Side, boxes, intervals_of, is_inside
 from fitgraph.model.row_quadrature import RowIntegral
+from fitgraph.model.samples import Sample as Sample
+from fitgraph.model.samples import SampleSum
 from fitgraph.model.variables import Observable, Parameter, variables_in
 from fitgraph.tracing.array import Array, Datum, lift
 from fitgraph.tracing.python.calls import call
@@ -45,25 +47,18 @@ _ONE = constant(1.0)
 
 
 class Corner(NamedTuple):
-    """A step or a kink in the shape called `label`, whose place depends on the parameters `names`."""
+    """A place where the shape called `label` is not smooth, which depends on the parameters `names`."""
 
     label: str
     names: list[str]
-    is_step: bool
-
-
-class Sample(NamedTuple):
-    """Simulated events, whose weights add up to the volume of the observables' ranges."""
-
-    columns: dict[str, Floats]
-    weights: Floats
+    kind: CornerKind
 
 
 @dataclass(eq=False)
 class Shape:
     """`heights` is a function of columns. `norm` is its integral over the ranges of `observables`.
 
-    `trusted` marks a built-in one, which has no steps or kinks that move, and whose closed form is right.
+    `trusted` marks a built-in one, whose closed form is right, and which is smooth unless it `has_end_point`.
     `discrete` has the values of each observable that takes only some. An `eager` closed form need not be traceable.
     `scaled_heights` and `scaled_norm` have a common factor taken out, so that in a far tail they do not underflow.
     """
@@ -77,6 +72,7 @@ class Shape:
     advice_when_negative: str = GENERAL_ADVICE
     trusted: bool = False
     eager: bool = False
+    has_end_point: bool = False
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
@@ -90,7 +86,7 @@ class Shape:
         self._closed = self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
         self._factor, self._exponent = mixture.factorised(self.heights)
         self.norm = self.integral({}) if self._closed is None else self._closed
-        self.is_known_smooth = self.trusted and self._closed is not None
+        self.is_known_smooth = self.trusted and self._closed is not None and not self.has_end_point
         self.scaled_norm, self._shift = self._scaled(self.norm)
         exponent = self._exponent - self._shift if self._exponent and self._shift else self._exponent
         self.scaled_heights = self._factor * ops.exp(exponent) if exponent and self._shift else self.heights
@@ -119,9 +115,9 @@ class Shape:
     def integral(self, region: Region) -> Node:
         if self.sample:
             kept = is_inside(self.sample.columns, region)
-            return self._sum_over(
-                {name: each[kept] for name, each in self.sample.columns.items()}, self.sample.weights[kept]
-            )
+            columns = {name: each[kept] for name, each in self.sample.columns.items()}
+            marker = SampleSum(np.ones(()), self._terms(*self.sample), self.sample, kept - np.int64(1)).node()
+            return self._sum_over(columns, self.sample.weights[kept]) * marker
         return added(map(self._over_box, boxes(self.observables, region, self.discrete)))
 
     def in_bins(self, edges: Floats) -> Node:
@@ -139,8 +135,11 @@ class Shape:
     def _binned_sum(self, points: Floats, edges: Floats) -> Node:
         kept, dims = (edges[0] <= points) & (points <= edges[-1]), (Dim(object()),)
         (heights,) = substitute([self._along], {POINTS: table(points[kept], dims)})
-        areas = heights * table(self.sample.weights[kept], dims) if self.sample else heights
-        return segment_sum(areas, table(np.searchsorted(edges[1:-1], points[kept], "right"), dims), len(edges) - 1)
+        bins, count = np.searchsorted(edges[1:-1], points, "right"), len(edges) - 1
+        if not self.sample:
+            return segment_sum(heights, table(bins[kept], dims), count)
+        marker = SampleSum(np.ones(count), self._terms(*self.sample), self.sample, np.where(kept, bins, -1)).node()
+        return segment_sum(heights * table(self.sample.weights[kept], dims), table(bins[kept], dims), count) * marker
 
     @functools.cached_property
     def _along(self) -> Node:
@@ -165,10 +164,13 @@ class Shape:
     def _sum_over(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
         if found := sum_by_moments(self.heights, {column(x): columns[x.name] for x in self.observables}, weights):
             return found
+        return sum_along(self._terms(columns, weights), careful=True)
+
+    def _terms(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
         dims = (Dim(object()),)
         tables = {column(x): table(columns[x.name], dims) for x in self.observables}
-        (heights,) = substitute([broadcast_to(self.heights, POINTS.shape)], tables)
-        return sum_along(table(weights, dims) * heights, careful=True)
+        (heights,) = substitute([broadcast_to(self.heights, POINTS.shape)], tables, {POINTS.shape[0]: dims[0]})
+        return table(weights, dims) * heights
 
     def _closed_between(self, low: Node, high: Node) -> Node | None:
         if not self.closed_form or not self.is_line:
@@ -187,7 +189,7 @@ class Shape:
 
     def wrong_integral(self, values: Mapping[str, float], event: Mapping[str, float]) -> str | None:
         """Checks the user's closed form against quadrature."""
-        if self._closed is None:
+        if self._closed is None or self.trusted:
             return None
         (x,) = self.observables
         row = {column(each): table([event[each.name]]) for each in self.conditions}
@@ -210,21 +212,21 @@ class Shape:
         return found
 
     def corners(self, values: Mapping[str, float], region: Region, event: Mapping[str, float]) -> list[Corner]:
-        """The steps and kinks that move with parameters, on the lines through one event."""
+        """The corners that move with parameters, on the lines through one event."""
         found = []
         for x, node, leaves, landmarks in self._landmarks:
             if moving := suspects(node):
                 whole = Integral(self._slice(x, event), x.low, x.high, self.label)
-                found += [Corner(self.label, [name], step) for name, step in hidden_corners(whole, moving, values)]
+                found += [Corner(self.label, [name], kind) for name, kind in hidden_corners(whole, moving, values)]
             if not landmarks.may_have_corners:
                 continue
             numbers = {each.node: event[each.name] for each in variables_in(Observable, [node])}
             numbers |= {each.node: values[each.name] for each in variables_in(Parameter, [node])}
             numbers |= {each.leaf(): each.adapt(values).integral for each in integrals_in([node])}
             found += [
-                Corner(self.label, [parameter.name for parameter in variables_in(Parameter, [switch])], is_step)
+                Corner(self.label, [parameter.name for parameter in variables_in(Parameter, [switch])], kind)
                 for interval in intervals_of(x, region)
-                for switch, is_step in landmarks.corners(*interval, [numbers[leaf] for leaf in leaves])
+                for switch, kind in landmarks.corners(*interval, [numbers[leaf] for leaf in leaves])
             ]
         return [corner for corner in found if corner.names]
 

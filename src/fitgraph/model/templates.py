@@ -21,8 +21,8 @@ from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import concatenate, sum_along
 from fitgraph.model.bins import bins_from
 from fitgraph.model.blinding import shown
-from fitgraph.model.loss import Draw, Loss, Prediction, Tables
-from fitgraph.model.observations import poisson_deviance, summed
+from fitgraph.model.loss import CountedBins, Draw, Loss, Prediction, Tables
+from fitgraph.model.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.model.panels import Floats
 from fitgraph.model.quadrature import with_values
 from fitgraph.model.shape import added
@@ -36,6 +36,8 @@ class TemplateNLL(Loss):
     Each histogram is an array, what `np.histogram` gives, or a UHI histogram. `templates` is a list, or a dict by
     name. `variances` has, for each template, its sums of squared weights.
     """
+
+    _has_shapes = False
 
     def __init__(
         self,
@@ -96,6 +98,9 @@ class TemplateNLL(Loss):
         other = TemplateNLL.__new__(TemplateNLL)
         other.__setstate__(self.__getstate__() | changes)
         return other
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        return [CountedBins(self._at(self._contents, values), deviance_of_counts)]
 
     def _require_model(self) -> None:
         pass

@@ -15,6 +15,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import INPUT, Node, ordered, placeholder
 from fitgraph.graph.shapes import Dim
 from fitgraph.tracing.array import Array, Datum
+from fitgraph.tracing.scalars import Kind
 
 # What a density takes for a parameter: a number, a `Parameter`, or an expression of those and observables.
 Value = Array | float
@@ -86,6 +87,7 @@ def _checked_name(name: Any, kind: str) -> str:
 
 class _Variable(Array):
     __slots__ = ()
+    _kind = Kind.PARAMETER
 
     @property
     def name(self) -> str:
@@ -108,7 +110,7 @@ class Parameter(_Variable):
         bounds = checked_bounds(_checked_name(name, "Parameter"), lower, upper)
         start = number(start, f"The start value of '{name}'")
         check_start(name, start, *bounds)
-        super().__init__(placeholder(_ParameterLabel(name, start, *bounds, bool(fixed))))
+        self.node = placeholder(_ParameterLabel(name, start, *bounds, bool(fixed)))
 
     def __getattr__(self, name: str) -> Any:
         if name in ("value", "error", "set_value", "getVal", "setVal", "getError", "setConstant", "floating"):
@@ -139,13 +141,14 @@ class Observable(_Variable):
     """A measured quantity: the name of its column, and the range that densities are normalised on."""
 
     __slots__ = ()
+    _kind = Kind.NUMPY
 
     def __init__(self, name: str, low: float, high: float) -> None:
         _checked_name(name, "Observable")
         low, high = number(low, f"The low end of '{name}'"), number(high, f"The high end of '{name}'")
         if not -math.inf < low < high < math.inf:
             raise InputError(f"The range of '{name}' must be finite and run from low to high, not [{low:g}, {high:g}].")
-        super().__init__(placeholder(_ObservableLabel(name, Datum(low), Datum(high))))
+        self.node = placeholder(_ObservableLabel(name, Datum(low), Datum(high)))
 
     @classmethod
     def discrete(cls, name: str, values: Iterable[float]) -> Observable:
@@ -263,7 +266,7 @@ def as_value(value: Any, what: str) -> Array:
         return value
     if not isinstance(value, numbers.Real | np.ndarray):
         raise InputError(f"{what} must be a number, a Parameter or an expression of parameters, not {value!r}.")
-    return Array(Datum(number(value, what)).node)
+    return Array(Datum(number(value, what)).node, Kind.PARAMETER)
 
 
 def _listed(values: Any, what: str) -> list[Any]:

@@ -22,10 +22,11 @@ from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, ordered, table
 from fitgraph.graph.ops import stop_gradient
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError, broadcast_shapes, known
-from fitgraph.graph.structural import SIZE, broadcast_to, size, stack
+from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
 from fitgraph.tracing.indexing import indexed
 from fitgraph.tracing.python.sources import is_library
 from fitgraph.tracing.recording import active
+from fitgraph.tracing.scalars import Kind, as_single, kind_of, may_overflow, note_that_kinds_matter, within_64_bits
 
 # By the ufunc's name: functions of nodes.
 UFUNCS: dict[str, Callable[..., Node]] = {}
@@ -35,7 +36,20 @@ ARRAY_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 # Filled by `complex`: how to apply a "ufunc" or a "function" to complex values.
 COMPLEX: dict[str, Callable[..., Any]] = {}
-_VIEWING = (np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.moveaxis, np.swapaxes)
+_VIEWING = (
+    np.reshape,
+    np.ravel,
+    np.transpose,
+    np.squeeze,
+    np.expand_dims,
+    np.moveaxis,
+    np.swapaxes,
+    np.atleast_1d,
+    np.real,
+    np.broadcast_to,
+)
+
+_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 WAYS_OUT = "Or wrap that part in fg.py_function, or run it in eager mode: with fg.mode(graph=False)."
 
@@ -80,9 +94,34 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Any], Arra
             return NotImplemented
         if is_complex(other):
             return COMPLEX["ufunc"](name, *((other, self) if reflected else (self, other)))
-        return Array(UFUNCS[name](*((lift(other), self.node) if reflected else (self.node, lift(other)))))
+        return _operated(name, other, self) if reflected else _operated(name, self, other)
 
     return apply
+
+
+def _operated(name: str, first: Any, second: Any) -> Array:
+    a, b, kinds = lift(first), lift(second), (kind_of(first), kind_of(second))
+    kind = Kind.NUMPY if a.shape or b.shape else min(max(kinds), Kind.NUMPY)
+    if name in _COMPARISONS and max(kinds) is Kind.SINGLE:
+        note_that_kinds_matter()
+        a, b = (as_single(cast(x, "float64")) if own < Kind.MIXED else x for x, own in zip((a, b), kinds, strict=True))
+    if name == "add" and a.dtype == b.dtype == "bool":
+        note_that_kinds_matter()
+        if kind is Kind.MIXED:
+            raise ambiguous("a sum of booleans", "Write int(a) + int(b) to count them, or a | b.")
+        if (a.shape or b.shape) and (trace := active.get()):
+            trace.added_masks += 1
+        a = a if kind is Kind.NUMPY else cast(a, "int64")
+    result = UFUNCS[name](a, b)
+    if result.dtype == "int64" and not result.shape and may_overflow(name, a, b):
+        note_that_kinds_matter()
+        if kind is not Kind.NUMPY:
+            result = within_64_bits(result, UFUNCS[name](cast(a, "float64"), cast(b, "float64")))
+    return Array(result, kind)
+
+
+def ambiguous(construct: str, rewrite: str) -> TraceError:
+    return cannot(f"{construct} that may be Python's or NumPy's, which treat it differently", rewrite)
 
 
 def changes_in_place(array: Array) -> bool:
@@ -120,6 +159,9 @@ class Traced:
         trace.formatted.append((self, specification))
         return f"<traced value {len(trace.formatted) - 1}>"
 
+    def __str__(self) -> str:
+        return format(self)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
         if any(isinstance(each, np.lib.mixins.NDArrayOperatorsMixin) for each in inputs):
@@ -148,7 +190,15 @@ class Traced:
             raise unsupported(f"{function.__module__}.{function.__name__}")
         if function in _VIEWING and args and isinstance(args[0], Array):
             rule = ARRAY_FUNCTIONS[function]
-            return args[0]._view_by(lambda a: (rule if isinstance(a, Array) else function)(a, *args[1:], **kwargs))
+
+            def viewed(a: Any) -> Any:
+                return (rule if isinstance(a, Array) else function)(a, *args[1:], **kwargs)
+
+            if function in (np.ravel, np.reshape):
+                from fitgraph.tracing.mutation import reshaped
+
+                return reshaped(args[0], viewed, flattens=function is np.ravel)
+            return args[0]._view_by(viewed)
         return ARRAY_FUNCTIONS[function](*args, **kwargs)
 
 
@@ -168,12 +218,12 @@ class Array(Traced):
 
     A view knows the array that it was taken from, and how."""
 
-    __slots__ = ("__weakref__", "_origin", "_views", "node")
+    __slots__ = ("__weakref__", "_kind", "_origin", "_views", "node")
     _origin: tuple[Array, Callable[[Any], Any]]
     _views: list[weakref.ref[Array]]
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, kind: Kind = Kind.NUMPY) -> None:
+        self.node, self._kind = node, kind
 
     def __repr__(self) -> str:
         if active.get():
@@ -190,7 +240,7 @@ class Array(Traced):
 
     def _view_by(self, function: Callable[[Any], Any]) -> Array:
         """`function(self)`, which then changes with this array. The function works on plain arrays too."""
-        view = Array(function(Array(self.node)).node)
+        view = Array(function(Array(self.node)).node, max(kind_of(self), Kind.NUMPY))
         if view.ndim and self.ndim:
             view._origin, self._views = (self, function), getattr(self, "_views", [])
             self._views.append(weakref.ref(view))
@@ -219,7 +269,7 @@ class Array(Traced):
     @property
     def shape(self) -> tuple[Any, ...]:
         """A length that is not known yet is a traced integer."""
-        return tuple(Array(size(length))._simplest() for length in self.node.shape)
+        return tuple(Array(size(length), Kind.PYTHON)._simplest() for length in self.node.shape)
 
     @property
     def ndim(self) -> int:
@@ -263,7 +313,7 @@ class Array(Traced):
 
         def taken(array: Any) -> Any:
             if isinstance(array, Array):
-                return Array(indexed(array.node, nodes))
+                return Array(indexed(array.node, nodes), max(kind_of(array), Kind.NUMPY))
             return array[tuple(np.asarray(part) if isinstance(part, Array) else part for part in parts)]
 
         is_copy = any(isinstance(part, list | np.ndarray) or getattr(part, "shape", ()) for part in nodes)
@@ -289,10 +339,10 @@ class Array(Traced):
         return np.copy(np.ravel(self))
 
     def item(self) -> Any:
-        return np.reshape(self, ())
+        return Array(reshape(self.node, ()), Kind.PYTHON)
 
     def tolist(self) -> Any:
-        return [item.tolist() for item in self] if self.ndim else self
+        return [item.tolist() for item in self] if self.ndim else self.item()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "node" or not hasattr(np.ndarray, name):
@@ -330,17 +380,26 @@ class Array(Traced):
             return object.__hash__(self)
         return hash(self._concrete("a key of a dict or set", "Use a list or an array as the table.").item())
 
+    def __lshift__(self, other: Any) -> Any:
+        raise cannot("a shift of bits", "Multiply or divide by a power of two.")
+
+    __rlshift__ = __rshift__ = __rrshift__ = __lshift__
+
     def __neg__(self) -> Array:
-        return Array(-self.node)
+        return Array(-self.node, kind_of(self))
 
     def __pos__(self) -> Array:
-        return Array(self.node)
+        return Array(self.node, kind_of(self))
 
     def __abs__(self) -> Array:
-        return Array(UFUNCS["absolute"](self.node))
+        return Array(UFUNCS["absolute"](self.node), kind_of(self))
 
     def __invert__(self) -> Array:
-        return Array(UFUNCS["invert"](self.node))
+        if not self.ndim:
+            note_that_kinds_matter()
+        if kind_of(self) is Kind.PYTHON and self.node.dtype == "bool":
+            raise cannot("~ on a Python boolean, which gives -1 or -2", "Use `not`, or np.logical_not.")
+        return Array(UFUNCS["invert"](self.node), kind_of(self))
 
     def _concrete(self, wanted: str, advice: str) -> NDArray[Any]:
         """The value, if it depends on captured numbers alone."""
@@ -380,7 +439,17 @@ def _datum_operator(name: str) -> Callable[..., Any]:
     return apply
 
 
-class Datum(float):
+class Captured:
+    """A plain number or array that enters graphs as a node of its own."""
+
+    __slots__ = ()
+
+    @property
+    def node(self) -> Node:
+        raise NotImplementedError
+
+
+class Datum(float, Captured):
     """A float that enters graphs as data, not as part of the code, so that another value compiles nothing."""
 
     __slots__ = ("_node",)
@@ -431,9 +500,21 @@ def symbolic_shape(shape: Any) -> Shape:
     return tuple(n.node.attr if isinstance(n, Array) and n.node.op is SIZE else operator.index(n) for n in lengths)
 
 
+def refuse_special_arrays(value: Any) -> None:
+    """As plain arrays, these would compute something else."""
+    if not isinstance(value, np.ndarray):
+        return
+    if np.any(getattr(value, "mask", False)):
+        raise cannot("a masked array", "Pass its .compressed() or .filled(...), or the mask as an array of its own.")
+    if isinstance(value, np.matrix):
+        raise cannot("an np.matrix, whose * is a matrix product", "Use np.asarray and @.")
+    if value.dtype == np.uint64 and value.max(initial=0) >= 2**63:
+        raise cannot("integers beyond 2**63", "Use floats.")
+
+
 def lift(value: Any) -> Node:
     """A traced value, number, array or nested list of those as a node."""
-    if isinstance(value := _standing_in(value), Array | Datum):
+    if isinstance(value := _standing_in(value), Array | Captured):
         return value.node
     if isinstance(value, float | int):
         return constant(value)
@@ -445,6 +526,7 @@ def lift(value: Any) -> Node:
         for item in items:
             shape = broadcast_shapes(shape, item.shape)
         return stack([broadcast_to(item, shape) for item in items], -len(shape) - 1)
+    refuse_special_arrays(value)
     # A copy, so that later changes to the array cannot reach the graph halfway.
     array = np.array(value)
     if array.dtype.kind not in "fiub":

@@ -16,7 +16,17 @@ from fitgraph.graph import ops, structural
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, constant
 from fitgraph.graph.shapes import broadcast_shapes, known
-from fitgraph.graph.structural import broadcast_to, element, gather, largest_along, reshape, size, sum_along, window
+from fitgraph.graph.structural import (
+    broadcast_to,
+    element,
+    gather,
+    largest_along,
+    reshape,
+    size,
+    sum_along,
+    window,
+    zeros,
+)
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, cannot, lift, same_type, symbolic_shape, unsupported
 from fitgraph.tracing.indexing import from_start
 from fitgraph.tracing.recording import active
@@ -84,6 +94,11 @@ def _largest(node: Node, axis: int) -> Node:
     return ops.follow(value, sum_along(ops.where(reached, node, 0), axis) / sum_along(_counting(reached), axis))
 
 
+def _reflected(node: Node) -> Node:
+    """In the reverse order. The least integer has no negative."""
+    return -node if node.dtype == "float64" else -1 - node
+
+
 def _product(node: Node, axis: int) -> Node:
     """By halving, which needs no division, so that derivatives are right where a factor is 0."""
     (length,) = known(node.shape[axis])
@@ -102,7 +117,7 @@ _sum = _reduction(lambda x, axis: sum_along(_counting(x), axis, careful=True), n
 _mean = _reduction(lambda x, axis: sum_along(_counting(x), axis, careful=True) / size(x.shape[axis]), np.mean)
 _reduction(_product, np.prod)
 _reduction(_largest, np.max, np.amax)
-_reduction(lambda x, axis: cast(-_largest(-x, axis), x.dtype), np.min, np.amin)
+_reduction(lambda x, axis: cast(_reflected(_largest(_reflected(x), axis)), x.dtype), np.min, np.amin)
 _reduction(lambda x, axis: sum_along(_counting(cast(x, "bool")), axis) > 0, np.any)
 _reduction(lambda x, axis: sum_along(_counting(~x), axis) < 1, np.all)
 
@@ -117,7 +132,7 @@ def _var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> 
 
 @traces(np.std)
 def _std(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
-    return ops.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
+    return ops.modulus(_var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @traces(np.linalg.norm)
@@ -224,7 +239,9 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Node:
 
 
 @traces(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Node:
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    if not n:
+        return a
     node = lift(a)
     axis = from_right(axis, node.ndim)
     difference = ops.logical_xor if node.dtype == "bool" else ops.subtract
@@ -262,9 +279,9 @@ def _sinc(x: Any) -> Node:
 
 
 def _broadcast_together(arrays: Sequence[Any]) -> tuple[Array, ...]:
-    nodes = [lift(array) for array in arrays]
-    shape = functools.reduce(broadcast_shapes, (node.shape for node in nodes))
-    return tuple(Array(broadcast_to(node, shape)) for node in nodes)
+    traced = [each if isinstance(each, Array) else Array(lift(each)) for each in arrays]
+    shape = Array(zeros(functools.reduce(broadcast_shapes, (each.node.shape for each in traced)))).shape
+    return tuple(np.broadcast_to(each, shape) for each in traced)  # type: ignore[misc]
 
 
 @traces(np.full_like)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from fitgraph.autodiff import derive
 from fitgraph.autodiff.curvature import TooDenseError
 from fitgraph.autodiff.hessian import gradient_and_hessian
-from fitgraph.errors import InputError
+from fitgraph.autodiff.iterations import iterates
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, placeholder
 from fitgraph.graph.rewrite import substitute
@@ -21,6 +23,7 @@ from fitgraph.tracing import differences
 from fitgraph.tracing.array import Array, is_complex, lift
 from fitgraph.tracing.function import Derived, Function, remembered
 from fitgraph.tracing.recording import active
+from fitgraph.tracing.scalars import kind_of
 from fitgraph.tracing.trees import flatten, map_leaves, unflatten
 
 Which = int | str | Sequence[int | str]
@@ -44,7 +47,16 @@ class _Linearisation:
         actual = _real(value)
         source = placeholder(object(), actual.shape)
         self._actual[source] = actual
-        return Array(source)
+        return Array(source, kind_of(value))
+
+    def of(self, function: Callable[[Any], Any]) -> Any:
+        """The function's result on the stand-ins."""
+        leaves: list[Any] = []
+        flatten(result := function(self.arguments), leaves)
+        trace = active.get()
+        assert trace
+        trace.differentiates_iterations |= iterates([leaf.node for leaf in leaves if isinstance(leaf, Array)])
+        return result
 
     def like_arguments(self, nodes: Sequence[Node]) -> Any:
         remaining = iter(nodes)
@@ -102,7 +114,7 @@ def _derivative(f: Callable[..., Any], wrt: Which, rule: Callable[[_Linearisatio
     chosen = tuple(_position(compiled, which) for which in ([wrt] if isinstance(wrt, int | str) else wrt))
     signature = inspect.signature(compiled)
 
-    def split(args: Any, kwargs: Any) -> tuple[Any, Callable[[Any], Any]]:
+    def split(args: Any, kwargs: Any, function: Function = compiled) -> tuple[Any, Callable[[Any], Any]]:
         """The chosen arguments, and the function of those alone."""
         bound = signature.bind(*args, **kwargs)
         values: dict[int | str, Any] = dict([*enumerate(bound.args), *bound.kwargs.items()])
@@ -113,7 +125,7 @@ def _derivative(f: Callable[..., Any], wrt: Which, rule: Callable[[_Linearisatio
         def at(arguments: Any) -> Any:
             given = values | dict(zip(keys, [arguments] if single else arguments, strict=True))
             keywords = {key: value for key, value in given.items() if isinstance(key, str)}
-            return compiled(*(given[i] for i in range(len(bound.args))), **keywords)
+            return function(*(given[i] for i in range(len(bound.args))), **keywords)
 
         return values[keys[0]] if single else tuple(values[key] for key in keys), at
 
@@ -121,13 +133,20 @@ def _derivative(f: Callable[..., Any], wrt: Which, rule: Callable[[_Linearisatio
     def derivative(*args: Any, **kwargs: Any) -> Any:
         arguments, at = split(args, kwargs)
         linear = _Linearisation(arguments)
-        return linear.finished(rule(linear, at(linear.arguments)))
+        return linear.finished(rule(linear, linear.of(at)))
 
     def numerically(*args: Any, **kwargs: Any) -> Any:
         return _NUMERICAL[rule](*split(args, kwargs))
 
+    def is_contradicted(result: Any, /, *args: Any, **kwargs: Any) -> bool:
+        if rule is not _hessian:
+            return differences.contradicts(*split(args, kwargs), result[1] if rule is _value_and_gradient else result)
+        # The first derivative is checked in its turn, and one warning is enough.
+        with warnings.catch_warnings(action="ignore", category=FitgraphWarning):
+            return differences.contradicts(*split(args, kwargs, jacobian(compiled, wrt)), result)
+
     def make() -> Function:
-        made = Function(derivative, Derived(_original(compiled), numerically), compiled.device)
+        made = Function(derivative, Derived(_original(compiled), numerically, is_contradicted), compiled.device)
         names = [compiled._argument_names().get(which, which) for which in chosen]
         made.__name__ = f"{getattr(compiled, '__name__', 'f')}{rule.__name__}_{'_'.join(map(str, names))}"  # type: ignore[attr-defined]
         made._recipe = _derivative, (compiled, wrt, rule)
@@ -213,7 +232,7 @@ def _paired(nodes: Sequence[Node], tree: Any, what: str) -> list[tuple[Node, Nod
 
 def _traced_on(f: Function, primals: tuple[Any, ...]) -> tuple[_Linearisation, Any, list[Node], Any]:
     linear = _Linearisation(primals)
-    result = f(*linear.arguments)
+    result = linear.of(lambda arguments: f(*arguments))
     outputs: list[Any] = []
     structure = flatten(result, outputs)
     return linear, result, [_real(output) for output in outputs], structure
@@ -231,7 +250,11 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
 
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise InputError("fg.jvp takes the arguments and their tangents as two tuples: fg.jvp(f, (x,), (dx,)).")
-    derived = Derived(lambda primals, _: _original(compiled)(*primals), functools.partial(differences.jvp, compiled))
+    derived = Derived(
+        lambda primals, _: _original(compiled)(*primals),
+        functools.partial(differences.jvp, compiled),
+        functools.partial(differences.contradicts_jvp, compiled),
+    )
     pushing = compiled._derived.get("jvp", lambda: Function(push, derived, compiled.device))
     return pushing(tuple(primals), tuple(tangents))  # type: ignore[no-any-return]
 
@@ -250,7 +273,11 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
 
     # Copies, since the caller may change the arrays before pulling back.
     primals = map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, primals)
-    derived = Derived(lambda *_: None, functools.partial(differences.vjp, compiled))
+    derived = Derived(
+        lambda *_: None,
+        functools.partial(differences.vjp, compiled),
+        functools.partial(differences.contradicts_vjp, compiled),
+    )
     return compiled(*primals), functools.partial(
         compiled._derived.get("vjp", lambda: Function(pull, derived, compiled.device)), primals
     )

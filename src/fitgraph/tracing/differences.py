@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.autodiff import numerical
+from fitgraph.autodiff import iterations, numerical
 from fitgraph.errors import InputError
 from fitgraph.tracing.trees import flatten, unflatten
 
@@ -51,10 +51,37 @@ def jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> Any:
     (structure, given), directions = _leaves(primals), _leaves(tangents)[1]
 
     def along(distance: Any) -> Any:
-        return function(*unflatten(structure, (x + distance * d for x, d in zip(given, directions, strict=True))))
+        return function(*_moved(structure, given, directions, distance))
 
     return function(*primals), jacobian(0.0, along)
 
 
 def vjp(function: Callable[..., Any], primals: Any, cotangent: Any) -> Any:
     return jacobian(primals, lambda moved: _vector(function(*moved)) @ _vector(cotangent))
+
+
+def contradicts(arguments: Any, at: At, derivative: Any) -> bool:
+    """Whether the function's values contradict its Jacobian, along one direction."""
+    (structure, given), blocks = _leaves(arguments), _leaves(derivative)[1]
+    steps = [iterations.direction_from(x) for x in given]
+    parts = [
+        np.ravel(np.tensordot(block, steps[i % len(given)], given[i % len(given)].ndim))
+        for i, block in enumerate(blocks)
+    ]
+    slope = np.concatenate([sum(parts[i : i + len(given)]) for i in range(0, len(parts), len(given))])
+    return iterations.is_contradicted(slope, lambda t: _vector(at(_moved(structure, given, steps, t))))
+
+
+def contradicts_jvp(function: Callable[..., Any], result: Any, primals: Any, tangents: Any) -> bool:
+    (structure, given), steps = _leaves(primals), _leaves(tangents)[1]
+    scale = 1 / np.max(abs(_vector(tangents)) / iterations.direction_from(_vector(primals)), initial=1e-300)
+    slope = scale * _vector(result[1])
+    return iterations.is_contradicted(slope, lambda t: _vector(function(*_moved(structure, given, steps, scale * t))))
+
+
+def contradicts_vjp(function: Callable[..., Any], result: Any, primals: Any, cotangent: Any) -> bool:
+    return contradicts(primals, lambda moved: _vector(function(*moved)) @ _vector(cotangent), result)
+
+
+def _moved(structure: Any, given: list[Any], steps: list[Any], distance: float) -> Any:
+    return unflatten(structure, (x + distance * step for x, step in zip(given, steps, strict=True)))

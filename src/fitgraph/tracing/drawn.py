@@ -16,7 +16,7 @@ import numpy as np
 from fitgraph.errors import InputError, TraceError
 from fitgraph.graph.node import Node, ordered, table
 from fitgraph.graph.rewrite import substitute
-from fitgraph.tracing.array import Array, Datum, holds_traced, lift
+from fitgraph.tracing.array import Array, Captured, Datum, holds_traced, lift
 from fitgraph.tracing.trees import flatten, unflatten
 
 # Keeps a long simulation in plain Python from recording itself.
@@ -32,7 +32,7 @@ def _method(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: applied(call, self, *args, **kwargs)
 
 
-class Drawn(np.lib.mixins.NDArrayOperatorsMixin):
+class Drawn(np.lib.mixins.NDArrayOperatorsMixin, Captured):
     """`_recipe` is the node that draws it anew, or None if it went through code that cannot be traced."""
 
     _recipe: Node | None = None

@@ -17,10 +17,8 @@ _WANTS_A_SCALAR = ("truth value of an array", "arrays can be converted to Python
 
 
 def _as_numpy(value: Any) -> Any:
-    if isinstance(value, float):
-        return np.float64(value)
     # A copy, since compiled code never changes its arguments either.
-    return np.array(value) if is_numbers(value) or isinstance(value, np.ndarray) else value
+    return np.array(value, subok=True) if is_numbers(value) or isinstance(value, np.ndarray) else value
 
 
 def wants_a_scalar(error: Exception) -> bool:

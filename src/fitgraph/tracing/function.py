@@ -23,7 +23,7 @@ from fitgraph.tracing.array import holds_traced, user_location
 from fitgraph.tracing.eager import run_eagerly
 from fitgraph.tracing.python.calls import traced_call
 from fitgraph.tracing.recording import active
-from fitgraph.tracing.traces import Call, Trace, needed_values
+from fitgraph.tracing.traces import NUMBER_KINDS, Call, Trace, needed_values
 
 # The trace of one function that first gets a warning.
 _TOO_MANY_TRACES = 6
@@ -35,6 +35,8 @@ class Derived(NamedTuple):
 
     original: Callable[..., Any]
     numerically: Callable[..., Any]
+    # From a result and the arguments: whether the function's own values show that result to be wrong.
+    is_contradicted: Callable[..., bool]
 
 
 class Function:
@@ -83,17 +85,33 @@ class Function:
             return run_eagerly(self._function, *args, **kwargs)
         call = Call(args, kwargs)
         trace = self._trace_for(call)
-        if self.device != "cpu":
-            return trace.run_on(self.device, call)
-        if not kwargs and all(isinstance(arg, float) for arg in args):
+        result = trace.run(call) if self.device == "cpu" else trace.run_on(self.device, call)
+        if self._derived_by and trace.needs_checking:
+            return self._checked(self._derived_by, result, args, kwargs)
+        if self.device == "cpu" and not kwargs and all(isinstance(arg, float) for arg in args):
             self._local.last = tuple(map(type, args)), trace, trace.frame(call), Recent.clearings
-        return trace.run(call)
+        return result
+
+    @staticmethod
+    def _checked(derived: Derived, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            if not derived.is_contradicted(result, *args, **kwargs):
+                return result
+        except Exception:
+            # The function's own checks may refuse the points beside this one.
+            return result
+        message = "The derivative is numerical, since the code iterates, and its steps do not carry the true slope."
+        warnings.warn(f"{message} Give it one with fg.custom_derivative.", FitgraphWarning, stacklevel=3)
+        with modes.mode(autograd=False):
+            return derived.numerically(*args, **kwargs)
 
     def _derivative_without_compiling(self, derived: Derived, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if modes.current.autograd:
             derived.original(*args, **kwargs)
             try:
-                return self._trace_for(call := Call(args, kwargs), quiet=True).evaluate(call)
+                trace = self._trace_for(call := Call(args, kwargs), quiet=True)
+                result = trace.evaluate(call)
+                return self._checked(derived, result, args, kwargs) if trace.needs_checking else result
             except TraceError as error:
                 reason = str(error).partition(" Rewrite")[0]
                 warnings.warn(f"The derivative is numerical, since {reason}", FitgraphWarning, stacklevel=3)
@@ -118,7 +136,7 @@ class Function:
 
     def _trace_for(self, call: Call, *, quiet: bool = False) -> Trace:
         # Lengths and integers start out symbolic. Those that the code turns out to need become fixed.
-        kinds: Hashable = call.structure, call.kinds, quiet
+        kinds: Hashable = call.structure, call.kinds, call.transposed, quiet
         needed = self._fixed.get(kinds, set)
         while True:
             fixed = frozenset(needed)
@@ -128,13 +146,17 @@ class Function:
                 counts["hits"] += 1
                 return held[0]
             try:
-                held[:] = [trace := Trace(self._function, call, fixed, quiet)]
+                trace = Trace(self._function, call, fixed, quiet)
             except (UnknownLengthError, TraceError) as error:
                 more = error.dims if isinstance(error, UnknownLengthError) else needed_values(error)
                 if more <= fixed:
                     raise
                 needed |= more
                 continue
+            if trace.kinds_matter and NUMBER_KINDS not in fixed:
+                needed.add(NUMBER_KINDS)
+                held = self._traces.get((kinds, call.values_of(frozenset(needed))), list)
+            held[:] = [trace]
             self._count_trace(call, fixed, changed)
             return trace
 

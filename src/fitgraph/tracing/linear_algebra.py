@@ -102,11 +102,13 @@ def _cross(a: Any, b: Any) -> Any:
 
 @traces(np.diag)
 def _diag(v: Any) -> Any:
-    array = Array(lift(v))
+    array = v if isinstance(v, Array) else Array(lift(v))
     if array.ndim not in (1, 2):
         raise ValueError("np.diag needs an array of one or two dimensions.")
     diagonal = np.arange(min(known(*array.node.shape)))
-    return array[diagonal, diagonal] if array.ndim == 2 else np.where(diagonal[:, None] == diagonal, array, 0)
+    if array.ndim == 2:
+        return array._view_by(lambda each: each[diagonal, diagonal] if isinstance(each, Array) else np.diag(each))
+    return np.where(diagonal[:, None] == diagonal, array, 0)
 
 
 @traces(np.einsum)
@@ -116,6 +118,8 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     if "." in subscripts or any(len(set(each)) < len(each) for each in labels):
         raise unsupported("numpy.einsum with an ellipsis or with an index repeated in one operand")
     wanted = wanted if arrow else "".join(c for c in sorted(string.ascii_letters) if given.count(c) == 1)
+    if len(operands) == 1 and sorted(wanted) == sorted(given) and isinstance(operands[0], Array):
+        return np.transpose(operands[0], [given.index(c) for c in wanted])
     order = list(dict.fromkeys(wanted + "".join(labels)))
     product: Any = 1
     for own, operand in zip(labels, operands, strict=True):

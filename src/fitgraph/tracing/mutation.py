@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fitgraph.errors import TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import CONSTANT, Node, table
-from fitgraph.graph.shapes import known
-from fitgraph.graph.structural import arange, broadcast_to, element, gather, reshape, stack
+from fitgraph.graph.node import CONSTANT, Node, ordered, table
+from fitgraph.graph.shapes import Shape, UnknownLengthError, known
+from fitgraph.graph.structural import TRANSPOSE, arange, broadcast_to, element, gather, reshape, stack
 from fitgraph.tracing.array import Array, cannot, lift
 from fitgraph.tracing.complex import Complex
 from fitgraph.tracing.indexing import from_start
-from fitgraph.tracing.recording import Change, active, all_of
+from fitgraph.tracing.recording import Change, Recording, active, all_of
 from fitgraph.tracing.selection import Selection
 
 _MOST_STACKED = 64
@@ -45,9 +47,33 @@ def assign(target: Array, key: Any, value: Any) -> None:
     root._become(new)
 
 
+def reshaped(source: Array, function: Callable[[Any], Any], *, flattens: bool) -> Array:
+    """A view where NumPy gives one, and else a copy. Where that is not known, neither may be changed in place."""
+    root, copy, trace = source._root(), function(Array(source.node)), active.get()
+    is_view = _numpy_gives_a_view(trace, source, copy.node.shape, flattens) if trace and source.ndim else True
+    if trace and is_view is None:
+        trace.entangle(copy, root)
+    return source._view_by(function) if is_view else copy
+
+
+def _numpy_gives_a_view(trace: Recording, source: Array, shape: Shape, flattens: bool) -> bool | None:
+    root = source._root()
+    # What is computed from a transposed array keeps that order in memory.
+    if root.ndim > 1 and any(node.op is TRANSPOSE or node in trace.transposed for node in ordered([root.node])):
+        return None
+    if source is root:
+        return True
+    root_shape, shape = (tuple(n if isinstance(n, int) else 3 for n in each) for each in (root.node.shape, shape))
+    try:
+        seen = source._seen_in(np.empty(root_shape, bool))
+        return bool(seen.flags.c_contiguous or (not flattens and np.may_share_memory(seen, seen.reshape(shape))))
+    except (TraceError, UnknownLengthError, ValueError, IndexError):
+        return None
+
+
 def refuse_entangled(container: Any) -> None:
     if (trace := active.get()) and trace.entangled and trace.is_entangled(container):
-        construct = "changing in place an array, list or dict that was chosen by a traced condition"
+        construct = "changing in place an array, list or dict that may or may not share its contents with another"
         raise cannot(construct, "Change a copy, or assign a new value to the variable.")
 
 
@@ -63,6 +89,8 @@ def _positions(array: Array) -> NDArray[np.int64]:
 def _replaced(old: Node, key: Any, value: Node) -> Node | None:
     """For a mask, or for integers and whole axes. These need no known lengths, and the integers may be traced."""
     if isinstance(key, Array) and key.node.dtype == "bool":
+        if (rows := old.shape[: key.ndim]) != key.node.shape:
+            raise IndexError(f"A mask of shape {known(*key.node.shape)} does not fit an array of {known(*rows)}.")
         if value.shape:
             raise cannot("assigning an array through a traced mask", "Use np.where(mask, new, old).")
         return ops.where(reshape(key.node, key.node.shape + (1,) * (old.ndim - key.ndim)), value, old)

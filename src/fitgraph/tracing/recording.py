@@ -49,6 +49,14 @@ class Recording:
         # True for each element, inside a call that is mapped over elements.
         self.lanes: Node = constant(True)
         self.per_element = False
+        # The arguments whose rows are not one after another in memory.
+        self.transposed: set[Node] = set()
+        # Whether a derivative was taken of code that iterates, which may not carry the true slope.
+        self.differentiates_iterations = False
+        # Whether the code did something that Python's numbers and NumPy's do differently.
+        self.kinds_matter = False
+        # How often arrays of booleans were added, and how often an array was given to a function of one number.
+        self.added_masks = self.scalar_calls = 0
         # The length of the events, in a density's formula.
         self.events: Dim | None = None
         # Whether the innermost of the user's functions runs from rewritten source.

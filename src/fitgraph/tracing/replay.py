@@ -39,7 +39,8 @@ class Replay:
         self._trace = trace = function._trace_for(call := Call(args, {}))
         self._frame = trace.program.bind([], trace.sizes(call)).new_frame()
         self._inputs = [self._frame.own_input(position) for position in range(len(trace.inputs))]
-        self._generation = Recent.clearings
+        # A derivative that is checked at each call cannot be replayed.
+        self._generation = None if function._derived_by and trace.needs_checking else Recent.clearings
 
     def is_current(self) -> bool:
         return self._generation == Recent.clearings and not self._frame.is_running and not self._trace.watch.changed()

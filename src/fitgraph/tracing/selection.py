@@ -51,7 +51,16 @@ class Selection(np.lib.mixins.NDArrayOperatorsMixin, Traced):
     def dtype(self) -> Any:
         return self.whole.dtype
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"A traced array has no attribute '{name}'.")
+        raise _refusal()
+
+    def __getitem__(self, *_: Any) -> Any:
+        raise _refusal()
+
     def __len__(self) -> int:
         raise _refusal()
 
-    __bool__ = __iter__ = __len__
+    __bool__ = __iter__ = __float__ = __index__ = __len__
+    __setitem__ = __array__ = __getitem__

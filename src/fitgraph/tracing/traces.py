@@ -15,13 +15,17 @@ from fitgraph.codegen.frame import Frame
 from fitgraph.codegen.program import Program
 from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import Evaluator
+from fitgraph.graph.loops import everywhere_in
 from fitgraph.graph.node import INPUT, Graph, Node, dtype_of, ordered, placeholder
+from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import without_models
 from fitgraph.graph.shapes import Dim, learn_sizes
 from fitgraph.graph.structural import SIZE, sum_to
-from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.array import Array, lift, refuse_special_arrays
 from fitgraph.tracing.python.calls import call as call_traced
+from fitgraph.tracing.python.choices import Raise
 from fitgraph.tracing.recording import recording
+from fitgraph.tracing.scalars import Kind, kind_of
 from fitgraph.tracing.trees import flatten, unflatten
 from fitgraph.tracing.watch import Watch
 
@@ -36,6 +40,10 @@ class _Argument:
         return f"argument{self.position}"
 
 
+# Among what is fixed for a trace, this says that it depends on which numbers are Python's and which NumPy's.
+NUMBER_KINDS = "number kinds"
+
+
 class Call:
     """The arguments of one call, split into what a trace depends on and what it does not."""
 
@@ -44,6 +52,13 @@ class Call:
         self.structure = flatten((args, kwargs), self.leaves, lists_as_arrays=True, pairs=True)
         # Equal lengths share a symbol, so that arrays which broadcast together also do in the trace.
         self.dims: dict[int, Dim] = {}
+        self.number_kinds = tuple(map(_number_kind, self.leaves))
+        # The order in memory decides whether a reshaped array is a view.
+        self.transposed = frozenset(
+            i
+            for i, each in enumerate(self.leaves)
+            if isinstance(each, np.ndarray) and each.ndim > 1 and not each.flags.c_contiguous
+        )
         self.kinds = tuple(self._kind(position) for position in range(len(self.leaves)))
 
     def _kind(self, position: int) -> tuple[Any, Any]:
@@ -52,14 +67,18 @@ class Call:
             return "float64", ()
         if isinstance(leaf, bool) or not (isinstance(leaf, int | list) or hasattr(type(leaf), "__array__")):
             return "static", (type(leaf), leaf if type(leaf).__hash__ else _ByIdentity(leaf))
+        refuse_special_arrays(leaf)
+        if isinstance(leaf, int) and abs(leaf) >= 2**63:
+            return "static", (int, leaf)
         array = self.leaves[position] = np.asarray(leaf)
-        shape = tuple(n if n == 1 else self.dims.setdefault(n, Dim(f"n{len(self.dims)}")) for n in array.shape)
-        return dtype_of(array), shape
+        shape = tuple(n if n <= 1 else self.dims.setdefault(n, Dim(f"n{len(self.dims)}")) for n in array.shape)
+        return "float32" if _number_kind(array) is Kind.SINGLE else dtype_of(array), shape
 
     def values_of(self, fixed: frozenset[Any]) -> frozenset[Any]:
         lengths = {dim: length for length, dim in self.dims.items()}
+        known: dict[Any, Any] = {**lengths, NUMBER_KINDS: self.number_kinds}
         return frozenset(
-            (item, lengths[item] if isinstance(item, Dim) else self.leaves[item.position].tobytes()) for item in fixed
+            (item, known[item] if item in known else self.leaves[item.position].tobytes()) for item in fixed
         )
 
     def features(self, fixed: frozenset[Any]) -> dict[int | str, list[Any]]:
@@ -79,6 +98,10 @@ class Call:
             flatten(value, leaves, lists_as_arrays=True, pairs=True)
             found += [key] * len(leaves)
         return found
+
+
+def _number_kind(leaf: Any) -> Kind:
+    return Kind.SINGLE if getattr(leaf, "dtype", None) == np.float32 else kind_of(leaf)
 
 
 class _ByIdentity:
@@ -111,15 +134,19 @@ class Trace:
             if _Argument(position) in fixed:
                 leaves[position] = leaves[position].copy() if shape else leaves[position].item()
             elif dtype != "static":
-                node = placeholder(_Argument(position), tuple(lengths.get(n, n) for n in shape), dtype)
-                self.inputs[position], leaves[position] = node, Array(node)
+                node = placeholder(
+                    _Argument(position), tuple(lengths.get(n, n) for n in shape), dtype.replace("32", "64")
+                )
+                self.inputs[position], leaves[position] = node, Array(node, call.number_kinds[position])
         args, kwargs = unflatten(call.structure, iter(leaves))
         results: list[Any] = []
         with recording({dim: length for length, dim in call.dims.items()}, quiet=quiet) as trace:
+            trace.transposed = {self.inputs[i] for i in call.transposed & self.inputs.keys()}
             self.structure = flatten(call_traced(function, *args, **kwargs), results, pairs=True)
             self._constants = {i: leaf for i, leaf in enumerate(results) if leaf is None or isinstance(leaf, str)}
             outputs = [lift(0 if i in self._constants else leaf) for i, leaf in enumerate(results)]
-        self.results = len(outputs)
+        self.results, self.kinds_matter = len(outputs), trace.kinds_matter
+        self._differentiates_iterations = trace.differentiates_iterations
         self.graph = Graph(
             tuple(self.inputs.values()), (*outputs, *([sum_to(trace.effect, ())] if trace.effect else []))
         )
@@ -133,6 +160,12 @@ class Trace:
     @functools.cached_property
     def program(self) -> Program:
         return Program(self.graph, len(self.graph.inputs))
+
+    @functools.cached_property
+    def needs_checking(self) -> bool:
+        """Whether a derivative in it may not be the function's, and running it again shows nowhere."""
+        routines = (node.attr for node in everywhere_in(self.graph.outputs) if node.op is HOST)
+        return self._differentiates_iterations and all(isinstance(each, Raise) for each in routines)
 
     def sizes(self, call: Call) -> dict[Dim, int]:
         sizes: dict[Dim, int] = {}

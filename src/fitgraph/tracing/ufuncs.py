@@ -34,11 +34,24 @@ def _logical_on_booleans(logical: Rule, numeric: Rule | None = None) -> Rule:
     return apply
 
 
-def _division(rule: Rule) -> Rule:
+def _division(of_reals: Rule, of_integers: Rule) -> Rule:
     """Integers stay integers, and give 0 for a divisor of 0, as in NumPy."""
     return lambda a, b: (
-        rule(a, b) if common_type([a, b]) == "float64" else where(equal(b, 0), 0, cast(rule(a, b), "int64"))
+        of_reals(a, b) if common_type([a, b]) == "float64" else where(equal(b, 0), 0, of_integers(a, b, *_divmod(a, b)))
     )
+
+
+def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
+    """Of integers. A quotient of floats is only near for large ones, so what it leaves is divided again."""
+    quotient, rest = constant(0), a
+    for _ in range(2):
+        part = cast(ops.trunc(ops.minimum(ops.maximum(rest / b, -(2.0**63)), 2.0**63 - 1024)), "int64")
+        quotient, rest = quotient + part, rest - part * b
+    # The rest is now smaller than twice the divisor, but may have either sign.
+    for _ in range(2):
+        step = where(_opposed(rest, b), -1, cast(where(b < 0, rest <= b, b <= rest), "int64"))
+        quotient, rest = quotient + step, rest - step * b
+    return quotient, rest
 
 
 def _rounding(rule: Rule) -> Rule:
@@ -46,9 +59,10 @@ def _rounding(rule: Rule) -> Rule:
 
 
 def _power(base: Node, exponent: Node) -> Node:
-    if base.dtype == exponent.dtype == "int64" and exponent.op is CONSTANT and 0 <= exponent.attr < 64:
+    if base.dtype != "float64" and exponent.dtype == "int64" and exponent.op is CONSTANT and 0 <= exponent.attr < 64:
         return math.prod([base] * exponent.attr, start=broadcast_to(constant(1), base.shape))
-    return ops.power(base, exponent)
+    power = ops.power(base, exponent)
+    return power if common_type([base, exponent]) == "float64" else where(exponent < 0, power, ops.rint(power))
 
 
 def _opposed(rest: Node, b: Node) -> Node:
@@ -171,12 +185,12 @@ UFUNCS.update(
     conjugate=lambda x: x,
     fabs=lambda x: absolute(_real(x)),
     square=lambda x: x * x,
-    reciprocal=lambda x: 1 / x,
+    reciprocal=lambda x: 1 / x if x.dtype == "float64" else where(equal(absolute(x), 1), x, 0),
     power=_power,
     float_power=ops.power,
-    fmod=_division(ops.fmod),
-    remainder=_division(_remainder),
-    floor_divide=_division(_floor_divide),
+    fmod=_division(ops.fmod, lambda a, b, _, rest: where(_opposed(rest, a), rest - b, rest)),
+    remainder=_division(_remainder, lambda a, b, _, rest: rest),
+    floor_divide=_division(_floor_divide, lambda a, b, quotient, _: quotient),
     floor=_rounding(ops.floor),
     ceil=_rounding(ops.ceil),
     trunc=_rounding(ops.trunc),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,6 +18,10 @@ _ABSENT = object()
 _MOST_DEPTH = 8
 _FEW_NAMES = 100
 _CHUNK = 1 << 16
+_OUTSIDE = frozenset(
+    ["print", "input", "open", "write", "save", "savetxt", "breakpoint", "set_trace", "next", "random", "default_rng",
+     "warn", "warning", "info", "debug", "error", "logging", "sleep", "time", "perf_counter"]
+)  # fmt: skip
 _PLAIN = frozenset([int, float, complex, bool, str, bytes, type(None), np.float64, np.int64])
 
 
@@ -58,6 +63,10 @@ class Watch:
     def __bool__(self) -> bool:
         return bool(self._references or self._checks)
 
+    def may_reach_outside(self) -> bool:
+        """Whether the code names something that writes, reads, waits or draws, so that another run would show."""
+        return not _OUTSIDE.isdisjoint(self._attributes)
+
     def changed(self) -> str | None:
         """The name of something that is not as it was."""
         for name, read, then in self._references:
@@ -92,6 +101,9 @@ class Watch:
                 self._visit(name, getattr(value, part, None), depth)
         elif isinstance(value, types.ModuleType | type):
             owners = value.__mro__ if isinstance(value, type) else [value]
+            if value is os:
+                environment = dict(os.environ)
+                self._checks.append(("os.environ", lambda: os.environ == environment))
             own = [each for each in owners if not is_library(getattr(each, "__module__", each.__name__))]
             self._namespaces += [(vars(each), set(), depth) for each in own]
         elif isinstance(value, tuple | list | dict | set | deque):
@@ -106,7 +118,12 @@ class Watch:
         elif "__wrapped__" in getattr(value, "__dict__", ()):
             self._visit(name, value.__wrapped__, depth + 1)
         elif not type(value).__module__.startswith(("fitgraph.", "logging", "threading", "_pytest", "unittest")):
+            # Python calls special methods without naming them.
+            own = (kind for kind in type(value).__mro__ if not is_library(kind.__module__))
             self._attributes.add("__call__")
+            self._attributes.update(
+                name for kind in own for name, each in vars(kind).items() if name.startswith("__") and callable(each)
+            )
             self._visit(name, type(value), depth)
             self._entries(state := getattr(value, "__dict__", {}), state, depth)
             self._namespaces.append((state, set(state), depth))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,12 +17,22 @@ from fitgraph.codegen.llvm.target import Target, host
 Entry = Any
 # Fewer lines than this are not worth an object of their own.
 _LEAST_UNHURRIED = 400
+# What kernels call in the C library, by our choice or by LLVM's.
+C_FUNCTIONS = (
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp expm1 floor fma fmod hypot lgamma log "
+    "log1p memcpy memset pow rint sin sinh tan tanh trunc"
+)
 
 
 @functools.cache
 def _initialise() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    if sys.platform == "win32":
+        # The linker would take each from any loaded DLL that has the name, such as the obsolete msvcrt.
+        library = ctypes.CDLL("ucrtbase")
+        for name in C_FUNCTIONS.split():
+            llvm.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
 
 
 def _machine(target: Target, level: int = 1) -> llvm.TargetMachine:
@@ -31,6 +42,9 @@ def _machine(target: Target, level: int = 1) -> llvm.TargetMachine:
     model, relocation = ("small", "pic") if "linux" in target.triple else ("large", "default")
     if model == "large" and target.triple.startswith("x86_64"):
         relocation = "static"
+    elif "windows" in target.triple:
+        # On Arm, LLVM cannot write the large model for Windows. Calls go through the GOT, as on Linux.
+        model = "small"
     # MCJIT cannot link COFF, so on Windows too it is given ELF.
     triple = f"{target.triple}-elf" if "windows" in target.triple else target.triple
     return llvm.Target.from_triple(triple).create_target_machine(

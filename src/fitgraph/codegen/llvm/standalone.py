@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from fitgraph.codegen.layout import CALLBACK
+from collections.abc import Sequence
+
+from fitgraph.codegen.layout import CALLBACK, SIGNALS, STATUS, WORK
 from fitgraph.codegen.llvm.access import Access
 from fitgraph.codegen.llvm.builder import Value
+from fitgraph.codegen.schedule import Step, cost
 from fitgraph.graph.node import CONSTANT, Node
 from fitgraph.graph.structural import SIZE
+
+# Elements times instructions.
+_WORK_BETWEEN_CHECKS = 500_000_000
 
 
 def scalar(main: Access, node: Node) -> Value:
@@ -47,3 +53,17 @@ def emit_host_call(node: Node, main: Access) -> None:
             if not arg.shape:
                 copy(main, arg, main.slot(buffer.slot))
         code.do(f"call void {code.load('ptr', main.slot(CALLBACK)).name}(i64 {number})")
+
+
+def emit_signal_check(main: Access, steps: Sequence[Step]) -> None:
+    """In one turn of a loop. About ten times a second it lets Python run, so that Ctrl-C stops the loop."""
+    code = main.code
+    work = code.load("i64", main.slot(WORK)) + 10
+    for step in steps:
+        work += main.count(step.shape) * (1 + sum(map(cost, step.nodes)))
+    code.store(work, main.slot(WORK))
+    with code.unlikely(work > _WORK_BETWEEN_CHECKS):
+        code.store(code.literal(0, "i64"), main.slot(WORK))
+        code.do(f"call void {code.load('ptr', main.slot(CALLBACK)).name}(i64 {SIGNALS})")
+        with code.unlikely(code.load("i64", main.slot(STATUS)).differs(0)):
+            code.leave()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from fitgraph.display.report import markup
 from fitgraph.display.rounding import rounded
 from fitgraph.display.tables import other_minima, parameter_rows, strong_correlations
 from fitgraph.display.yield_plot import is_stacked, plot_yields
-from fitgraph.errors import InputError
-from fitgraph.inference import hypotheses, impacts, predictions
+from fitgraph.errors import FitgraphWarning, InputError
+from fitgraph.inference import goodness, impacts, predictions
 from fitgraph.inference.result import Result
 
 _MOST_OPEN_CHANNELS = 4
@@ -36,13 +37,17 @@ def facts(result: Result, poi: str | None) -> list[tuple[str, str]]:
 
 
 def _goodness(result: Result) -> list[tuple[str, str]]:
+    if not result.valid:
+        return []
     try:
-        test = hypotheses.goodness_of_fit(result)
+        with warnings.catch_warnings(action="ignore", category=FitgraphWarning):
+            test = goodness.goodness_of_fit(result)
     except InputError:  # It is for bins without weights.
         return []
-    if not (result.valid and math.isfinite(test.p_value)):
+    if not math.isfinite(test.p_value):
         return []
-    return [("Goodness of fit", f"{test.statistic:.1f} / {test.ndof:,} dof, p = {test.p_value:.2g}")]
+    source = f" from {test.toys:,} toys" if test.toys else ""
+    return [("Goodness of fit", f"{test.statistic:.1f} / {test.ndof:,} dof, p = {test.p_value:.2g}{source}")]
 
 
 def warnings_of(result: Result) -> str:

@@ -111,11 +111,14 @@ class Densities:
         return content | ({"coefficients": self.draft.values(weights, f"{model.label}_share")} if weights else {})
 
     def _product(self, model: pdf.Product) -> Content | None:
-        efficiencies = [each for each in model._flat() if isinstance(each, Array)]
+        efficiencies = [each for each in model.factors if isinstance(each, Array)]
+        factors = [each for each in model.factors if isinstance(each, pdf.Pdf)]
         # RooEffProd has no yield, and would be normalised over a conditional observable too.
-        if efficiencies and (model.extended or model._density_for(eager=False).conditions):
+        if efficiencies and (
+            model.extended or any(each._density_for(eager=False).conditions for each in (model, *factors))
+        ):
             return None
-        names = list(map(self.write, model._inner()))
+        names = list(map(self.write, factors))
         content = {"type": "product_dist", "factors": names}
         if not efficiencies:
             return content

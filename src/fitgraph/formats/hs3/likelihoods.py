@@ -9,6 +9,7 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.templates import Templates
 from fitgraph.model.binned import BinnedNLL
+from fitgraph.model.constraints import Constraint
 from fitgraph.model.histfactory.workspace import Workspace
 from fitgraph.model.loss import Loss
 from fitgraph.model.loss_sum import LossSum
@@ -42,7 +43,10 @@ def terms_of(scope: Scope, likelihood: Entry, poi: str | None) -> Terms:
     others = [_loss(scope, *pair) for pair in pairs if pair[0].content.get("type") != "histfactory_dist"]
     for name in extra:
         scope.distribution(name, likelihood)
-    others += [each for each in scope.constraints.values() if each is not None]
+    for name, constraint in scope.constraints.items():
+        if isinstance(constraint, Constraint):
+            constraint._name = name
+            others.append(constraint)
     if templates is None and not others:
         raise likelihood.error("It has no distributions.")
     return Terms(templates, others)

@@ -96,6 +96,8 @@ class _Likelihood:
     def _templates(self, term: WorkspaceNLL) -> None:
         if self._has_templates:
             raise Inexpressible("it is a second workspace, whose constraints would be merged with the first one's")
+        if term._dropped:
+            raise Inexpressible("another term has some of its constraints")
         self._channels += TemplateWriter(self._draft, term).write()
         self._has_templates = True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -17,6 +18,7 @@ from fitgraph.model.histfactory.channels import Channel
 from fitgraph.model.histfactory.likelihood import WorkspaceNLL
 from fitgraph.model.loss import Draw, Prior, Tables
 from fitgraph.model.observations import Observation
+from fitgraph.model.panels import Floats
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,17 @@ class CardNLL(WorkspaceNLL):
         self, channels: Sequence[Channel], parameters: Sequence[CardParameter], formulas: Mapping[str, Formula]
     ) -> None:
         self._channels, self._sets = list(channels), parameters
-        gaussian = [each for each in parameters if each.constraint == "gaussian"]
-        self._widths = [np.array([each.sigmas[0] + side * each.skew for each in gaussian], float) for side in (-1, 1)]
         self._assemble(lambda theta: CardRates(channels, parameters, theta, formulas))
+
+    def _widths(self) -> list[Floats]:
+        own: list[Any] = [
+            each for each in self._sets if each.constraint == "gaussian" and each.name not in self._dropped
+        ]
+        return [np.array([each.sigmas[0] + side * each.skew for each in own], float) for side in (-1, 1)]
 
     def _constraints(self) -> list[Observation]:
         normal, counted = super()._constraints()
-        below, above = (table(each, normal.data.shape) for each in self._widths)
+        below, above = (table(each, normal.data.shape) for each in self._widths())
         return [SplitNormal(normal.data, normal.expected, normal.sigmas, below=below, above=above), counted]
 
     def _priors(self) -> dict[str, Prior]:
@@ -52,7 +58,7 @@ class CardNLL(WorkspaceNLL):
         return super()._priors() | {self.names[i]: Prior(count, math.sqrt(max(count, 1.0))) for i, count in pairs}
 
     def _toys(self, values: Mapping[str, float]) -> Draw:
-        symmetric, (below, above) = super()._toys(values), self._widths
+        symmetric, (below, above) = super()._toys(values), self._widths()
         if (below == above).all():
             return symmetric
         data, means = self._observations[1].data, self._expected(values)[1]

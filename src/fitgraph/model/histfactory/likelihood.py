@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from fitgraph.model.histfactory.interpolation import KINKED
 from fitgraph.model.histfactory.measurement import Measurement
 from fitgraph.model.histfactory.parameter_sets import ParameterSet, parameter_sets
 from fitgraph.model.histfactory.rates import Layout, Rates, columns_of
-from fitgraph.model.loss import Prediction, Prior
+from fitgraph.model.loss import NamedConstraint, Prediction, Prior
 from fitgraph.model.observations import Observation, ObservedLoss
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import Parameter, parameter_vector, variables_in
@@ -24,6 +26,10 @@ from fitgraph.model.variables import Parameter, parameter_vector, variables_in
 
 class WorkspaceNLL(ObservedLoss):
     """Poisson terms for the bins, and the modifiers' constraints. Twice this is pyhf's `twice_nll`."""
+
+    _has_shapes = False
+    # The parameters whose constraints another term of a sum has.
+    _dropped: frozenset[str] = frozenset()
 
     def __init__(self, channels: Sequence[Channel], measurement: Measurement, codes: Mapping[str, str]) -> None:
         self._channels = sorted(channels, key=lambda channel: channel.name)
@@ -53,11 +59,17 @@ class WorkspaceNLL(ObservedLoss):
 
     def _indices(self, constraint: str) -> list[int]:
         kinds = (each.constraint for each in self._sets for _ in each.inits)
-        return [index for index, kind in enumerate(kinds) if kind == constraint]
+        pairs = zip(kinds, self._own, strict=True)
+        return [index for index, (kind, name) in enumerate(pairs) if kind == constraint and name not in self._dropped]
 
     def _joined(self, constraint: str, field: str) -> Floats:
         sets: list[ParameterSet] = [each for each in self._sets if each.constraint == constraint]
-        return np.fromiter(itertools.chain.from_iterable(getattr(each, field) for each in sets), float)
+        values = np.fromiter(itertools.chain.from_iterable(getattr(each, field) for each in sets), float)
+        return (
+            values[[p.name not in self._dropped for each in sets for p in each.parameters()]]
+            if self._dropped and sets
+            else values
+        )
 
     def _constraints(self) -> list[Observation]:
         found = []
@@ -77,6 +89,36 @@ class WorkspaceNLL(ObservedLoss):
         return {
             self.names[index]: Prior(*prior) for index, *prior in sorted(zip(indices, centres, widths, strict=True))
         }
+
+    def _widths(self) -> list[Floats]:
+        """Of each Gaussian constraint, below its centre and above."""
+        return [self._joined("gaussian", "sigmas")] * 2
+
+    def _named_constraints(self) -> list[NamedConstraint]:
+        _, normal, counted = self._observations
+        columns = {
+            "gaussian": (normal.array, *self._widths()),
+            "poisson": (counted.array, self._joined("poisson", "factors")),
+        }
+        return [
+            NamedConstraint(self.names[index], (self.names[index],), (kind.title(), *numbers))
+            for kind, own in columns.items()
+            for index, *numbers in zip(self._constrained[kind], *(each.tolist() for each in own), strict=True)
+        ]
+
+    def _without(self, constraints: set[str]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(self.__getstate__(), _dropped=self._dropped | constraints)
+        other._constrained = {kind: other._indices(kind) for kind in self._constrained}
+        counts, *own = self._observations
+        # The measurements are this loss's own, which for Asimov data are not the model's.
+        kept = (
+            dataclasses.replace(new, data=table(old.array[np.isin(indices, other._constrained[kind])], new.data.shape))
+            for new, old, (kind, indices) in zip(other._constraints(), own, self._constrained.items(), strict=True)
+        )
+        other._observations = (counts, *kept)
+        other._build()
+        return other
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         bins, *constraints = self._evaluated([each.deviance() for each in self._observations], values)

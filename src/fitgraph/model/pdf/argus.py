@@ -40,6 +40,7 @@ class Argus(Pdf):
     power: Value = 0.5
 
     _advice_when_negative: ClassVar[str] = "Its observable cannot go below 0."
+    _has_end_point: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_positive(self, "endpoint")

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from fitgraph.errors import FitgraphWarning, InputError, TraceError
 from fitgraph.graph.node import Node, constant
 from fitgraph.model import sampling
+from fitgraph.model.columns import column_labels
 from fitgraph.model.density import Density
 from fitgraph.model.density_checks import probes, problem_with
 from fitgraph.model.events import events_from
@@ -60,6 +61,7 @@ class Pdf:
 
     name: str = dataclasses.field(default="", kw_only=True)
     _advice_when_negative: ClassVar[str] = GENERAL_ADVICE
+    _has_end_point: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         has_fields = any(
@@ -254,9 +256,14 @@ class Pdf:
                 self._advice_when_negative,
                 self._is_built_in(),
                 eager,
+                self._has_end_point,
             )
             known[eager] = formula, Density.of(shape)
         return known[eager][1]  # type: ignore[no-any-return]
+
+    def _user_formulas(self, *, eager: bool) -> list[ShapeFormula]:
+        """Of a density that `_density_for` has made."""
+        return [] if self._is_built_in() else [vars(self)["_densities"][eager][0]]
 
     def _discrete(self) -> dict[str, Floats]:
         """The values of each observable that takes only some. The shape is summed over those."""
@@ -292,8 +299,8 @@ class Pdf:
 
     def _columns(self, x: Any) -> dict[str, Floats]:
         names = [observable.name for observable in self._for_lone_call().needs]
-        if isinstance(x, Mapping) or hasattr(type(x), "columns"):
-            with contextlib.suppress(KeyError):
+        if (labels := column_labels(x)) is not None:
+            if set(names) <= set(labels):
                 return {name: np.asarray(x[name], float) for name in names}
         elif len(names) == 1:
             return {names[0]: np.asarray(x, float)}

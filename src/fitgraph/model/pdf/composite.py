@@ -8,9 +8,11 @@ from typing import Any
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, constant
 from fitgraph.model.density import Density, Joint, Part
+from fitgraph.model.formulas import ShapeFormula
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.points import in_columns
 from fitgraph.model.regions import checked_region
+from fitgraph.model.samples import differing_measure
 from fitgraph.model.shape import added
 from fitgraph.model.variables import Observable, Value, as_values, distinct, variables_in
 
@@ -23,6 +25,9 @@ class Composite(Pdf):
 
     def _composed(self, inner: Sequence[Density]) -> Density:
         raise NotImplementedError
+
+    def _user_formulas(self, *, eager: bool) -> list[ShapeFormula]:
+        return [each for pdf in self._inner() for each in pdf._user_formulas(eager=eager)]
 
     def _density_for(self, *, eager: bool) -> Density:
         inner, known = [pdf._density_for(eager=eager) for pdf in self._inner()], vars(self).setdefault("_densities", {})
@@ -100,8 +105,21 @@ class Sum(Composite):
         for name in {name for each in inner for name in each.discrete} & {x.name for x in self.observables}:
             if not all(name in each.discrete for each in inner):
                 raise InputError(f"Only some densities of this Sum take '{name}' as discrete. Use Observable.discrete.")
+        self._check_measures(inner)
         parts = tuple(part for term in self._terms(inner) for part in term)
         return Density(self.label, parts, extended=self.extended)
+
+    def _check_measures(self, inner: Sequence[Density]) -> None:
+        """A density that is normalised on a sample is relative to that sample's own, which is not known."""
+        factors = [each.parts[0].factor for each in inner]
+        (first, samples), *others = ((f, [shape.sample for shape in f.shapes() if shape.sample]) for f in factors)
+        for factor, own in others:
+            if names := differing_measure(samples, own, self.observables):
+                raise InputError(
+                    f"'{first.label}' and '{factor.label}' cannot be added: they are normalised on different "
+                    f"distributions of {' and '.join(map(repr, names))}, since a sample brings its own efficiency and "
+                    "phase space. Make each a Custom with the same sample=, or weight the sample to be uniform."
+                )
 
     def _terms(self, inner: Sequence[Density]) -> list[tuple[Part, ...]]:
         """The parts that each density brings."""

@@ -15,6 +15,7 @@ from fitgraph.graph.structural import element, gather, running_sum
 from fitgraph.model import mixture
 from fitgraph.model.convolution_grid import CellLayout, CellMoments, Convolved
 from fitgraph.model.density import Density
+from fitgraph.model.hidden_corners import suspects
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
 from fitgraph.model.pdf.pieces import horner
@@ -78,7 +79,9 @@ class Convolution(Composite):
         if not low < high:
             raise InputError(f"The convolution '{self.label}' is 0 throughout the range of {x!r}.")
         signal, kernel = self._moments(inner[0], (low, high)), self._kernel_moments(inner[1], window)
-        cubic = _Interpolation(Convolved(signal, kernel, (x.low, x.high), self.points, self.label))
+        is_built_in = all(shape.trusted for density in inner for shape in density.shapes())
+        has_hidden_corners = not is_built_in and bool(suspects(signal.formula) or suspects(kernel.formula))
+        cubic = _Interpolation(Convolved(signal, kernel, (x.low, x.high), self.points, self.label, has_hidden_corners))
         return Density.of(Shape(self.label, (x,), cubic.at(column(x)), {}, cubic.integral, trusted=True))
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.model.events import events_from
+from fitgraph.model.formulas import warn_of_order
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.shape import Sample
@@ -50,6 +51,7 @@ class Custom(Pdf):
             for key, value in parameters.items()
         }
         self._check_call()
+        warn_of_order(function, observables)
         self.__post_init__()
 
     @property

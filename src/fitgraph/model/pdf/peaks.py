@@ -35,6 +35,11 @@ def _tail_area(near: Any, far: Any, alpha: Any, n: Any) -> Any:
     return np.exp((1 - n) * first - 0.5 * alpha * alpha) * span * exprel((1 - n) * span) / rate
 
 
+def past(t: Any, start: Any) -> Any:
+    """Not t - min(t, start), whose two derivatives would cancel and take those of a far smaller core with them."""
+    return np.where(t > start, t - start, 0.0)
+
+
 def _in_order(a: Any, b: Any) -> tuple[Any, Any]:
     return np.where(a < b, a, b), np.where(a < b, b, a)
 
@@ -87,8 +92,8 @@ class CrystalBall(Pdf):
     def integral(self, low: Value, high: Value) -> Any:
         alpha = np.abs(self.alpha)
         a, b = _in_order(self._towards_tail(low), self._towards_tail(high))
-        core_a, core_b = np.minimum(a, alpha), np.minimum(b, alpha)
-        return np.abs(self.sigma) * (gaussian_area(core_a, core_b) + _tail_area(a - core_a, b - core_b, alpha, self.n))
+        core = gaussian_area(np.minimum(a, alpha), np.minimum(b, alpha))
+        return np.abs(self.sigma) * (core + _tail_area(past(a, alpha), past(b, alpha), alpha, self.n))
 
 
 class DoubleCrystalBall(Pdf):
@@ -112,7 +117,7 @@ class DoubleCrystalBall(Pdf):
         sigma, left, right = np.abs(self.sigma), np.abs(self.alpha_low), np.abs(self.alpha_high)
         a, b = (low - self.mean) / sigma, (high - self.mean) / sigma
         return sigma * (
-            _tail_area(np.maximum(b, -left) - b, np.maximum(a, -left) - a, left, self.n_low)
+            _tail_area(past(-b, left), past(-a, left), left, self.n_low)
             + gaussian_area(np.clip(a, -left, right), np.clip(b, -left, right))
-            + _tail_area(a - np.minimum(a, right), b - np.minimum(b, right), right, self.n_high)
+            + _tail_area(past(a, right), past(b, right), right, self.n_high)
         )

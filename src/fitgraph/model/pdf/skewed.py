@@ -10,7 +10,7 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.model.pdf.arguments import is_number, require_positive
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.pdf.peaks import gaussian_area
+from fitgraph.model.pdf.peaks import gaussian_area, past
 from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.special import exprel
@@ -37,9 +37,8 @@ class BifurcatedGaussian(Pdf):
 
     def integral(self, low: Value, high: Value) -> Any:
         a, b, left, right = low - self.mean, high - self.mean, self.sigma_low, self.sigma_high
-        left_a, left_b = np.minimum(a, 0.0), np.minimum(b, 0.0)
-        below = left * gaussian_area(left_a / left, left_b / left)
-        return below + right * gaussian_area((a - left_a) / right, (b - left_b) / right)
+        below = left * gaussian_area(np.minimum(a, 0.0) / left, np.minimum(b, 0.0) / left)
+        return below + right * gaussian_area(past(a, 0.0) / right, past(b, 0.0) / right)
 
 
 class JohnsonSU(Pdf):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial import hermite_e
 
 from fitgraph.errors import InputError
+from fitgraph.model.bins import axis_edges, refuse_profile
 from fitgraph.model.events import events_from
 from fitgraph.model.panels import Floats
 from fitgraph.model.pdf.arguments import contents, increasing
@@ -79,12 +80,13 @@ def _counts_and_edges(histogram: Any) -> tuple[Any, Any]:
         return histogram
     if not (hasattr(histogram, "axes") and callable(getattr(histogram, "values", None))):
         raise InputError("Histogram needs edges, unless it is given the result of np.histogram or a histogram object.")
+    refuse_profile(histogram, "The histogram")
     axis, *others = histogram.axes
     if others:
         raise InputError(f"Histogram needs a histogram with one axis, not {len(others) + 1}.")
-    if axis.traits.discrete:
-        raise InputError("Histogram needs an axis with edges, not one of categories or integers.")
-    return histogram.values(), [axis[0][0], *(axis[i][1] for i in range(len(axis)))]
+    if (edges := axis_edges(axis)) is None:
+        raise InputError("Histogram needs an axis with edges, not one of categories.")
+    return histogram.values(), edges
 
 
 class Spline(_Tabulated):

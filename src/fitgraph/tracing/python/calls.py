@@ -15,13 +15,14 @@ import numpy as np
 
 from fitgraph.codegen.recent import Recent
 from fitgraph.errors import FitgraphError
-from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, cannot, holds_traced, lift
+from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, ambiguous, cannot, holds_traced, lift
 from fitgraph.tracing.mutation import refuse_entangled
 from fitgraph.tracing.python import replacements, rewrite, sources
 from fitgraph.tracing.python.choices import BranchOnArray
 from fitgraph.tracing.python.mapping import mapped
+from fitgraph.tracing.python.text import TracedText, marked
 from fitgraph.tracing.recording import Change, active, recording
-from fitgraph.tracing.trees import flatten, unflatten
+from fitgraph.tracing.trees import flatten, map_leaves, unflatten
 
 T = TypeVar("T")
 
@@ -91,6 +92,9 @@ def _converted(function: types.FunctionType) -> Callable[..., Any]:
 def _call_user(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     converted, trace = _converted(function), active.get()
     if trace is None:
+        if converted is function:
+            # Only rewritten code gives inf where Python's floats would raise.
+            args, kwargs = map_leaves(lambda each: np.float64(each) if type(each) is float else each, (args, kwargs))
         try:
             return converted(*args, **kwargs)
         except BranchOnArray as error:
@@ -101,10 +105,16 @@ def _call_user(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> An
     trace.functions[id(function)] = function
     trace.calls.append((code, depth))
     mark, rewriting, trace.rewriting = trace.mark(), trace.rewriting, converted is not function
+    masks, scalar_calls = trace.added_masks, trace.scalar_calls
     try:
-        return converted(*args, **kwargs)
+        result = converted(*args, **kwargs)
+        if trace.added_masks > masks and trace.scalar_calls > scalar_calls:
+            # Its use of `math` shows that it is written for single numbers, whose booleans add up.
+            raise ambiguous("a sum of booleans", "Write int(a) + int(b) to count them, or a | b.")
+        return result
     except BranchOnArray as error:
         trace.roll_back(mark)
+        trace.added_masks, trace.scalar_calls = masks, scalar_calls
         return mapped(converted, args, kwargs, error)
     finally:
         trace.calls.pop()
@@ -150,6 +160,10 @@ def callee(function: Any) -> Callable[..., Any]:
         if name in _CHANGING or name in ("appendleft", "popleft", "extendleft", "rotate"):
             before_changing(owner, f"{name}()")
         return functools.partial(_call_array_method, owner, name) if isinstance(owner, np.ndarray) else function
+    if isinstance(owner, TracedText):
+        raise owner.refusal()
+    if isinstance(owner, str) or function is format or function is repr:
+        return lambda *args, **kwargs: born(function(*args, **kwargs))
     if function is next:
         return _next
     if type(function) is type and not sources.is_library(function.__module__) and _has_plain_new(function):
@@ -202,6 +216,8 @@ def traced_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def born(value: T) -> T:
     """Note that an object was made on the present path, where it may therefore be changed freely."""
+    if type(value) is str:
+        return marked(value)  # type: ignore[return-value]
     if (trace := active.get()) and not isinstance(value, Traced | np.ndarray | int | float):
         trace.born[id(value)] = value, trace.path
     return value

@@ -20,6 +20,7 @@ from fitgraph.tracing.complex import Complex
 from fitgraph.tracing.mutation import shadow
 from fitgraph.tracing.python.choices import Unusable, is_numeric
 from fitgraph.tracing.recording import Change, Recording, all_of
+from fitgraph.tracing.scalars import kind_of, kind_of_either
 from fitgraph.tracing.trees import flatten, unflatten
 
 _MOST_PASSES = 12
@@ -34,7 +35,8 @@ def _parts(value: Any) -> tuple[Hashable, list[Any]]:
 def _zeros_like(value: Any) -> Any:
     structure, leaves = _parts(value)
     zeros = (
-        Array(broadcast_to(cast(constant(0), lift(x).dtype), lift(x).shape)) if is_numeric(x) else x for x in leaves
+        Array(broadcast_to(cast(constant(0), lift(x).dtype), lift(x).shape), kind_of(x)) if is_numeric(x) else x
+        for x in leaves
     )
     return unflatten(structure, zeros)
 
@@ -64,7 +66,9 @@ class Carried:
             structure, leaves = _parts(value)
             nodes = [placeholder(object(), lift(x).shape, lift(x).dtype) if is_numeric(x) else None for x in leaves]
             self._states[key] = nodes
-            given[key] = unflatten(structure, (Array(n) if n else x for n, x in zip(nodes, leaves, strict=True)))
+            given[key] = unflatten(
+                structure, (Array(n, kind_of(x)) if n else x for n, x in zip(nodes, leaves, strict=True))
+            )
         self._entered = {key: value for key, value in given.items() if isinstance(value, Array) and value.ndim}
         return self._placed(given)
 
@@ -126,7 +130,11 @@ class Carried:
             self._initial[key] = Unusable(f"'{key}', which changes its kind or length in a traced loop", self._first)
             return False
         wider = [_fitting(lift(a), lift(b)) if is_numeric(a) else a for a, b in pairs]
-        self._initial[key] = unflatten(structure, (Array(x) if isinstance(x, Node) else x for x in wider))
+        kinds = [kind_of_either(a, b) for a, b in pairs]
+        arrays = (Array(x, kind) if isinstance(x, Node) else x for x, kind in zip(wider, kinds, strict=True))
+        self._initial[key] = unflatten(structure, arrays)
+        if self._trace.kinds_matter and any(kind is not kind_of(a) for kind, a in zip(kinds, before, strict=True)):
+            return False
         states = zip(wider, self._states[key], strict=True)
         return all(state is None or (x.shape, x.dtype) == (state.shape, state.dtype) for x, state in states)
 
@@ -151,7 +159,9 @@ class Carried:
         for key, value in self._initial.items():
             structure, leaves = _parts(value)
             own = zip(self._states[key], leaves, strict=True)
-            results[key] = unflatten(structure, (Array(finals[s]) if s in finals else leaf for s, leaf in own))
+            results[key] = unflatten(
+                structure, (Array(finals[s], kind_of(leaf)) if s in finals else leaf for s, leaf in own)
+            )
         return self._placed(results)
 
 

@@ -22,6 +22,7 @@ from fitgraph.tracing.array import (
     WAYS_OUT,
     Array,
     Traced,
+    ambiguous,
     cannot,
     holds_traced,
     is_complex,
@@ -31,7 +32,9 @@ from fitgraph.tracing.array import (
 )
 from fitgraph.tracing.complex import Complex
 from fitgraph.tracing.mutation import owner_of
+from fitgraph.tracing.python.text import TracedText
 from fitgraph.tracing.recording import Path, Recording, active
+from fitgraph.tracing.scalars import Kind, kind_of, kind_of_either, note_that_kinds_matter
 
 
 class BranchOnArray(TraceError):
@@ -102,7 +105,7 @@ def _chosen(condition: Node, a: Any, b: Any, what: str) -> Any:
             a, b = Complex.of(a), Complex.of(b)
             return Complex(choose(condition, a.real, b.real), choose(condition, a.imag, b.imag))
         try:
-            return Array(ops.where(condition, lift(a), lift(b)))
+            return Array(ops.where(condition, lift(a), lift(b)), kind_of_either(a, b))
         except ValueError:
             return Unusable(f"{what} whose shape depends on a traced condition", condition)
     if type(a) is type(b) and isinstance(a, tuple | list) and len(a) == len(b):
@@ -184,14 +187,18 @@ def cond(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
     return usable(choose(decided, results[0], results[-1]))
 
 
+def _truth_kind(value: Any) -> Kind:
+    return Kind.PARAMETER if kind_of(value) is Kind.PARAMETER else Kind.PYTHON
+
+
 def as_bool(value: Any) -> Any:
     decided = truth(value)
-    return Array(decided) if isinstance(decided, Node) else decided
+    return Array(decided, _truth_kind(value)) if isinstance(decided, Node) else decided
 
 
 def negated(value: Any) -> Any:
     decided = truth(value)
-    return Array(~decided) if isinstance(decided, Node) else not decided
+    return Array(~decided, _truth_kind(value)) if isinstance(decided, Node) else not decided
 
 
 def connected(is_and: bool, first: Any, *rest: Callable[[], Any]) -> Any:
@@ -203,12 +210,26 @@ def connected(is_and: bool, first: Any, *rest: Callable[[], Any]) -> Any:
 
 
 def _contains(item: Any, container: Any) -> Any:
+    if isinstance(item, TracedText):
+        raise item.refusal()
     if holds_traced(item) or (holds_traced(container) and is_numeric(item)):
         found: Any = False
         for each in container:
             found = connected(False, found, functools.partial(operator.eq, item, each))
         return found
     return item in container
+
+
+def _is(a: Any, b: Any) -> Any:
+    """Python has one True and one False, and NumPy has two others."""
+    if not all(
+        isinstance(x, bool | np.bool_) or (isinstance(x, Array) and x.dtype == bool and not x.ndim) for x in (a, b)
+    ):
+        return a is b
+    note_that_kinds_matter()
+    if Kind.MIXED in (kinds := (kind_of(a), kind_of(b))):
+        raise ambiguous("`is` on a boolean", "Use the condition itself.")
+    return as_bool(a == b) if (kinds[0] < Kind.MIXED) == (kinds[1] < Kind.MIXED) else False
 
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -218,8 +239,8 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "GtE": operator.ge,
     "Eq": operator.eq,
     "NotEq": operator.ne,
-    "Is": operator.is_,
-    "IsNot": operator.is_not,
+    "Is": _is,
+    "IsNot": lambda a, b: negated(_is(a, b)),
     "In": _contains,
     "NotIn": lambda item, container: negated(_contains(item, container)),
 }

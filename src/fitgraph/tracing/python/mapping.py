@@ -16,6 +16,7 @@ from fitgraph.graph.structural import broadcast_to, sum_to
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.python.choices import BranchOnArray, is_numeric
 from fitgraph.tracing.recording import Recording, active
+from fitgraph.tracing.scalars import Kind
 from fitgraph.tracing.trees import flatten, unflatten
 
 _MOST_COMPONENTS = 16
@@ -44,7 +45,7 @@ def mapped(function: Callable[..., Any], args: Any, kwargs: Any, cause: BranchOn
 
     def over(chosen: Sequence[int]) -> Any:
         arrays, inner = [leaves[i] for i in chosen], lambda *values: on(chosen, values)
-        return for_each(trace, inner, arrays, strict=True) if trace else for_each_now(inner, arrays)
+        return for_each(trace, inner, arrays, strict=True) if trace else for_each_now(inner, arrays, as_python=True)
 
     trace = active.get()
     mark = trace and trace.mark()
@@ -67,7 +68,7 @@ def for_each(trace: Recording, function: Callable[..., Any], arrays: Sequence[An
     replacements[lanes] = broadcast_to(constant(True), shape)
     trace.lanes, trace.per_element = trace.lanes & lanes, strict
     try:
-        result = function(*map(Array, scalars))
+        result = function(*(Array(each, Kind.PYTHON) for each in scalars))
     finally:
         trace.lanes, trace.per_element = before
     leaves: list[Any] = []
@@ -87,12 +88,12 @@ def _has_constant(node: Node) -> bool:
     return any(isinstance(length, int) and length > _MOST_COMPONENTS for length in node.shape)
 
 
-def for_each_now(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
-    """On real values, one element at a time."""
+def for_each_now(function: Callable[..., Any], arrays: Sequence[Any], *, as_python: bool = False) -> Any:
+    """On real values, one element at a time: as NumPy's numbers, or as Python's own."""
     spread = np.broadcast_arrays(*arrays)
     rows: list[list[Any]] = []
     structure = None
-    for values in zip(*(array.flat for array in spread), strict=True):
+    for values in zip(*(array.ravel().tolist() if as_python else array.flat for array in spread), strict=True):
         rows.append([])
         structure = flatten(function(*values), rows[-1])
     if not rows:

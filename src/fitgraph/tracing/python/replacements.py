@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from fitgraph.graph import ops
-from fitgraph.graph.structural import arange, broadcast_to, size
+from fitgraph.graph.shapes import broadcast_shapes
+from fitgraph.graph.structural import arange, broadcast_to
 from fitgraph.tracing.array import (
     UFUNCS,
     Array,
@@ -26,9 +27,11 @@ from fitgraph.tracing.array import (
     unsupported,
 )
 from fitgraph.tracing.complex import Complex
-from fitgraph.tracing.python.choices import as_bool, cond, connected, negated
+from fitgraph.tracing.python.choices import BranchOnArray, as_bool, cond, connected, negated
 from fitgraph.tracing.python.loop import Range
+from fitgraph.tracing.python.mapping import mapped
 from fitgraph.tracing.recording import active
+from fitgraph.tracing.scalars import Kind, kind_of, note_that_kinds_matter, rounded, within_64_bits
 
 Rule = Callable[..., Any]
 
@@ -53,11 +56,68 @@ def _ufunc(name: str) -> Rule:
 def _as_type(value: Any, dtype: Any) -> Any:
     if dtype is not None and np.dtype(dtype).kind == "c":
         return Complex.of(value)
-    return value if dtype is None or isinstance(value, Complex) else value.astype(dtype)
+    return value if dtype is None or isinstance(value, Complex) or value.dtype == dtype else value.astype(dtype)
+
+
+def _as_array(value: Any, dtype: Any = None) -> Any:
+    if isinstance(value, list | tuple) and dtype is not None and np.dtype(dtype).kind == "i":
+        # One by one, since beside a float a large integer would be rounded.
+        value = [_as_array(each, dtype) for each in value]
+    array = _as_type(as_traced(value), dtype)
+    return Array(array.node) if isinstance(array, Array) and not array.ndim else array
+
+
+def _vectorized(function: Rule, /, *args: Any, **kwargs: Any) -> Any:
+    shapes = [lift(arg).shape for arg in args if isinstance(arg, Array | np.ndarray) and arg.ndim]
+    shape = functools.reduce(broadcast_shapes, shapes, ())
+    return mapped(function, args, kwargs, BranchOnArray(shape)) if shape else function(*args, **kwargs)
+
+
+def _as_python(value: Any) -> Any:
+    """What `math` and the built-in conversions give. On an array, they show code that is written for one number."""
+    if not isinstance(value, Array):
+        return value
+    if value.ndim and (trace := active.get()):
+        trace.scalar_calls += 1
+    return value if value.ndim else Array(value.node, Kind.PYTHON)
 
 
 def _whole(value: Any) -> Any:
-    return value.astype(int)
+    if isinstance(value, Array) and value.dtype == float:
+        return _as_python(Array(within_64_bits(value.astype(int).node, value.node)))
+    return _as_python(value.astype(int))
+
+
+def _round(x: Any, digits: Any = None) -> Any:
+    if digits is None:
+        return _whole(np.rint(x) if x.dtype == float else x)
+    note_that_kinds_matter()
+    if kind_of(x) >= Kind.NUMPY or x.dtype != float or digits < 0:
+        return Array(np.round(x, digits).node, kind_of(x))
+    return Array(rounded(x.node, operator.index(digits)), kind_of(x))
+
+
+def _factorial(n: Any) -> Any:
+    """As a float, which is exact up to 22! and infinite from 171! on."""
+    if not isinstance(n, Array) or n.dtype == float:
+        return np.rint(_ufunc("gamma")(n + 1.0))
+    exact = [math.nan, *(float(math.factorial(k)) for k in range(171)), math.inf]
+    return Array(lift(exact))[np.clip(n, -1, 171) + 1]
+
+
+def _fsum(items: Any) -> Any:
+    """With the rounding error of each addition kept apart, and added last."""
+    if not holds_traced(items):
+        return sum(items)
+    terms, error = [as_traced(each).astype(float) for each in items], 0.0
+    # The selection keeps a product from being fused into the additions, which would round it twice over.
+    terms = [np.where(term == term, term, math.nan) for term in terms]
+    total = terms[0]
+    for term in terms[1:]:
+        following = total + term
+        error = error + np.where(abs(total) < abs(term), (term - following) + total, (total - following) + term)
+        total = following
+    return total + np.where(np.isfinite(total), error, 0)._without_derivative() if len(terms) > 1 else total
 
 
 _SAME_NAME = """sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh erf erfc gamma fabs fmod copysign
@@ -70,8 +130,8 @@ _MATH: dict[str, Any] = {
     "ceil": lambda x: _whole(np.ceil(x)),
     "trunc": lambda x: _whole(np.trunc(x)),
     "hypot": lambda *sides: functools.reduce(np.hypot, sides[1:], abs(sides[0])),
-    "factorial": lambda n: np.rint(_ufunc("gamma")(n + 1.0)),
-    "fsum": lambda items: sum(items),
+    "factorial": _factorial,
+    "fsum": _fsum,
     "prod": lambda items, start=1: functools.reduce(lambda a, b: a * b, items, start),
     "isclose": lambda a, b, rel_tol=1e-9, abs_tol=0.0: (
         (a == b) | (np.isfinite(a - b) & (abs(a - b) <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)))
@@ -91,7 +151,7 @@ def _of_math(original: Rule, rule: Rule) -> Rule:
             except (ValueError, OverflowError):
                 pass
         with np.errstate(all="ignore"):
-            return rule(*args, **kwargs)
+            return _as_python(rule(*args, **kwargs))
 
     return apply
 
@@ -139,7 +199,13 @@ def _like(value: Any) -> Any:
     """What a traced value stands for, to be asked about its type."""
     if not isinstance(value, Array | Complex):
         return float(value) if isinstance(value, Datum) else value
-    return np.zeros(1, value.dtype) if value.ndim else np.zeros(1, value.dtype).item()
+    if value.ndim:
+        return np.zeros(1, value.dtype)
+    if value.dtype.kind not in "bi":
+        return np.zeros(1, value.dtype).item()
+    # NumPy's floats are Python's too, but its integers and booleans are not.
+    note_that_kinds_matter()
+    return value.dtype.type() if kind_of(value) is Kind.NUMPY else value.dtype.type().item()
 
 
 def _range(*args: Any) -> Range:
@@ -199,19 +265,19 @@ _chebyshev = _series(lambda k, x, p, q: 2 * x * p - q)
 
 # Used when an argument holds a traced value.
 WHEN_TRACED: dict[str, Rule] = {
-    "builtins.float": lambda x: x.astype(float),
+    "builtins.float": lambda x: _as_python(x.astype(float)),
     "builtins.int": _whole,
     "builtins.bool": as_bool,
     "builtins.complex": lambda real, imag=0.0: Complex.of(real) + 1j * imag,
-    "builtins.round": lambda x, digits=None: _whole(np.rint(x)) if digits is None else np.round(x, digits),
+    "builtins.round": _round,
     "builtins.divmod": lambda a, b: (a // b, a % b),
     "builtins.range": _range,
-    "builtins.len": lambda x: Array(size(x.node.shape[0]))._simplest() if isinstance(x, Array) and x.ndim else len(x),
+    "builtins.len": lambda x: x.shape[0] if isinstance(x, Array) and x.ndim else len(x),
     "builtins.sum": lambda x, start=0: start + as_traced(x).sum(axis=0) if isinstance(x, Traced) else sum(x, start),
-    "numpy.array": lambda x, dtype=None, copy=True: np.copy(_as_type(as_traced(x), dtype)),
-    "numpy.asarray": lambda x, dtype=None: _as_type(as_traced(x), dtype),
-    "numpy.asanyarray": lambda x, dtype=None: _as_type(as_traced(x), dtype),
-    "numpy.ascontiguousarray": lambda x, dtype=None: _as_type(as_traced(x), dtype),
+    "numpy.array": lambda x, dtype=None, copy=True: np.copy(_as_array(x, dtype)),
+    "numpy.asarray": _as_array,
+    "numpy.asanyarray": _as_array,
+    "numpy.ascontiguousarray": lambda x, dtype=None: np.ravel(_as_array(x, dtype)).reshape(np.shape(x) or 1),
     "numpy.float64": lambda x: as_traced(x).astype(float),
     "numpy.int64": lambda x: as_traced(x).astype(int),
     "numpy.isscalar": lambda x: isinstance(x, Traced) and not as_traced(x).ndim,
@@ -264,7 +330,7 @@ for _path in *WHEN_TRACED, *ALWAYS:
 def of(function: Any) -> Rule | None:
     """The stand-in, if there is one. Functions are known by where they live, so that none need be imported here."""
     if isinstance(function, np.vectorize):
-        return _callee(function.pyfunc)
+        return functools.partial(_vectorized, _callee(function.pyfunc))
     name = getattr(function, "__name__", None)
     for path in _BY_LAST_NAME.get(name, ()) if isinstance(name, str) else ():
         if getattr(sys.modules.get(path.rpartition(".")[0]), path.rpartition(".")[2], None) is function:

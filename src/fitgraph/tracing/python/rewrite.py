@@ -268,6 +268,14 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_Dict = visit_Set = visit_ListComp = visit_DictComp = visit_SetComp = visit_List
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        return _runtime("born", node, self.generic_visit(node))  # type: ignore[arg-type]
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        node.value = self.visit(node.value)
+        node.format_spec = node.format_spec and self.generic_visit(node.format_spec)  # type: ignore[assignment]
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         name = ast.Constant(type(node.op).__name__)
@@ -275,7 +283,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
-        return _runtime("negated", node, node.operand) if isinstance(node.op, ast.Not) else node
+        name = {ast.Not: "negated", ast.Invert: "inverted"}.get(type(node.op))
+        return _runtime(name, node, node.operand) if name else node
 
     def _condition(self, node: ast.expr) -> ast.expr:
         """Where only the truth of the result matters, the operands of `and` and `or` may be of any kinds."""
@@ -297,7 +306,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         can_wait = _can_wait(node.comparators)
         self.generic_visit(node)
-        if not can_wait or (len(node.ops) == 1 and not isinstance(node.ops[0], ast.In | ast.NotIn)):
+        if not can_wait or (
+            len(node.ops) == 1 and not isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot)
+        ):
             return node
         names = ast.Constant(tuple(type(op).__name__ for op in node.ops))  # type: ignore[arg-type]
         return _runtime("compared", node, names, node.left, *map(_lazily, node.comparators))

@@ -59,6 +59,9 @@ def seen(value: Any) -> Any:
 
 
 def attribute(owner: Any, name: str) -> Any:
+    if type(owner) in (float, bool) and not hasattr(owner, name):
+        # A traced number has an array's methods, so a real one gets them too.
+        owner = np.asarray(owner)[()]
     found = inspect.getattr_static(type(owner), name, None) if _is_users(owner) else None
     return seen(callee(found.fget)(owner) if isinstance(found, property) else getattr(owner, name))
 
@@ -110,7 +113,12 @@ def arithmetic(name: str, a: Any, b: Any) -> Any:
             return apply(np.float64(a), np.float64(b))
     if name == "Pow" and isinstance(a, np.integer):
         return apply(int(a), b)
-    return apply(a, b)
+    return born(apply(a, b)) if isinstance(a, str) else apply(a, b)
+
+
+def inverted(value: Any) -> Any:
+    """A run on real values treats a parameter's comparison as compiled code does."""
+    return not value if type(value) is bool and not active.get() else ~value
 
 
 def updated(name: str, target: Any, value: Any) -> Any:

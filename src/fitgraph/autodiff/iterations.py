@@ -1,0 +1,52 @@
+"""Finds code that iterates to an answer, and tests its derivatives against the function itself.
+
+A derivative follows the steps that the code took. A bisection only compares, so its result has none; and Newton's
+method may stop before the derivative has converged, or before its first step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitgraph.graph import ops
+from fitgraph.graph.loops import LOOP, everywhere_in
+from fitgraph.graph.node import Node, ordered
+
+# So many comparisons, each of which depends on what the one before chose, are an unrolled search.
+_MIN_STEPS = 10
+_STEP = 1e-3
+
+
+def _compares_reals(node: Node) -> bool:
+    return node.op in (ops.less, ops.less_equal, ops.not_equal) and node.args[0].dtype == "float64"
+
+
+def iterates(outputs: Sequence[Node]) -> bool:
+    """Whether comparisons of real numbers steer a loop, or a long chain of choices between real numbers."""
+    steps: dict[Node, int] = {}
+    for node in ordered(outputs):
+        if node.op is LOOP and any(map(_compares_reals, everywhere_in(node.attr.graph.outputs))):
+            return True
+        if node.args and node.dtype != "int64":
+            steps[node] = max(steps.get(arg, 0) for arg in node.args) + _compares_reals(node)
+    return max(steps.values(), default=0) >= _MIN_STEPS
+
+
+def direction_from(x: Any) -> NDArray[np.float64]:
+    """A small step in every element, of uneven sizes so that errors do not cancel."""
+    uneven = 1 + 0.5 * np.sin(np.arange(np.size(x)) ** 2).reshape(np.shape(x))
+    return _STEP * uneven * np.where(x == 0, 1.0, abs(x))  # type: ignore[no-any-return]
+
+
+def is_contradicted(slope: Any, along: Callable[[float], Any]) -> bool:
+    """Whether a slope at 0 lies well outside the secants to ±1 and ±2. At a kink or a step, those differ too much."""
+    centre = along(0.0)
+    with np.errstate(all="ignore"):
+        secants = np.array([(along(t) - centre) / t for t in (-2.0, -1.0, 1.0, 2.0)])
+        low, high = secants.min(axis=0), secants.max(axis=0)
+        margin = high - low + 1e-4 * abs(high) + 1e-9 * abs(centre)
+        return bool(np.any((slope < low - margin) | (slope > high + margin)))
