@@ -336,7 +336,8 @@ def test_a_slope_whose_square_overflows(function, at, expected):
 
 
 INTERRUPTED = """
-import _thread, threading, numpy as np, fitgraph as fg
+import _thread, signal, threading, numpy as np, fitgraph as fg
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 count = fg.function(lambda x, end: fg.while_loop(lambda s: s < end, lambda s: s + 1 + 1e-3 * np.sin(s), x))
 count(np.zeros(5), 3.0)
 threading.Timer(0.3, _thread.interrupt_main).start()

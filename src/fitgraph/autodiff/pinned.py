@@ -58,7 +58,7 @@ class _Pins:
     def is_singular(self, node: Node) -> Node:
         args, depth = node.args, _MAX_DEPTH
         if node.op in _SINGULAR_AT:
-            return self.pinned(args[0], depth) & ops.equal(ops.absolute(args[0]), _SINGULAR_AT[node.op])  # type: ignore[index]
+            return self.pinned(args[0], depth) & ops.equal(ops.absolute(args[0]), _SINGULAR_AT[node.op])
         if node.op in (ops.hypot, ops.arctan2):
             return self._zero(args[0], depth) & self._zero(args[1], depth)
         if node.op in _SATURATING or node.op is ops.divide:
@@ -94,7 +94,7 @@ class _Pins:
         every = functools.reduce(operator.and_, (self.pinned(arg, depth - 1) for arg in node.args))
         if node.op is SUM and not is_constant(every, False):
             return sum_along(cast(broadcast_to(~every, node.args[0].shape), "int64"), node.attr[0]) < 1
-        absorbing = {ops.multiply: node.args, ops.divide: node.args[:1], ops.power: node.args[:1]}.get(node.op, ())  # type: ignore[call-overload]
+        absorbing = {ops.multiply: node.args, ops.divide: node.args[:1], ops.power: node.args[:1]}.get(node.op, ())  # type: ignore[arg-type]
         found = _any([every, self.infinite(node, depth), *(self._zero(arg, depth - 1) for arg in absorbing)])
         return found | self.infinite(node.args[1], depth - 1) if node.op is ops.divide else found
 

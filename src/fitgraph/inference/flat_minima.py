@@ -33,8 +33,10 @@ def checked(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
             if not remaining or not lowest.value < point.value - 1e-5 * problem.unit(point.value):
                 break
             point = minimise(problem, lowest)
-        free = np.ix_(step != 0, step != 0)
-        shifts = [(each.x - point.x)[step != 0] for each in probes[:2]]
+        assert step is not None
+        moved = np.flatnonzero(step)
+        free = np.ix_(moved, moved)
+        shifts = [(each.x - point.x)[moved] for each in probes[:2]]
         pairs = zip(probes, shifts, strict=False)
         ratios = [(each.value - point.value) / (0.5 * d @ point.hessian[free] @ d) for each, d in pairs if d.any()]
     if all(1 / _MAX_RISE_RATIO < ratio < _MAX_RISE_RATIO for ratio in ratios):
@@ -47,7 +49,7 @@ def checked(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
 
 
 def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
-    """Newton's step, stretched to 1 σ, if the Hessian changes much along it."""
+    """1 σ in the direction in which Newton's step changes the Hessian most, if that is much."""
     if point.is_steady or isinstance(point.hessian, LargeHessian):
         return None
     free = problem.free_at(point)
@@ -59,7 +61,11 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     if not 0 < curvature < 1e-3 * unit:
         return None
     change = np.where(np.outer(free, free), _moved(problem, point, step).hessian - point.hessian, 0)
-    return step * math.sqrt(2 * unit / curvature) if abs(step @ change @ step) > _MAX_CHANGE * curvature else None
+    # One power iteration drops what another minimiser left to do in the directions that are well behaved.
+    direction = factor.unscaled_solve(push := change @ step)
+    curvature = float(direction @ push)
+    is_unsteady = abs(direction @ change @ direction) > _MAX_CHANGE * curvature > 0
+    return direction * math.sqrt(2 * unit / curvature) if is_unsteady else None
 
 
 def _moved(problem: Problem, point: Point, step: Floats) -> Point:

@@ -59,9 +59,8 @@ def _beside(problem: Problem, point: Point) -> Floats:
     room = np.where(problem.upper - point.x > point.x - problem.lower, problem.upper, problem.lower) - point.x
     curvature = np.where(~problem.fixed & (point.hessian.diagonal() > 0), point.hessian.diagonal(), math.inf)
     sigma = np.sqrt(2 * problem.unit(point.value) / curvature)
-    return point.x + np.sign(room) * np.minimum(
-        sigma / math.sqrt(len(sigma)), 0.1 * np.minimum(abs(room), abs(point.x) + 1)
-    )  # type: ignore[no-any-return]
+    reach = np.minimum(sigma / math.sqrt(len(sigma)), 0.1 * np.minimum(abs(room), abs(point.x) + 1))
+    return point.x + np.sign(room) * reach  # type: ignore[no-any-return]
 
 
 def _effect(problem: Problem, here: Point, there: Point, inverse: Floats) -> str | None:

@@ -40,7 +40,7 @@ def added_covariance(problem: Problem, point: Point, inverse: Floats, covered: M
         moves = np.where(covered, moves - np.outer(weights / weights.sum(), np.sum(moves, axis=0)), 0)
         variance += moves.T @ moves * (len(weights) / count)
     known = np.nan_to_num(np.asarray(inverse))
-    return known @ variance @ known  # type: ignore[no-any-return]
+    return known @ variance @ known
 
 
 def _moves(problem: Problem, here: Point, marker: Node, rows: slice) -> Floats:

@@ -90,7 +90,9 @@ def _derivatives(result: Result, seed: int) -> Iterator[Comparison]:
         return
     room, curvature = np.minimum(x - problem.lower, problem.upper - x), result._point.hessian.diagonal()
     sigma = np.where(problem.fixed | ~(curvature > 0), 0, np.minimum(np.sqrt(2 * unit / curvature), room))
-    direction = sigma * np.random.default_rng(seed).choice([-1, 1], len(x)) / math.sqrt(max(np.count_nonzero(sigma), 1))
+    direction = (
+        sigma * np.random.default_rng(seed).choice([-1, 1], len(x)) / math.sqrt(int(np.count_nonzero(sigma)) or 1)
+    )
     there, step = x + 0.5 * direction, 0.02
     point = problem.at(there)
     (low, low_slope), (high, high_slope) = (objective.gradient(there + sign * step * direction) for sign in (-1, 1))
@@ -119,7 +121,7 @@ def _profiles(result: Result) -> Iterator[Comparison]:
         ]
         is_close = all(2 / 3 < each < 3 / 2 for each in reach) and (len(reach) < 2 or 0.85 < np.mean(reach) < 1.18)
         yield Comparison(
-            "Profile", f"the interval of '{name}'", "{:+.3g} {:+.3g}".format(*sides), f"±{error:.3g}", is_close
+            "Profile", f"the interval of '{name}'", "{:+.3g} {:+.3g}".format(*sides), f"±{error:.3g}", bool(is_close)
         )
     if len(names) > _MAX_PROFILES:
         yield Comparison("Profile", f"{len(names) - _MAX_PROFILES:,} more parameters", "", "", None)

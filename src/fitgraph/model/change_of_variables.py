@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fitgraph.graph.node import INPUT, Node, ordered, table
 from fitgraph.graph.rewrite import substitute, without_models
 from fitgraph.model.landmarks import Landmarks
 from fitgraph.model.points import POINTS
+from fitgraph.model.variables import Observable, Parameter, variables_in
 
 _MAX_EDGES = 4
 
@@ -22,8 +24,18 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     The range is cut into equal pieces, and each is stretched onto what lies between two of those edges.
     """
     leaves = [node for node in ordered([shape]) if node.op is INPUT and node is not POINTS]
-    zeros = Landmarks(shape, POINTS, leaves).straight_zeros()
-    moving = [place for place, is_sharp in zeros if is_sharp and not set(leaves).isdisjoint(ordered([place]))]
+    landmarks = Landmarks(shape, POINTS, leaves)
+    zeros = landmarks.straight_zeros()
+    samples = [{leaf: _typical(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
+
+    def is_corner(place: Node) -> bool:
+        with np.errstate(all="ignore"):
+            return any(
+                landmarks.corner_at(float(evaluate(without_models([place]), at)[0]), high - low, list(at.values()))
+                for at in samples
+            )
+
+    moving = [at for at, is_sharp in zeros if is_sharp and not set(leaves).isdisjoint(ordered([at])) and is_corner(at)]
     if not 0 < len(moving) <= _MAX_EDGES:
         return shape
     # Fixed edges and peaks would otherwise move in the new variable.
@@ -42,6 +54,14 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     x = start + margin + (stop - start - 2 * margin) * ((POINTS - origin) * table(1 / step))
     (heights,) = substitute([shape], {POINTS: x})
     return ops.where(stop - start > 2 * margin, heights * ((stop - start) * table(1 / step)), 0)
+
+
+def _typical(leaf: Node, share: float) -> Any:
+    """A value of an observable, a parameter or an integral, at which to try the shape."""
+    for x in variables_in(Observable, [leaf]):
+        return x.values[int(share * len(x.values))] if x.values else x.low + share * (x.high - x.low)
+    starts = [each.start + 1e-3 * share * min(1.0, each.upper - each.start) for each in variables_in(Parameter, [leaf])]
+    return np.reshape(starts, leaf.shape) if starts else 1.0
 
 
 def _sorted(nodes: list[Node]) -> list[Node]:

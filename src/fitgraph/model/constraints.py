@@ -44,6 +44,7 @@ class Constraint(ObservedLoss):
         if self._name is None:
             return []
         (own,) = self._observations
+        law: tuple[object, ...]
         if own.sigmas is None:
             # The expected count is a multiple of a parameter where it can be the same as a workspace's.
             law = ("Poisson", float(own.array), float(self._expected(dict.fromkeys(self.names, 1.0))[0]))

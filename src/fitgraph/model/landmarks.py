@@ -94,19 +94,21 @@ class Landmarks:
     def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[Node, CornerKind]]:
         """The switch of each corner that moves with the parameters."""
         for position, switch, _ in self.find(low, high, values):
-            if switch is None:
-                continue
-            # A jump in the value or the slope stays as the stencil shrinks. A smooth change shrinks with it.
-            steps = (high - low) * np.array([[1e-6], [1e-7]])
-            (heights,) = self._shape([(position + steps * [-2, -1, 1, 2]).ravel(), *values])
-            heights, noise = heights.reshape(2, 4), 1e-12 * abs(heights).max()
-            jump, bend = abs(heights @ [1, -2, 2, -1]), abs(heights @ [1, -1, -1, 1])
-            if jump[1] > max(0.9 * jump[0], noise):
-                yield switch, "step"
-            elif 0.2 * bend[0] > bend[1] > max(0.05 * bend[0], noise) and (heights > 0).all():
-                yield switch, "kink"
-            elif bend[1] > max(0.02 * bend[0], noise):
-                yield switch, "end point"
+            if switch is not None and (kind := self.corner_at(position, high - low, values)):
+                yield switch, kind
+
+    def corner_at(self, position: float, span: float, values: Sequence[Any]) -> CornerKind | None:
+        """None where the shape is smooth, as where a formula switches between two forms of one function."""
+        # A jump in the value or the slope stays as the stencil shrinks. A smooth change shrinks with it.
+        steps = span * np.array([[1e-6], [1e-7]])
+        (heights,) = self._shape([(position + steps * [-2, -1, 1, 2]).ravel(), *values])
+        heights, noise = heights.reshape(2, 4), 1e-12 * abs(heights).max()
+        jump, bend = abs(heights @ [1, -2, 2, -1]), abs(heights @ [1, -1, -1, 1])
+        if jump[1] > max(0.9 * jump[0], noise):
+            return "step"
+        if 0.2 * bend[0] > bend[1] > max(0.05 * bend[0], noise) and (heights > 0).all():
+            return "kink"
+        return "end point" if bend[1] > max(0.02 * bend[0], noise) else None
 
     @functools.cached_property
     def followed(self) -> dict[Node, tuple[Node, bool]]:

@@ -50,4 +50,4 @@ def improve(
     rows = rows[is_better]
     areas[rows], errors[rows] = (widths * mean)[is_better], error[is_better]
     noise[rows] = 20 * np.spacing(np.maximum(abs(lows), abs(highs))[rows]) * (abs(mean) / (power + 1))[is_better]
-    return ends  # type: ignore[no-any-return]
+    return ends

@@ -125,7 +125,8 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     for own, operand in zip(labels, operands, strict=True):
         moved = np.transpose(Array(lift(operand)), sorted(range(len(own)), key=lambda i: order.index(own[i])))
         product = product * np.expand_dims(moved, tuple(i for i, c in enumerate(order) if c not in own))
-    return np.sum(product, tuple(range(len(wanted), len(order)))) if len(order) > len(wanted) else product
+    total = np.sum(product, tuple(range(len(wanted), len(order)))) if len(order) > len(wanted) else product
+    return total > 0 if all(lift(each).dtype == "bool" for each in operands) else total
 
 
 @traces(np.trace)

@@ -163,10 +163,10 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
 
 @traces(np.round, np.around)
 def _round(a: Any, decimals: int = 0) -> Any:
-    scale = 10.0 ** abs(int(decimals))
+    a, scale = (a * 1.0 if a.dtype == bool else a), 10.0 ** abs(int(decimals))
     if decimals < 0:
         return (np.rint(a / scale) * scale).astype(a.dtype)
-    return np.rint(a * scale) / scale if a.dtype.kind == "f" else a
+    return np.rint(a * scale) / scale if a.dtype.kind == "f" else np.copy(a)
 
 
 @traces(np.nan_to_num)

@@ -148,6 +148,8 @@ def voigt_profile(x: Node, sigma: Node, gamma: Node) -> Node:
 
 
 def matmul(a: Node, b: Node) -> Node:
+    if a.dtype == b.dtype == "bool":
+        return matmul(cast(a, "int64"), b) > 0
     is_layer = (
         b.op is TABLE and b.ndim == 2 and a.shape[-1:] == b.shape[:1] and all(isinstance(n, int) for n in b.shape)
     )

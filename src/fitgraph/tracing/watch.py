@@ -119,10 +119,13 @@ class Watch:
             self._visit(name, value.__wrapped__, depth + 1)
         elif not type(value).__module__.startswith(("fitgraph.", "logging", "threading", "_pytest", "unittest")):
             # Python calls special methods without naming them.
-            own = (kind for kind in type(value).__mro__ if not is_library(kind.__module__))
+            classes = (kind for kind in type(value).__mro__ if not is_library(kind.__module__))
             self._attributes.add("__call__")
             self._attributes.update(
-                name for kind in own for name, each in vars(kind).items() if name.startswith("__") and callable(each)
+                name
+                for kind in classes
+                for name, each in vars(kind).items()
+                if name.startswith("__") and callable(each)
             )
             self._visit(name, type(value), depth)
             self._entries(state := getattr(value, "__dict__", {}), state, depth)

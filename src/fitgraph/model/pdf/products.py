@@ -84,7 +84,7 @@ class Product(Composite):
                 links |= _ancestors(nested)
             elif isinstance(each, Pdf):
                 densities.append(next(inner))
-        factors = [*densities, *(each for each in self.factors if isinstance(each, Array))]
+        factors: list[Density | Array] = [*densities, *(each for each in self.factors if isinstance(each, Array))]
         # A factor that reshapes p(x|y) in a joint density reshapes y too, so both are normalised together.
         reshaped = [each for group in self._groups(factors, {}) if len(group) > 1 for each in group]
         links = {each: links[each] for each in reshaped if isinstance(each, Density) and each in links}

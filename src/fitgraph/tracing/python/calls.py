@@ -217,7 +217,7 @@ def traced_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def born(value: T) -> T:
     """Note that an object was made on the present path, where it may therefore be changed freely."""
     if type(value) is str:
-        return marked(value)  # type: ignore[return-value]
+        return marked(value)  # type: ignore[return-value, arg-type]
     if (trace := active.get()) and not isinstance(value, Traced | np.ndarray | int | float):
         trace.born[id(value)] = value, trace.path
     return value

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.graph import ops
-from fitgraph.graph.shapes import broadcast_shapes
+from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import arange, broadcast_to
 from fitgraph.tracing.array import (
     UFUNCS,
@@ -69,7 +69,7 @@ def _as_array(value: Any, dtype: Any = None) -> Any:
 
 def _vectorized(function: Rule, /, *args: Any, **kwargs: Any) -> Any:
     shapes = [lift(arg).shape for arg in args if isinstance(arg, Array | np.ndarray) and arg.ndim]
-    shape = functools.reduce(broadcast_shapes, shapes, ())
+    shape: Shape = functools.reduce(broadcast_shapes, shapes) if shapes else ()
     return mapped(function, args, kwargs, BranchOnArray(shape)) if shape else function(*args, **kwargs)
 
 
@@ -92,6 +92,9 @@ def _round(x: Any, digits: Any = None) -> Any:
     if digits is None:
         return _whole(np.rint(x) if x.dtype == float else x)
     note_that_kinds_matter()
+    if kind_of(x) < Kind.NUMPY and x.dtype == int and -19 < digits < 0:
+        step = 10 ** -operator.index(digits)
+        return (x // step + (2 * (x % step) + x // step % 2 > step)) * step
     if kind_of(x) >= Kind.NUMPY or x.dtype != float or digits < 0:
         return Array(np.round(x, digits).node, kind_of(x))
     return Array(rounded(x.node, operator.index(digits)), kind_of(x))
@@ -117,7 +120,8 @@ def _fsum(items: Any) -> Any:
         following = total + term
         error = error + np.where(abs(total) < abs(term), (term - following) + total, (total - following) + term)
         total = following
-    return total + np.where(np.isfinite(total), error, 0)._without_derivative() if len(terms) > 1 else total
+    correction: Any = np.where(np.isfinite(total), error, 0)
+    return total + correction._without_derivative() if len(terms) > 1 else total
 
 
 _SAME_NAME = """sqrt cbrt exp exp2 expm1 log1p log2 log10 sin cos tan sinh cosh tanh erf erfc gamma fabs fmod copysign
