@@ -289,8 +289,8 @@ def _is_fair(error):
 
 def _only_numpy_refuses(error):
     """Arithmetic that has a plain meaning, but that NumPy's types cannot hold."""
-    words = "boolean subtract|boolean negative|read-only|__round__|BoolDType|'bool'|C long|out of bounds for u?int|negative integer"
-    return re.search(words, repr(error))
+    booleans = "boolean subtract|boolean negative|__round__|BoolDType|'bool'"
+    return re.search(f"{booleans}|read-only|C long|out of bounds for u?int|negative integer", repr(error))
 
 
 def _is_beyond_int64(expected, got):

@@ -221,7 +221,8 @@ def test_values_and_derivatives(function):
         assert_allclose(gradient(*point), finite_differences(lambda p: function(*p), point, 1e-5), 1e-6, 1e-6)
         if function is not long_loop:
             assert_allclose(hessian(*point), finite_differences(lambda p: gradient(*p), point, 1e-5), 1e-6, 1e-6)
-    assert fg.cache_info().traces - before <= 3
+    # Those three, and the two more that check the derivatives of an iteration.
+    assert fg.cache_info().traces - before <= 5
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

@@ -259,9 +259,14 @@ def by_counted_bisection(a):
         (lambda f: fg.vjp(f, 1.0)[1](2.0)[0], 1.0),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The derivative is numerical")
 def test_the_slope_of_a_root_finder(root, derivative, expected):
+    assert derivative(root) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_numerical_slope_is_announced():
     with pytest.warns(fg.FitgraphWarning, match="numerical"):
-        assert derivative(root) == pytest.approx(expected, rel=1e-4)
+        assert fg.grad(by_bisection)(4.0) == pytest.approx(0.25, rel=1e-6)
 
 
 def test_a_loop_whose_slope_is_right_keeps_it():

@@ -34,7 +34,9 @@ def test_a_lower_bound_that_the_formula_does_not_know():
 
 def test_an_event_where_only_signal_is_expected():
     def with_background(amount):
-        return counting([11, 1], [2.0, 1.0], [10.0, amount], hf.NormSys("rate", 0.8, 1.2))
+        signal, trace = hf.Sample("s", [2.0, 1.0], [hf.NormFactor("mu")]), hf.Sample("trace", [0.0, amount])
+        background = hf.Sample("b", [10.0, 0.0], [hf.NormSys("rate", 0.8, 1.2)])
+        return fg.Workspace([hf.Channel("a", [11, 1], [signal, background, trace])]).nll()
 
     limit, nearly = fg.upper_limit(with_background(0.0), "mu"), fg.upper_limit(with_background(1e-7), "mu")
     assert limit.valid
@@ -139,12 +141,10 @@ def test_each_check_can_fail(loss, failing):
     assert any(problem.startswith(failing) for problem in verdict.problems)
 
 
-@pytest.mark.parametrize(("observed", "status"), [(150, 0), (1, 1)])
-def test_the_command_checks_a_fit(observed, status, tmp_path):
+@pytest.mark.parametrize(("kappa", "status"), [(1.02, 0), (3, 1)])
+def test_the_command_checks_a_fit(kappa, status, tmp_path):
     card = tmp_path / "card.txt"
-    card.write_text(
-        f"bin a\nobservation {observed}\nbin a a\nprocess s b\nprocess 0 1\nrate {observed / 3} {observed / 50}\n"
-    )
+    card.write_text(f"bin a\nobservation 150\nbin a a\nprocess s b\nprocess 0 1\nrate 50 3\nscale lnN {kappa} -\n")
     done = CliRunner().invoke(app, ["fit", str(card), "--check", "--json"])
     answer = json.loads(done.stdout)
     assert (done.exit_code, answer["valid"]) == (status, not status)

@@ -45,8 +45,8 @@ def test_q_lets_the_estimate_be_negative(observed):
 
 def test_qtilde_keeps_the_estimate_above_zero_whatever_the_bounds():
     assert fg.hypotest(counting(10, 20, 8, (-1.9, 10)), "mu").cls == approx(fg.hypotest(counting(10, 20, 8), "mu").cls)
-    with pytest.warns(fg.FitgraphWarning, match="may be negative"):
-        fg.hypotest(counting(10, 20, 8), "mu", statistic="q")
+    with pytest.warns(fg.FitgraphWarning, match="may be negative|lower bound"):
+        assert not fg.hypotest(counting(10, 20, 8), "mu", statistic="q").valid
 
 
 def test_far_tails_do_not_underflow_to_nan():
@@ -81,8 +81,9 @@ def test_significance_with_a_measured_background_is_that_of_li_and_ma():
 
 
 def test_events_without_any_background_are_infinitely_significant():
-    found = fg.significance(counting(2, 0, 3), "mu")
-    assert (found.z, found.p_value) == (math.inf, 0)
+    with pytest.warns(fg.FitgraphWarning, match="not finite"):
+        found = fg.significance(counting(2, 0, 3), "mu")
+    assert (found.z, found.p_value, found.valid) == (math.inf, 0, False)
 
 
 @pytest.mark.parametrize(
@@ -181,9 +182,7 @@ def test_least_squares_gives_the_normal_tests():
 def test_a_sum_of_losses_tests_like_one_workspace():
     workspace = search()
     parts = workspace.prune(channels=["control"]).nll() + workspace.prune(channels=["signal"]).nll()
-    # Each part constrains 'jes', so the whole needs that constraint a second time.
     whole = workspace.nll()
-    whole += fg.GaussianConstraint(whole.parameters[whole.names.index("jes")], 0, 1)
     assert fg.hypotest(parts, "mu", 2).expected == approx(fg.hypotest(whole, "mu", 2).expected, rel=1e-6)
     assert fg.hypotest(parts, "mu", 2).cls == approx(fg.hypotest(whole, "mu", 2).cls, rel=1e-6)
 

@@ -83,7 +83,7 @@ def test_a_template_that_is_shifted_has_its_slope():
     def smeared(x, m):
         return -np.diff(special.ndtr((x[:, None] - m - edges) / 8), axis=1) @ counts[1:-1]
 
-    found = fg.NLL(pdf.Convolution(template, pdf.Gaussian(X, 0, 8), points=512), EVENTS)
+    found = fg.NLL(pdf.Convolution(template, pdf.Gaussian(X, 0, 8)), EVENTS)
     assert_same_derivatives(found, fg.NLL(pdf.Custom(X, smeared, m=MASS), EVENTS), {"mass": 3096.3}, 5e-3)
 
 

@@ -43,10 +43,10 @@ def direction_from(x: Any) -> NDArray[np.float64]:
 
 
 def is_contradicted(slope: Any, along: Callable[[float], Any]) -> bool:
-    """Whether a slope at 0 lies well outside the secants to ±1 and ±2. At a kink or a step, those differ too much."""
+    """Whether a slope at 0 differs from the secants to ±1 and ±2 by more than a kink, a step or noise explains."""
     centre = along(0.0)
     with np.errstate(all="ignore"):
-        secants = np.array([(along(t) - centre) / t for t in (-2.0, -1.0, 1.0, 2.0)])
-        low, high = secants.min(axis=0), secants.max(axis=0)
-        margin = high - low + 1e-4 * abs(high) + 1e-9 * abs(centre)
-        return bool(np.any((slope < low - margin) | (slope > high + margin)))
+        far_left, left, right, far_right = ((along(t) - centre) / t for t in (-2.0, -1.0, 1.0, 2.0))
+        near, far = (left + right) / 2, (far_left + far_right) / 2
+        roughness = abs(near - far) + abs(2 * (right - left) - (far_right - far_left))
+        return bool(np.any(abs(slope - near) > 5 * roughness + 1e-4 * abs(near) + 1e-9 * abs(centre)))

@@ -19,6 +19,10 @@ from fitgraph.model.panels import Floats
 from fitgraph.model.points import POINTS
 from fitgraph.model.quadrature import Grid, Integral, in_tolerances
 
+# A small bin may be less accurate than the total by this factor.
+_LENIENCY = 1e4
+_UNDERFLOW = 1e-250
+
 
 class BinIntegrals(Integral):
     """The leaf has two rows, the factors and the shifts of the areas, so that those in far tails do not underflow."""
@@ -46,8 +50,15 @@ class BinIntegrals(Integral):
     def _total(self, lows: Floats, areas: Floats) -> Floats:
         return np.outer([1.0, 0.0], np.bincount(self._bins_of(lows), areas))
 
+    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: float) -> Any:
+        """The logarithm of a bin's area counts, however small. Where that underflows, wide panels are always split."""
+        bins = self._bins_of(lows)
+        own = np.bincount(bins, abs(areas))[bins]
+        is_wide = highs - lows > (self.high - self.low) / 200
+        return np.where(own > _UNDERFLOW, np.minimum(size, _LENIENCY * own), np.where(is_wide, -size, size))
+
     def _size(self, grid: Grid) -> Any:
-        return np.sum(abs(grid.integral))
+        return np.minimum(np.sum(abs(grid.integral)), _LENIENCY * abs(grid.integral[0]) + _UNDERFLOW)
 
     def _again(self, grid: Grid, values: Mapping[str, float]) -> Any:
         factors, shifts = super()._again(grid, values)

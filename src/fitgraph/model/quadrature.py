@@ -185,13 +185,14 @@ class Integral(Quadrature):
                 half, singular = (highs - lows) / 2, np.zeros(len(lows), np.int64)
                 areas, errors = half * (heights[:, 1:-1] @ weights[1:-1]), half * abs(heights @ checks.T).sum(axis=1)
                 size = half @ (abs(heights[:, 1:-1]) @ weights[1:-1])
-                split = ~(errors <= panels.PANEL_TOLERANCE * size)
+                allowed = panels.PANEL_TOLERANCE * self._scales(lows, highs, areas, size)
+                split = ~(errors <= allowed)
                 if depth >= _DEEP and split.any():
                     noise = panels.rounding_noise(lows, highs, heights)
                     if self._extrapolates:
                         ends = [self.low, *anchors, self.high]
                         singular = singular_ends.improve(lows, highs, heights, ends, areas, errors, noise)
-                    split = ~(errors <= panels.PANEL_TOLERANCE * size + noise)
+                    split = ~(errors <= allowed + noise)
                 split &= panels.is_divisible(lows, highs)
                 if not np.isfinite(size) or not split.any() or len(lows) + split.sum() > most:
                     break
@@ -209,6 +210,10 @@ class Integral(Quadrature):
 
     def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
         return self._landmarks.find(self.low, self.high, self._numbers(values))
+
+    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: float) -> Any:
+        """What the error of each panel is relative to."""
+        return size
 
     def _total(self, lows: Floats, areas: Floats) -> Any:
         return float(areas.sum())

@@ -107,7 +107,7 @@ def _emit_loop(node: Node, main: Access, name: str) -> tuple[Access, Graph]:
         turn = code.fresh("turn")
         code.do(f"br {going.differs(0)}, label {turn}, label {finished}")
         code.label(turn)
-        standalone.emit_signal_check(main, steps)
+        standalone.emit_signal_check(inner, steps)
         _emit_steps(steps, inner, f"{name}_")
         for following, state in zip(body.outputs, body.inputs, strict=False):
             standalone.copy(inner, following, inner.base(state))

@@ -60,7 +60,9 @@ def emit_signal_check(main: Access, steps: Sequence[Step]) -> None:
     code = main.code
     work = code.load("i64", main.slot(WORK)) + 10
     for step in steps:
-        work += main.count(step.shape) * (1 + sum(map(cost, step.nodes)))
+        # A loop inside this one has a shape of no known length, and counts its own work.
+        shape = tuple(n for n in step.shape if isinstance(n, int) or n in main.memory.dims)
+        work += main.count(shape) * (1 + sum(map(cost, step.nodes)))
     code.store(work, main.slot(WORK))
     with code.unlikely(work > _WORK_BETWEEN_CHECKS):
         code.store(code.literal(0, "i64"), main.slot(WORK))

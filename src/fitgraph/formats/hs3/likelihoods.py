@@ -46,7 +46,7 @@ def terms_of(scope: Scope, likelihood: Entry, poi: str | None) -> Terms:
     for name, constraint in scope.constraints.items():
         if isinstance(constraint, Constraint):
             constraint._name = name
-            others.append(constraint)
+    others += [each for each in scope.constraints.values() if each is not None]
     if templates is None and not others:
         raise likelihood.error("It has no distributions.")
     return Terms(templates, others)
