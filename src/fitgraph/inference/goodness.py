@@ -89,9 +89,17 @@ def _sigmas(statistic: float, mean: float, variance: float) -> Any:
 def _from_toys(result: Result, statistic: float, count: int, seed: int) -> tuple[float, int]:
     """The p-value, and how many fits failed."""
     problem, statistics, failed = result._problem, [], 0
-    ensemble = Ensemble(problem, result._point.x, Streams(seed))
-    for group, found in fitted_groups(ensemble, None, range(count)):
+
+    def of_toy(tables: Any, x: Any) -> float:
+        return problem.loss._with_tables(tables)._deviance(problem.named(x), set(result.fixed))[0]
+
+    for group, found in fitted_groups(Ensemble(problem, result._point.x, Streams(seed)), None, range(count)):
         failed += len(found.problems)
-        for tables, x in zip(group, found.x, strict=True):
-            statistics.append(problem.loss._with_tables(tables)._deviance(problem.named(x), set(result.fixed))[0])
+        # Most losses are a deviance but for a constant, which spares building each toy's.
+        guesses = statistic + (found.fval - result.fval) / problem.loss.errordef
+        worst = np.unique(guesses.round(6), return_index=True)[1][-4:]
+        is_constant = len(worst) == 4 and np.allclose(
+            [of_toy(group[i], found.x[i]) for i in worst], guesses[worst], 0, 1e-6
+        )
+        statistics += list(guesses if is_constant else map(of_toy, group, found.x))
     return share_from(np.array(statistics), statistic), failed
