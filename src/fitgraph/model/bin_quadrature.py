@@ -50,7 +50,7 @@ class BinIntegrals(Integral):
     def _total(self, lows: Floats, areas: Floats) -> Floats:
         return np.outer([1.0, 0.0], np.bincount(self._bins_of(lows), areas))
 
-    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: float) -> Any:
+    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: Any) -> Any:
         """The logarithm of a bin's area counts, however small. Where that underflows, wide panels are always split."""
         bins = self._bins_of(lows)
         own = np.bincount(bins, abs(areas))[bins]

@@ -211,7 +211,7 @@ class Integral(Quadrature):
     def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
         return self._landmarks.find(self.low, self.high, self._numbers(values))
 
-    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: float) -> Any:
+    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: Any) -> Any:
         """What the error of each panel is relative to."""
         return size
 

@@ -32,7 +32,7 @@ from fitgraph.model.mixture import Component
 from fitgraph.model.moments import sum_by_moments
 from fitgraph.model.panels import Floats
 from fitgraph.model.points import POINTS, along, column, in_columns, observables_in
-from fitgraph.model.quadrature import Integral, integrals_in, with_values
+from fitgraph.model.quadrature import Integral, Quadrature, integrals_in, with_values
 from fitgraph.model.regions import Region, Side, boxes, intervals_of, is_inside
 from fitgraph.model.row_quadrature import RowIntegral
 from fitgraph.model.samples import Sample as Sample
@@ -52,6 +52,16 @@ class Corner(NamedTuple):
     label: str
     names: list[str]
     kind: CornerKind
+
+
+class _Line(NamedTuple):
+    """A shape along one observable. `suspects` may move a corner that no comparison shows."""
+
+    x: Observable
+    variables: list[Parameter | Observable]
+    integrals: list[Quadrature]
+    landmarks: Landmarks
+    suspects: list[Parameter]
 
 
 @dataclass(eq=False)
@@ -202,31 +212,34 @@ class Shape:
         return None
 
     @functools.cached_property
-    def _landmarks(self) -> list[tuple[Observable, Node, list[Node], Landmarks]]:
+    def _lines(self) -> list[_Line]:
         found = []
         for x in (x for x in self.observables if x.name not in self.discrete):
             node = along(self.heights, x)
-            leaves = [each.node for kind in (Parameter, Observable) for each in variables_in(kind, [node])]  # type: ignore[type-var]
-            leaves += [each.leaf() for each in integrals_in([node])]
-            found.append((x, node, leaves, Landmarks(node, POINTS, leaves)))
+            variables: list[Parameter | Observable] = [
+                *variables_in(Parameter, [node]),
+                *variables_in(Observable, [node]),
+            ]
+            integrals = integrals_in([node])
+            leaves = [*(each.node for each in variables), *(each.leaf() for each in integrals)]
+            found.append(_Line(x, variables, integrals, Landmarks(node, POINTS, leaves), suspects(node)))
         return found
 
     def corners(self, values: Mapping[str, float], region: Region, event: Mapping[str, float]) -> list[Corner]:
         """The corners that move with parameters, on the lines through one event."""
         found = []
-        for x, node, leaves, landmarks in self._landmarks:
-            if moving := suspects(node):
+        for x, variables, integrals, landmarks, moving in self._lines:
+            if moving:
                 whole = Integral(self._slice(x, event), x.low, x.high, self.label)
                 found += [Corner(self.label, [name], kind) for name, kind in hidden_corners(whole, moving, values)]
             if not landmarks.may_have_corners:
                 continue
-            numbers = {each.node: event[each.name] for each in variables_in(Observable, [node])}
-            numbers |= {each.node: values[each.name] for each in variables_in(Parameter, [node])}
-            numbers |= {each.leaf(): each.adapt(values).integral for each in integrals_in([node])}
+            numbers = [(values if isinstance(each, Parameter) else event)[each.name] for each in variables]
+            numbers += [each.adapt(values).integral for each in integrals]
             found += [
                 Corner(self.label, [parameter.name for parameter in variables_in(Parameter, [switch])], kind)
                 for interval in intervals_of(x, region)
-                for switch, kind in landmarks.corners(*interval, [numbers[leaf] for leaf in leaves])
+                for switch, kind in landmarks.corners(*interval, numbers)
             ]
         return [corner for corner in found if corner.names]
 
