@@ -359,3 +359,22 @@ def test_ctrl_c_stops_a_loop():
         subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True, timeout=120).stdout
         == "1.0\n"
     )
+
+
+def test_a_search_that_is_idle_at_the_start():
+    def loss(a):
+        return (a - 4) ** 2 / 2 + 50 * (by_counted_bisection(a) - 3) ** 2
+
+    idle = fg.Loss(loss, [fg.Parameter("a", -1)])
+    assert not fg.fit(idle).valid
+    assert fg.fit(idle, start={"a": 3}).values["a"] == pytest.approx(7.78, abs=0.01)
+
+
+def test_each_function_is_compared_whatever_its_names(monkeypatch):
+    def calling(error):
+        return fg.Loss(lambda k: (error(k) - time[0]) ** 2, [K])  # noqa: F821
+
+    monkeypatch.setitem(ufuncs.UFUNCS, "exp2", ufuncs.UFUNCS["exp"])
+    monkeypatch.setitem(globals(), "time", np.array([2.0]))
+    with pytest.raises(fg.TraceError, match="plain Python"):
+        fg.fit(calling(np.exp) + calling(np.exp2))

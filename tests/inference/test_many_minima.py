@@ -134,3 +134,9 @@ def test_iminuit_takes_a_loss_from_a_start_with_negative_curvature():
 def test_names_in_another_order_than_the_arguments(build):
     with pytest.warns(fg.FitgraphWarning, match="bound by position"):
         build()
+
+
+def test_a_kink_does_not_hide_a_loss_with_no_minimum():
+    model = pdf.Custom(fg.Observable("x", -5, 5), lambda x, m: np.exp(-abs(x - m)), m=Parameter("m", 0.1))
+    loss = fg.NLL(model, np.random.default_rng(0).laplace(0, 1, 500)) + fg.Loss(lambda a: np.exp(-a), [A])
+    assert "no minimum in 'a'" in fg.fit(loss).problems[0]

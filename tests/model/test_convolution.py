@@ -1,5 +1,7 @@
 """Convolutions of shapes that a grid does not resolve, against quadrature of the defining integral."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -87,14 +89,17 @@ def test_a_template_that_is_shifted_has_its_slope():
     assert_same_derivatives(found, fg.NLL(pdf.Custom(X, smeared, m=MASS), EVENTS), {"mass": 3096.3}, 5e-3)
 
 
-def test_a_grid_that_is_too_coarse_is_refined():
+def test_a_grid_that_is_too_coarse_is_refined(monkeypatch):
+    # The grid's own estimate of its error is left out, so that only the effect on the fit can tell.
+    monkeypatch.setattr("fitgraph.model.convolution_grid._TOLERANCE", 1.0)
     x, width = Observable("x", 0, 4), Parameter("s", 0.02, 0.01, 1)
     events = np.random.default_rng(1).normal(2.01, 0.03, 300)
     found = pdf.Convolution(pdf.Gaussian(x, 2.01, 0.02), pdf.Gaussian(x, 0, width), points=256).fit(events)
     expected = pdf.Gaussian(x, 2.01, np.sqrt(width**2 + 0.02**2)).fit(events)
-    assert found.valid
-    assert found.values == pytest.approx(expected.values, rel=1e-4)
-    assert found.errors == pytest.approx(expected.errors, rel=1e-3)
+    assert found.valid and found._problem.objective.level > 1
+    assert found.values["s"] == pytest.approx(expected.values["s"], abs=0.05 * expected.errors["s"])
+    assert found.errors == pytest.approx(expected.errors, rel=0.02)
+    assert pickle.loads(pickle.dumps(found)).minos("s") == pytest.approx(expected.minos("s"), rel=0.02)
 
 
 def test_an_event_below_the_rounding_of_the_transform_is_a_problem():
@@ -108,3 +113,14 @@ def test_toys_of_a_narrow_line_have_unit_pulls():
     study = fg.toys(fg.NLL(model, EVENTS), 150, seed=1, values={"mass": 3096.9, "sigma": 12})
     assert not study.failed
     assert all(0.85 < pulls.std() < 1.15 for pulls in study.pulls.values())
+
+
+def test_a_kernel_that_its_window_cuts_off_is_a_problem():
+    t, generator = fg.Observable("t", -3, 5), np.random.default_rng(1)
+    events = generator.normal(generator.exponential(1.5, 500), 0.6)
+    decay, resolution = pdf.Decay(t, fg.Parameter("lifetime", 1.5, 0.5, 5)), pdf.Gaussian(t, 0, 0.6)
+    right, swapped = (
+        pdf.Convolution(*each, points=512).fit(events) for each in [(decay, resolution), (resolution, decay)]
+    )
+    assert right.valid and not right.notes
+    assert "cut off" in swapped.problems[0]

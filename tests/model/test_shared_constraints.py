@@ -1,6 +1,8 @@
 """A constraint that came with the models of several terms is one measurement."""
 
+import json
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -86,3 +88,22 @@ def test_one_that_the_user_gave_to_two_terms_counts_in_each(same_object):
     with pytest.warns(fg.FitgraphWarning, match="counts in each"):
         both = unbinned(first) + unbinned(first if same_object else fg.GaussianConstraint(MEAN, 0, 0.5))
     assert fg.fit(both).errors["mean"] == pytest.approx((4 + 8) ** -0.5, rel=1e-4)
+
+
+def test_constraints_of_other_expressions_or_names_both_count(tmp_path):
+    x, a, b = fg.Observable("x", -5, 5), fg.Parameter("a", 0.1), fg.Parameter("b", 0.1)
+
+    def stored(subject, name):
+        loss = fg.NLL(fg.pdf.Gaussian(x, a + b, 1), [0.3], constraints=[fg.GaussianConstraint(subject, 0, 0.1)])
+        fg.save(loss, path := tmp_path / "model.json")
+        text = path.read_text()
+        (own,) = json.loads(text)["likelihoods"][0]["aux_distributions"]
+        path.write_text(text.replace(f'"{own}"', f'"{name}"'))
+        return fg.load(path).nll()
+
+    with warnings.catch_warnings(action="ignore"):
+        for first, second in (a + b, a - b), (a, a):
+            one, other = stored(first, "one"), stored(second, "other")
+            assert (one + other)() == pytest.approx(one() + other())
+        with pytest.raises(fg.InputError, match="different constraints named 'one'"):
+            stored(a + 2 * b, "one") + stored(a - b, "one")

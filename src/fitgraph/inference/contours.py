@@ -46,6 +46,9 @@ def contour(result: Result, first: Any, second: Any, level: float, points: int) 
     mixing = np.array([[1, 0], [correlation, math.sqrt(max(1 - correlation**2, 1e-16))]]) * errors[:, None]
     problems: list[str] = []
     fits, found, distance = Fits(problem, problems, result._point), [], math.sqrt(rise)
+    fits.check_samples(pair)
+    if problems:
+        raise FitgraphError(f"There is no contour. {problems[0]}")
     for angle in 2 * math.pi * np.arange(points) / points:
         direction = mixing @ np.round([math.cos(angle), math.sin(angle)], 14)
         distance, place = _crossing(fits, pair, direction, rise, min(distance, 3 * math.sqrt(rise)))

@@ -21,7 +21,7 @@ _SINGULAR = 1e-12
 _LEVEL = 1e-8
 
 
-class Verdict(NamedTuple):
+class Convergence(NamedTuple):
     """`inverse` is that of the Hessian on the parameters in `covered`, and 0 elsewhere."""
 
     inverse: Any
@@ -58,7 +58,7 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
     return inverse
 
 
-def judge(problem: Problem, point: Point) -> Verdict:
+def judge(problem: Problem, point: Point) -> Convergence:
     floating = ~problem.fixed
     # So small a slope holds nothing against a bound, and would hide a flat valley that ends there.
     is_level = point.gradient**2 < _LEVEL * problem.unit(point.value) * point.hessian.diagonal()
@@ -66,10 +66,11 @@ def judge(problem: Problem, point: Point) -> Verdict:
     inverse = inverse_on(point, free)
     if inverse is None and len(free) > MOST_DENSE:
         cause = "The Hessian is not positive definite. Fix or constrain what the data cannot determine."
-        return Verdict(DeferredInverse(None, np.where(free, math.nan, 0)), free, math.nan, [cause])
+        return Convergence(DeferredInverse(None, np.where(free, math.nan, 0)), free, math.nan, [cause])
     if inverse is None:
         return _not_a_minimum(problem, point._replace(hessian=np.asarray(point.hessian)), free)
-    slope = np.where(free, point.gradient, 0)
+    # A slope towards a bound promises no gain, however flat the way beyond it is.
+    slope = np.where(problem.free_at(point), point.gradient, 0)
     shift = point.factor.unscaled_solve(slope) if isinstance(point.factor, Whitened) else inverse @ slope
     edm, problems = 0.5 * float(slope @ shift), []
     if not edm <= _VALID_DISTANCE * problem.unit(point.value):
@@ -79,8 +80,8 @@ def judge(problem: Problem, point: Point) -> Verdict:
             "The loss may have a kink or an edge there, or no minimum at all."
         )
     if (free != floating).any() and (whole := inverse_on(point, floating)) is not None:
-        return Verdict(whole, floating, edm, problems)
-    return Verdict(inverse, free, edm, problems)
+        return Convergence(whole, floating, edm, problems)
+    return Convergence(inverse, free, edm, problems)
 
 
 def has_converged(problem: Problem, point: Point) -> bool:
@@ -100,7 +101,7 @@ def idle_in(point: Point, free: Mask) -> Mask:
     return idle
 
 
-def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Verdict:
+def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Convergence:
     """Name the parameters of each flat or falling direction. Their errors are NaN, and the others' are kept."""
     names, hessian = np.array(problem.loss.names), point.hessian
     problems = []
@@ -135,4 +136,4 @@ def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Verdict:
     edm = 0.5 * float(slope @ inverse @ slope)
     inverse[np.ix_(undetermined, free)] = inverse[np.ix_(free, undetermined)] = math.nan
     falls = bool(point.gradient[idle].any() or (curvatures < -1e-6).any())
-    return Verdict(inverse, free, edm, problems or ["The Hessian is not positive definite."], falls)
+    return Convergence(inverse, free, edm, problems or ["The Hessian is not positive definite."], falls)

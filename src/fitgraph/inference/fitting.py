@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import math
@@ -33,6 +34,7 @@ from fitgraph.inference.result import Result
 from fitgraph.inference.summary import Minimum
 from fitgraph.model.loss import Loss
 from fitgraph.model.nll import NLL
+from fitgraph.model.objective import Objective
 from fitgraph.model.python_check import compare_with_python
 from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import describe
@@ -73,12 +75,24 @@ def fit(
 def lowest_minima(problem: Problem, restarts: int, seed: Any, minimizer: str = "newton") -> list[Point]:
     if not isinstance(restarts, int | np.integer) or restarts < 0:
         raise InputError(f"restarts must be a whole number, 0 or more, not {restarts!r}.")
-    search = functools.partial(find_minimum, minimizer=minimizer)
-    first = search(problem)
-    return (minima(problem, first, restarts, seed, search) if restarts else []) or [first]
+    first = find_minimum(problem, minimizer)
+
+    def search(restart: Problem) -> Point:
+        # On grids of its own, and with no refinement, which a poor minimum would use up.
+        own = copy.copy(problem.objective)
+        point = find_minimum(dataclasses.replace(restart, objective=own), minimizer, refines=False)
+        problem.objective.evaluations = own.evaluations
+        return point
+
+    lowest, *others = (minima(problem, first, restarts, seed, search) if restarts else []) or [first]
+    if lowest is not first and problem.objective.grids:
+        lowest = find_minimum(problem.starting(lowest.x), minimizer)
+    return [lowest, *others]
 
 
-def find_minimum(problem: Problem, minimizer: str = "newton", *, for_errors: bool = True) -> Point:
+def find_minimum(
+    problem: Problem, minimizer: str = "newton", *, for_errors: bool = True, refines: bool = True
+) -> Point:
     minimise = _MINIMISERS[minimizer] if for_errors else functools.partial(newton.minimise, for_errors=False)
 
     def staged(problem: Problem, start: Point) -> Point:
@@ -88,10 +102,21 @@ def find_minimum(problem: Problem, minimizer: str = "newton", *, for_errors: boo
     point = minimise(problem, first) if first else staged(problem, _checked_start(problem))
     point = other_starts.lowest(problem, point, staged)
     compare_with_python(problem.loss, problem.named(point.x))
-    point = refinement.refined(problem, point, minimise)
+    if refines:
+        point = refinement.with_remarks(problem, refinement.refined(problem, point, minimise))
+    if type(problem.objective) is Objective and problem.loss._misses_slopes_at(point.x):
+        point = point.doubted(
+            "The loss iterates or jumps, and at the minimum its derivatives miss that. Start there, or use "
+            "fg.mode(autograd=False)."
+        )
+    smooth = problem
     if moving := corners.moving(problem, point.x):
-        return corners.allowed_for(problem, point, moving)
-    return flat_minima.checked(problem, point, minimise) if for_errors else point
+        point = corners.allowed_for(problem, point, moving)
+        smooth = problem.starting(point.x, [problem.index(name) for each in moving for name in each.names])
+    if not for_errors:
+        return point
+    checked = flat_minima.checked(smooth, point, minimise)
+    return point._replace(doubts=(*point.doubts, *checked.doubts[len(point.doubts) :])) if moving else checked
 
 
 def _checked_start(problem: Problem) -> Point:
@@ -173,7 +198,10 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
 def _one_sided_error(problem: Problem, point: Point, index: int) -> float:
     """For a parameter on a bound, where the curvature says nothing."""
     unit, slope = problem.unit(point.value), point.gradient[index]
-    return abs(Profile(problem, point).crossing(index, 1 if slope > 0 else -1, unit, unit / abs(slope))[0])
+    # The profile is seldom much wider than the loss is with the others held.
+    curvature = point.hessian.diagonal()[index]
+    guess = min(unit / abs(slope), 3 * math.sqrt(unit / curvature) if curvature > 0 else math.inf)
+    return abs(Profile(problem, point).crossing(index, 1 if slope > 0 else -1, unit, guess)[0])
 
 
 def _notes(problem: Problem, point: Point, variances: Floats) -> list[str]:

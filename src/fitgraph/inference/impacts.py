@@ -156,6 +156,7 @@ def _refitted(
     """Or else a lower minimum that a refit led to."""
     names, problem, best = result.names, result._problem, result._point
     fits, shifts = Fits(problem, problems, best), {}
+    fits.check_samples([poi])
     targets = [{i: min(max(end, problem.lower[i]), problem.upper[i])} for i, ends in moves.items() for end in ends]
     found = refits(fits, targets, executor)
     for index, ends in moves.items():

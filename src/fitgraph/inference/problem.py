@@ -86,10 +86,11 @@ class Problem:
             x[index] = x[index] if flag else number(value, f"The fixed value of '{name}'")
         for index in np.flatnonzero(~((lower <= x) & (x <= upper) & np.isfinite(x))).tolist():
             check_start(loss.names[index], x[index], lower[index], upper[index])
-        return cls(loss, loss._objective(), x, lower, upper, held | (lower == upper))
+        return cls(loss, loss._objective(x), x, lower, upper, held | (lower == upper))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _with_objective, (self.loss, self.start, self.lower, self.upper, self.fixed, None, self.errors)
+        settings = self.start, self.lower, self.upper, self.fixed, None, self.errors
+        return _at_level, (self.objective.level, self.loss, *settings)
 
     def at(self, x: Floats) -> Point:
         value, gradient, hessian = self.objective.hessian(x) if self.is_dense else self.objective.curvature(x)
@@ -134,7 +135,14 @@ class Problem:
 
 
 def _with_objective(loss: Loss, *settings: Any) -> Problem:
-    return Problem(loss, loss._objective(), *settings)
+    """Stored pickles name this."""
+    return Problem(loss, loss._objective(settings[0]), *settings)
+
+
+def _at_level(level: int, loss: Loss, *settings: Any) -> Problem:
+    problem = _with_objective(loss, *settings)
+    problem.objective.at_level(level, problem.start)
+    return problem
 
 
 def _as_mapping(fixed: Any) -> Any:

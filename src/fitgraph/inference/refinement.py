@@ -45,6 +45,15 @@ def refined(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
     return point
 
 
+def with_remarks(problem: Problem, point: Point) -> Point:
+    """With what the approximations have to say of themselves at the minimum."""
+    for each in problem.objective.grids:
+        if remark := each.remark(problem.named(point.x)):
+            text, is_doubt = remark
+            point = point.doubted(text) if is_doubt else point._replace(notes=(*point.notes, text))
+    return point
+
+
 def _inverse(problem: Problem, point: Point) -> Floats:
     """Of the Hessian, or where that is not positive definite, of its diagonal."""
     free = problem.free_at(point)

@@ -46,7 +46,8 @@ def _refit(fits: Fits, held: Held) -> Refit | None:
 def _prepared(problem: Problem, best: Point) -> Callable[[Any], tuple[list[Refit | None], list[str], Point | None]]:
     def run(task: tuple[int, Sequence[Held]]) -> tuple[list[Refit | None], list[str], Point | None]:
         # Afresh, so that no answer depends on what this worker did before.
-        fits = Fits(dataclasses.replace(problem, objective=problem.loss._objective()), [], best)
+        objective = problem.loss._objective(problem.start).at_level(problem.objective.level, best.x)
+        fits = Fits(dataclasses.replace(problem, objective=objective), [], best)
         return [_refit(fits, held) for held in task[1]], fits.problems, None if fits.best is best else fits.best
 
     return run

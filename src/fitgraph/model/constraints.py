@@ -44,12 +44,18 @@ class Constraint(ObservedLoss):
         if self._name is None:
             return []
         (own,) = self._observations
-        law: tuple[object, ...]
+        law: tuple[Any, ...]
         if own.sigmas is None:
             # The expected count is a multiple of a parameter where it can be the same as a workspace's.
             law = ("Poisson", float(own.array), float(self._expected(dict.fromkeys(self.names, 1.0))[0]))
         else:
             law = ("Gaussian", *(n for centre, width in self._measured() for n in (centre, width, width)))
+        uneven = {name: 0.3 + 1 / (i + 2) for i, name in enumerate(sorted(self.names))}
+        if not all(isinstance(each, Parameter) for each in self._subjects):
+            value = float(np.sum(self._expected(uneven)[0]))
+            is_multiple = own.sigmas is None and math.isclose(value, law[-1] * uneven[self.names[0]])
+            # Two expressions of the same parameters differ in their value somewhere.
+            law += () if is_multiple else (value,)
         return [NamedConstraint(self._name, self.names, law)]
 
     def _without(self, constraints: set[str]) -> None:

@@ -9,6 +9,7 @@ cells are integrated piece by piece, between the panels' edges, which move with 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,8 @@ from fitgraph.model.regions import Interval
 MAX_POINTS = 2**18
 # The share of the probability that interpolation between the edges may misplace.
 _TOLERANCE = 2e-6
+# Shares of a kernel beyond a window that the user did not choose.
+_NOTED_LOSS, _MAX_LOSS = 0.002, 0.04
 _NODES, _WEIGHTS = (legendre.leggauss(4)[0] + 1) / 2, legendre.leggauss(4)[1] / 2
 # Row k: in rising powers of the place within a cell, the cubic that is 1 at node k and 0 at the others.
 _LAGRANGE = np.linalg.inv(np.vander(_NODES, increasing=True)).T
@@ -128,15 +131,17 @@ class Convolved(Quadrature):
         points: int,
         name: str,
         may_miss_slopes: bool,
+        cuts_kernel: bool,
     ) -> None:
         super().__init__(signal.shape + kernel.shape, name)
-        self.may_miss_slopes = may_miss_slopes
+        self.may_miss_slopes, self._cuts_kernel = may_miss_slopes, cuts_kernel
         self._signal, self._kernel, self._interval, self._points = signal, kernel, interval, points
         self._result = (Dim(object()),)
         self._latest: tuple[Any, Cells] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Convolved, (self._signal, self._kernel, self._interval, self._points, self.name, self.may_miss_slopes)
+        flags = self.may_miss_slopes, self._cuts_kernel
+        return Convolved, (self._signal, self._kernel, self._interval, self._points, self.name, *flags)
 
     def adapt(self, values: Mapping[str, float], level: int = 0) -> Cells:
         """Odd levels move the cells by half their width, which needs no new code. Even ones make them narrower."""
@@ -184,6 +189,23 @@ class Convolved(Quadrature):
         floor = table(1e-13 * 10.0**grid.level / (4 * points)) * _total(signal) * _total(kernel)
         errors = self._signal.on(grid.signal)[1], self._kernel.on(grid.kernel)[1]
         return heights + floor, ops.maximum(*errors)
+
+    @functools.cached_property
+    def _wider_kernel(self) -> CellMoments:
+        low, high = self._kernel.low, self._kernel.high
+        return CellMoments(self._kernel.formula, 3 * low, 3 * high, self.name, (low, high))
+
+    def remark(self, values: Mapping[str, float]) -> tuple[str, bool] | None:
+        if not self._cuts_kernel:
+            return None
+        lost = 1 - self._kernel.adapt(values).integral / self._wider_kernel.adapt(values).integral
+        if not lost > _NOTED_LOSS:
+            return None
+        return (
+            f"The kernel of '{self.name}' is cut off at shifts of ±{self._kernel.high:g}, half of the range, which "
+            f"loses {lost:.1%} of it. Give the wider density first, or give the kernel an Observable of its own.",
+            lost > _MAX_LOSS,
+        )
 
     def agrees(self, grid: Cells, values: Mapping[str, float], level: int) -> bool:
         """Only the events can tell whether they lie where the convolution is accurate."""

@@ -323,12 +323,15 @@ class Loss:
 
     @functools.cached_property
     def _misses_slopes(self) -> bool:
+        return self._misses_slopes_at(self._defaults[0])
+
+    def _misses_slopes_at(self, start: Floats) -> bool:
         """Whether it holds a search, such as a bisection, or a hidden step, whose effect its derivatives miss."""
         if not self._at_start.iterates and not any(each.may_miss_slopes for each in self._at_start.grids):
             return False
         device = EAGER if is_eager() else self.device
         objective = Objective(lambda: self._node, self.parameters, self._at_start, device=device)
-        start, lower, upper, _ = self._defaults
+        _, lower, upper, _ = self._defaults
         step = iterations.direction_from(start)
         step = np.minimum(step, (upper - lower) / 100) * np.where(upper - start > start - lower, 1, -1)
 
@@ -339,8 +342,9 @@ class Loss:
         slopes = along(0.0)[1:]
         return not np.isfinite(slopes).all() or iterations.is_contradicted(slopes, lambda t: along(t)[:2])
 
-    def _objective(self) -> Objective:
-        kind = Objective if modes.current.autograd and not self._misses_slopes else NumericalObjective
+    def _objective(self, start: Floats | None = None) -> Objective:
+        misses = self._misses_slopes or (start is not None and self._misses_slopes_at(start))
+        kind = Objective if modes.current.autograd and not misses else NumericalObjective
         return kind(lambda: self._node, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
 
     def _own_objective(self) -> Objective:

@@ -115,8 +115,11 @@ def added(first: Loss, second: Loss) -> Loss:
 
 
 def _is_repeat(new: NamedConstraint, known: Mapping[object, list[NamedConstraint]]) -> bool:
-    if any(_are_alike(new.law, each.law) for each in known.get(new.parameters, [])):
-        return True
+    for old in known.get(new.parameters, []):
+        # A workspace's constraint has its parameter's name, and another when it comes from an HS3 file.
+        is_same_name = old.name == new.name or (old.name,) == old.parameters or (new.name,) == new.parameters
+        if is_same_name and _are_alike(new.law, old.law):
+            return True
     if others := known.get(new.name):
         laws = (f"{kind} ({', '.join(f'{n:.6g}' for n in numbers)})" for kind, *numbers in (others[0].law, new.law))
         raise InputError(

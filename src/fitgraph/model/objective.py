@@ -54,6 +54,13 @@ class Objective:
         other.adapt(theta)
         return other
 
+    def at_level(self, level: int, theta: Floats) -> Objective:
+        """With grids as fine as those of an earlier fit."""
+        if level != self.level:
+            self.level = level
+            self.adapt(theta)
+        return self
+
     def sample_sums(self) -> list[Node]:
         return [each for each in self._compiled.tables if isinstance(each.attr, SampleSum)]
 

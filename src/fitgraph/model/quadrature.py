@@ -84,6 +84,10 @@ class Quadrature(ABC):
         difference = abs(self._again(grid, values) - fresh.integral)
         return bool(np.all(difference <= TOLERANCE * self._size(fresh)))
 
+    def remark(self, values: Mapping[str, float]) -> tuple[str, bool] | None:
+        """A sentence on something that no finer grid would mend, and whether it makes a fit invalid."""
+        return None
+
     def _size(self, grid: Any) -> Any:
         """What errors are relative to."""
         return abs(grid.integral)

@@ -65,7 +65,9 @@ class Watch:
 
     def may_reach_outside(self) -> bool:
         """Whether the code names something that writes, reads, waits or draws, so that another run would show."""
-        return not _OUTSIDE.isdisjoint(self._attributes)
+        # A column may well be called time or error.
+        data = {name for name, _, value in self._references if isinstance(value, np.ndarray | float | int | list)}
+        return not _OUTSIDE.isdisjoint(self._attributes - data)
 
     def changed(self) -> str | None:
         """The name of something that is not as it was."""

@@ -41,7 +41,7 @@ class CardNLL(WorkspaceNLL):
         self._channels, self._sets = list(channels), parameters
         self._assemble(lambda theta: CardRates(channels, parameters, theta, formulas))
 
-    def _widths(self) -> list[Floats]:
+    def _side_widths(self) -> list[Floats]:
         own: list[Any] = [
             each for each in self._sets if each.constraint == "gaussian" and each.name not in self._dropped
         ]
@@ -49,7 +49,7 @@ class CardNLL(WorkspaceNLL):
 
     def _constraints(self) -> list[Observation]:
         normal, counted = super()._constraints()
-        below, above = (table(each, normal.data.shape) for each in self._widths())
+        below, above = (table(each, normal.data.shape) for each in self._side_widths())
         return [SplitNormal(normal.data, normal.expected, normal.sigmas, below=below, above=above), counted]
 
     def _priors(self) -> dict[str, Prior]:
@@ -58,7 +58,7 @@ class CardNLL(WorkspaceNLL):
         return super()._priors() | {self.names[i]: Prior(count, math.sqrt(max(count, 1.0))) for i, count in pairs}
 
     def _toys(self, values: Mapping[str, float]) -> Draw:
-        symmetric, (below, above) = super()._toys(values), self._widths()
+        symmetric, (below, above) = super()._toys(values), self._side_widths()
         if (below == above).all():
             return symmetric
         data, means = self._observations[1].data, self._expected(values)[1]

@@ -90,14 +90,14 @@ class WorkspaceNLL(ObservedLoss):
             self.names[index]: Prior(*prior) for index, *prior in sorted(zip(indices, centres, widths, strict=True))
         }
 
-    def _widths(self) -> list[Floats]:
+    def _side_widths(self) -> list[Floats]:
         """Of each Gaussian constraint, below its centre and above."""
         return [self._joined("gaussian", "sigmas")] * 2
 
     def _named_constraints(self) -> list[NamedConstraint]:
         _, normal, counted = self._observations
         columns = {
-            "gaussian": (normal.array, *self._widths()),
+            "gaussian": (normal.array, *self._side_widths()),
             "poisson": (counted.array, self._joined("poisson", "factors")),
         }
         return [

@@ -81,7 +81,8 @@ class Convolution(Composite):
         signal, kernel = self._moments(inner[0], (low, high)), self._kernel_moments(inner[1], window)
         is_built_in = all(shape.trusted for density in inner for shape in density.shapes())
         has_hidden_corners = not is_built_in and bool(suspects(signal.formula) or suspects(kernel.formula))
-        cubic = _Interpolation(Convolved(signal, kernel, (x.low, x.high), self.points, self.label, has_hidden_corners))
+        flags = has_hidden_corners, self._kernel_is_centred
+        cubic = _Interpolation(Convolved(signal, kernel, (x.low, x.high), self.points, self.label, *flags))
         return Density.of(Shape(self.label, (x,), cubic.at(column(x)), {}, cubic.integral, trusted=True))
 
     @property
