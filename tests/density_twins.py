@@ -223,6 +223,9 @@ class Convolution(Twin):
         """`features(at)` are the places where the signal changes fast, which the kernel spreads over `width`."""
         self.children, self._features, self._width = (signal, kernel), features, width
         self.code = f"pdf.Convolution({signal.code}, {kernel.code})"
+        if "Bifurcated" in self.code:
+            # The manual's bound. Smooth shapes do better.
+            self.accuracy = 2e-6
 
     def shape(self, at, columns):
         (signal, kernel), x = self.children, columns["x"][..., None]

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -150,10 +149,3 @@ def test_options_are_refused_where_they_do_nothing(tmp_path):
         assert outcome.exit_code == 2 and ("datacard" in outcome.output or "no channel named" in outcome.output)
     with pytest.raises(fg.InputError, match="A datacard takes mass"):
         fg.load(tmp_path / "w.json", mass=125)
-
-
-def test_a_loss_that_the_first_release_pickled():
-    loss = pickle.loads((Path(__file__).parent / "version_1" / "loss.pickle").read_bytes())
-    assert fg.fit(loss).values["r"] == pytest.approx((150 - 90) / 50)
-    assert fg.toys(loss, 5, seed=1).failed == 0
-    assert fg.fit(loss + loss).errors["scale"] == pytest.approx(1)

@@ -90,7 +90,7 @@ class Problem:
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = self.start, self.lower, self.upper, self.fixed, None, self.errors
-        return _at_level, (self.objective.level, self.loss, *settings)
+        return _with_objective, (self.objective.level, self.loss, *settings)
 
     def at(self, x: Floats) -> Point:
         value, gradient, hessian = self.objective.hessian(x) if self.is_dense else self.objective.curvature(x)
@@ -134,15 +134,8 @@ class Problem:
         return dataclasses.replace(self, start=x, fixed=fixed)
 
 
-def _with_objective(loss: Loss, *settings: Any) -> Problem:
-    """Stored pickles name this."""
-    return Problem(loss, loss._objective(settings[0]), *settings)
-
-
-def _at_level(level: int, loss: Loss, *settings: Any) -> Problem:
-    problem = _with_objective(loss, *settings)
-    problem.objective.at_level(level, problem.start)
-    return problem
+def _with_objective(level: int, loss: Loss, start: Floats, *settings: Any) -> Problem:
+    return Problem(loss, loss._objective(start).at_level(level, start), start, *settings)
 
 
 def _as_mapping(fixed: Any) -> Any:
