@@ -12,7 +12,7 @@ from benchmarks.timing import best_time, seconds_per_call
 from benchmarks.toys.with_fitgraph import peak_nll
 from benchmarks.unbinned import samples
 from benchmarks.unbinned.with_fitgraph import build_nll, fit
-from fitgraph.inference.workers import Workers
+from fitgraph.parallel.executors import Workers
 
 EMPTY_TASKS = 500
 PARTITIONS = 64

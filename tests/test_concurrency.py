@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
-from fitgraph.codegen.recent import Recent
-from fitgraph.model import histfactory as hf
+from fitgraph._cache import Recent
+from fitgraph.likelihood import histfactory as hf
 
 
 def ramp(x, k):

@@ -24,7 +24,7 @@ def test_only_our_own_errors_come_out(name, count):
 def test_half_of_a_surrogate_pair():
     with pytest.raises(fg.InputError, match="not valid Unicode"):
         fg.load(json.loads(json.dumps(two_bins()).replace("normfactor", r"\ud800")))
-    saved = json.loads((Path(__file__).parent / "results" / "version_1" / "result.json").read_text())
+    saved = json.loads((Path(__file__).parent / "formats" / "version_1" / "result.json").read_text())
     with pytest.raises(fg.InputError, match="not a valid result"):
         fg.load(saved | {"notes": ["\ud800"]})
 

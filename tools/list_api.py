@@ -18,10 +18,10 @@ import typer.main
 
 import fitgraph as fg
 from fitgraph.cli.app import app
-from fitgraph.display import interval_plot, limit_plot, ranking_plot, result_plot, scan_plot, toy_plot
+from fitgraph.display.plots import interval_plot, limit_plot, ranking_plot, result_plot, scan_plot, toy_plot
 from fitgraph.formats.hs3.workspace import HS3Workspace
-from fitgraph.inference.summary import Summary
-from fitgraph.model.datacard.workspace import Datacard
+from fitgraph.inference.fit.summary import Summary
+from fitgraph.likelihood.combine.workspace import Datacard
 
 INTRODUCTION = """\
 # API reference

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, UFUNCS
-from fitgraph.tracing.complex import COMPLEX_UFUNCS, LINEAR_FUNCTIONS, OTHER_FUNCTIONS
+from fitgraph.tracing.numpy.complex import COMPLEX_UFUNCS, LINEAR_FUNCTIONS, OTHER_FUNCTIONS
+from fitgraph.tracing.numpy.scipy_calls import THROUGH_SCIPY
 from fitgraph.tracing.python.replacements import ALWAYS, WHEN_TRACED
-from fitgraph.tracing.scipy_calls import THROUGH_SCIPY
 
 PAGE = """\
 # Supported calls

@@ -6,7 +6,7 @@ python tools/measure_accuracy.py [points per routine] [routine ...]
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
 from accuracy import ROUTINES, TARGETS, Compiled
 

@@ -1,4 +1,4 @@
-"""RooFit's side of tests/hs3/test_root.py, to be run by a Python that has ROOT.
+"""RooFit's side of tests/formats/hs3/test_root.py, to be run by a Python that has ROOT.
 
     roofit_hs3.py evaluate FILE POINTS OUT    the likelihood of an HS3 file at some points
     roofit_hs3.py mass EVENTS FILE            export the benchmarks' mass model

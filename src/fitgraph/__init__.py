@@ -8,34 +8,35 @@ if _typing.TYPE_CHECKING:
     from fitgraph.display.diagrams.drawing import draw
     from fitgraph.display.diagrams.event_log import write_tensorboard
     from fitgraph.errors import FitgraphError, FitgraphWarning, InputError, TraceError
-    from fitgraph.formats.events import read_events
+    from fitgraph.formats.events.reading import read_events
     from fitgraph.formats.histfactory.patchsets import load_patchset
     from fitgraph.formats.loading import load
     from fitgraph.formats.onnx.network import from_onnx
     from fitgraph.formats.saving import save
     from fitgraph.graph.node import Graph
-    from fitgraph.inference.feldman_cousins import feldman_cousins
-    from fitgraph.inference.fitting import fit
-    from fitgraph.inference.goodness import goodness_of_fit
-    from fitgraph.inference.hypotheses import asimov, hypotest, significance
-    from fitgraph.inference.impacts import grouped_impacts, pulls, rank
-    from fitgraph.inference.limits import upper_limit
-    from fitgraph.inference.predictions import yields
-    from fitgraph.inference.result import Result
-    from fitgraph.inference.scans import scan
-    from fitgraph.inference.summary import unblind
-    from fitgraph.inference.sweights import sweights
-    from fitgraph.inference.toys import toys
-    from fitgraph.model import histfactory, pdf
-    from fitgraph.model.binned import BinnedNLL, Chi2
-    from fitgraph.model.blinding import blind
-    from fitgraph.model.constraints import GaussianConstraint, PoissonConstraint
-    from fitgraph.model.histfactory.workspace import Workspace
-    from fitgraph.model.least_squares import LeastSquares
-    from fitgraph.model.loss import Loss
-    from fitgraph.model.nll import NLL
-    from fitgraph.model.ratios import RatioNLL
-    from fitgraph.model.templates import TemplateNLL
+    from fitgraph.inference.diagnostics.impacts import grouped_impacts, pulls, rank
+    from fitgraph.inference.diagnostics.scans import scan
+    from fitgraph.inference.diagnostics.sweights import sweights
+    from fitgraph.inference.diagnostics.yields import yields
+    from fitgraph.inference.fit.fitting import fit
+    from fitgraph.inference.fit.result import Result
+    from fitgraph.inference.fit.summary import unblind
+    from fitgraph.inference.hypothesis.feldman_cousins import feldman_cousins
+    from fitgraph.inference.hypothesis.goodness import goodness_of_fit
+    from fitgraph.inference.hypothesis.hypotest import asimov, hypotest, significance
+    from fitgraph.inference.hypothesis.limits import upper_limit
+    from fitgraph.inference.toys.run import toys
+    from fitgraph.likelihood import histfactory
+    from fitgraph.likelihood.barlow_beeston import TemplateNLL
+    from fitgraph.likelihood.binned import BinnedNLL, Chi2
+    from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
+    from fitgraph.likelihood.histfactory.workspace import Workspace
+    from fitgraph.likelihood.least_squares import LeastSquares
+    from fitgraph.likelihood.loss import Loss
+    from fitgraph.likelihood.ratio import RatioNLL
+    from fitgraph.likelihood.unbinned import NLL
+    from fitgraph.model import pdf
+    from fitgraph.model.density.blinding import blind
     from fitgraph.model.variables import Observable, Parameter, Value
     from fitgraph.session.nodes import Variable, constant, gradients, placeholder, scope
     from fitgraph.session.session import Session
@@ -129,34 +130,35 @@ _HOMES = {
     "display.diagrams.drawing": "draw",
     "display.diagrams.event_log": "write_tensorboard",
     "errors": "FitgraphError FitgraphWarning InputError TraceError",
-    "formats.events": "read_events",
+    "formats.events.reading": "read_events",
     "formats.histfactory.patchsets": "load_patchset",
     "formats.loading": "load",
     "formats.onnx.network": "from_onnx",
     "formats.saving": "save",
     "graph.node": "Graph",
-    "inference.feldman_cousins": "feldman_cousins",
-    "inference.fitting": "fit",
-    "inference.goodness": "goodness_of_fit",
-    "inference.hypotheses": "asimov hypotest significance",
-    "inference.impacts": "grouped_impacts pulls rank",
-    "inference.limits": "upper_limit",
-    "inference.predictions": "yields",
-    "inference.result": "Result",
-    "inference.scans": "scan",
-    "inference.summary": "unblind",
-    "inference.sweights": "sweights",
-    "inference.toys": "toys",
-    "model": "histfactory pdf",
-    "model.binned": "BinnedNLL Chi2",
-    "model.blinding": "blind",
-    "model.constraints": "GaussianConstraint PoissonConstraint",
-    "model.histfactory.workspace": "Workspace",
-    "model.least_squares": "LeastSquares",
-    "model.loss": "Loss",
-    "model.nll": "NLL",
-    "model.ratios": "RatioNLL",
-    "model.templates": "TemplateNLL",
+    "inference.hypothesis.feldman_cousins": "feldman_cousins",
+    "inference.fit.fitting": "fit",
+    "inference.hypothesis.goodness": "goodness_of_fit",
+    "inference.hypothesis.hypotest": "asimov hypotest significance",
+    "inference.diagnostics.impacts": "grouped_impacts pulls rank",
+    "inference.hypothesis.limits": "upper_limit",
+    "inference.diagnostics.yields": "yields",
+    "inference.fit.result": "Result",
+    "inference.diagnostics.scans": "scan",
+    "inference.fit.summary": "unblind",
+    "inference.diagnostics.sweights": "sweights",
+    "inference.toys.run": "toys",
+    "likelihood": "histfactory",
+    "model": "pdf",
+    "likelihood.binned": "BinnedNLL Chi2",
+    "model.density.blinding": "blind",
+    "likelihood.constraints": "GaussianConstraint PoissonConstraint",
+    "likelihood.histfactory.workspace": "Workspace",
+    "likelihood.least_squares": "LeastSquares",
+    "likelihood.loss": "Loss",
+    "likelihood.unbinned": "NLL",
+    "likelihood.ratio": "RatioNLL",
+    "likelihood.barlow_beeston": "TemplateNLL",
     "model.variables": "Observable Parameter Value",
     "session.nodes": "Variable constant gradients placeholder scope",
     "session.session": "Session",

@@ -12,8 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 import fitgraph as fg
-from fitgraph.cli import batch, hypotheses
+from fitgraph.cli import batch
 from fitgraph.cli.app import app
+from fitgraph.cli.commands import hypotheses
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Choices, Patching, Source
 

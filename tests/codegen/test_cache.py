@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fitgraph.codegen import kernels, store
+from fitgraph._cache import Recent
 from fitgraph.codegen.llvm.mapper import mapper
 from fitgraph.codegen.llvm.target import host
-from fitgraph.codegen.program import Program
-from fitgraph.codegen.recent import Recent
+from fitgraph.codegen.runtime import kernels, store
+from fitgraph.codegen.runtime.program import Program
 from fitgraph.graph.node import Graph, placeholder
 from fitgraph.graph.shapes import Dim
 
@@ -120,7 +120,7 @@ SCRIPT = """
 import sys
 import numpy as np
 import fitgraph as fg
-from fitgraph.codegen.kernels import counts
+from fitgraph.codegen.runtime.kernels import counts
 
 print("ready", flush=True)
 sys.stdin.readline()

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from fitgraph.codegen import cores
+from fitgraph.codegen.runtime import cores
 
 V1 = "sys/fs/cgroup/cpu,cpuacct"
 

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
-from fitgraph.autodiff.hessian import gradient_and_hessian
+from fitgraph.autodiff.hessian.dense import gradient_and_hessian
 from fitgraph.codegen.llvm import loops, mapper, native, repeater
 from fitgraph.codegen.llvm.target import Target, host
-from fitgraph.codegen.program import Program, Separated
+from fitgraph.codegen.runtime.program import Program, Separated
 from fitgraph.graph import ops
 from fitgraph.graph import structural as s
 from fitgraph.graph.document.builders import argument_count

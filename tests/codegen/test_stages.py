@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from random_graphs import INPUTS, THETA, X, compiled, random_inputs, random_nodes
 
-from fitgraph.autodiff.hessian import gradient_and_hessian
+from fitgraph.autodiff.hessian.dense import gradient_and_hessian
 from fitgraph.codegen.layout import CHUNK
 from fitgraph.codegen.llvm.stages import TILE, early_stages
 from fitgraph.codegen.schedule import schedule

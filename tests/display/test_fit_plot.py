@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import fitgraph as fg
-from fitgraph.display.curve_panel import curve_panel
-from fitgraph.display.event_panel import event_panel
+from fitgraph.display.plots.curve_panel import curve_panel
+from fitgraph.display.plots.event_panel import event_panel
 
 X = fg.Observable("x", 0, 10)
 MEAN = fg.Parameter("mean", 5, 0, 10)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fitgraph as fg
-from fitgraph.display.rounding import rounded
+from fitgraph.display.text.rounding import rounded
 
 
 @pytest.mark.parametrize(

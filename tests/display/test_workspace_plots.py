@@ -6,7 +6,7 @@ from matplotlib.text import Text
 
 import fitgraph as fg
 from fitgraph import histfactory as hf
-from fitgraph.inference.summary import Minimum
+from fitgraph.inference.fit.summary import Minimum
 
 # Matplotlib would take this for a formula, fail to parse it, and leave it out of a legend.
 ODD = r"_$\oops{$"

@@ -13,8 +13,8 @@ import pytest
 import uproot
 
 from fitgraph.errors import InputError
-from fitgraph.formats.events import read_events
-from fitgraph.model.columns import numeric_column
+from fitgraph.formats.events.reading import read_events
+from fitgraph.model.data.columns import numeric_column
 
 MASSES = [89.9557, 88.5, 90.0]
 CLEAN = "Run,Type,px,M\n165617,G,-46.25,89.9557\n165617,T,7.5,88.5\n165618,G,0.125,90\n"
@@ -309,7 +309,7 @@ def test_cms_tree(shared_data):
 
 
 def test_file_libraries_are_imported_lazily():
-    script = "import sys, fitgraph.formats.events; print({'pandas', 'pyarrow', 'uproot'} & set(sys.modules))"
+    script = "import sys, fitgraph.formats.events.reading; print({'pandas', 'pyarrow', 'uproot'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
@@ -409,7 +409,7 @@ def test_a_file_or_a_column_that_does_not_fit_in_memory(tmp_path, read_text, mon
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (2**57,)})
     with pytest.raises(InputError, match=r"not enough memory to read '.*events\.npy'"):
         read_events(tmp_path / "events.npy")
-    monkeypatch.setattr("fitgraph.formats.delimited.parse_column", lambda *_: np.empty(2**57))
+    monkeypatch.setattr("fitgraph.formats.events.delimited.parse_column", lambda *_: np.empty(2**57))
     with pytest.raises(MemoryError, match="not enough memory to read the column 'M'"):
         read_text(CLEAN)["M"]
 

@@ -6,7 +6,7 @@ import pytest
 import uproot
 
 import fitgraph as fg
-from fitgraph.model.bins import bins_from
+from fitgraph.model.data.histogram import bins_from
 
 COUNTS = [4.0, 9.0, 11.0, 3.0]
 MODEL = fg.pdf.Gaussian(fg.Observable("n", 2, 6), fg.Parameter("mean", 4), 1.0)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from onnx import TensorProto, helper, numpy_helper
 
 import fitgraph as fg
-from fitgraph.codegen.blocks import Blocks
+from fitgraph.codegen.runtime.blocks import Blocks
 from fitgraph.formats.onnx.operators import OPERATORS
 from fitgraph.graph.additivity import is_additive
 from fitgraph.graph.node import ordered

@@ -91,7 +91,7 @@ def test_a_template_that_is_shifted_has_its_slope():
 
 def test_a_grid_that_is_too_coarse_is_refined(monkeypatch):
     # The grid's own estimate of its error is left out, so that only the effect on the fit can tell.
-    monkeypatch.setattr("fitgraph.model.convolution_grid._TOLERANCE", 1.0)
+    monkeypatch.setattr("fitgraph.model.integration.convolution._TOLERANCE", 1.0)
     x, width = Observable("x", 0, 4), Parameter("s", 0.02, 0.01, 1)
     events = np.random.default_rng(1).normal(2.01, 0.03, 300)
     found = pdf.Convolution(pdf.Gaussian(x, 2.01, 0.02), pdf.Gaussian(x, 0, width), points=256).fit(events)

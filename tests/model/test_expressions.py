@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import fitgraph as fg
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.model.expressions import parse_formula
+from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import as_value
 
 

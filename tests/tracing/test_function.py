@@ -10,7 +10,7 @@ import pytest
 from tracing_checks import assert_same
 
 import fitgraph as fg
-from fitgraph.codegen.kernels import counts
+from fitgraph.codegen.runtime.kernels import counts
 
 X = np.linspace(0.5, 2, 7)
 

@@ -12,7 +12,7 @@ from scipy import special
 from tracing_checks import Cases, assert_same
 
 import fitgraph as fg
-from fitgraph.tracing.scipy_calls import THROUGH_SCIPY
+from fitgraph.tracing.numpy.scipy_calls import THROUGH_SCIPY
 
 RNG = np.random.default_rng(0)
 V, W, M, CUBE = (RNG.uniform(-2, 2, shape) for shape in (5, 5, (2, 3), (2, 2, 3)))

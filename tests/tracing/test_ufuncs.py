@@ -11,7 +11,7 @@ from tracing_checks import Cases, assert_same, finite_differences
 
 import fitgraph as fg
 from fitgraph.tracing.array import UFUNCS
-from fitgraph.tracing.scipy_calls import THROUGH_SCIPY
+from fitgraph.tracing.numpy.scipy_calls import THROUGH_SCIPY
 
 INF, NAN = np.inf, np.nan
 PUBLIC = {name: getattr(np, name, None) or getattr(scipy.special, name) for name in UFUNCS if name not in THROUGH_SCIPY}

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fitgraph.display.summaries import minos_table
-from fitgraph.display.tables import as_text
+from fitgraph.display.text.summaries import minos_table
+from fitgraph.display.text.tables import as_text
 
 if TYPE_CHECKING:
-    from fitgraph.inference.conditional import Outcome
-    from fitgraph.inference.result import Result
-    from fitgraph.inference.verification import Verdict
+    from fitgraph.inference.diagnostics.verification import Verdict
+    from fitgraph.inference.fit.conditional_fits import Outcome
+    from fitgraph.inference.fit.result import Result
 
 
 @dataclass(frozen=True)

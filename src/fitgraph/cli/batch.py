@@ -22,12 +22,12 @@ from fitgraph.cli.output import Output, versioned
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Points
 from fitgraph.cli.study import Study
-from fitgraph.codegen.cores import thread_limit
-from fitgraph.display.columns import aligned, printable
+from fitgraph.codegen.runtime.cores import thread_limit
+from fitgraph.display.text.columns import aligned, printable
 from fitgraph.errors import FitgraphError, FitgraphWarning
 from fitgraph.formats.histfactory.patches import Patch
-from fitgraph.inference import checkpoints
-from fitgraph.inference.workers import WorkerDiedError, Workers
+from fitgraph.parallel import checkpoints
+from fitgraph.parallel.executors import WorkerDiedError, Workers
 
 # The filters of warnings are global, and a Dask worker may run points on several threads.
 _catching = threading.Lock()

@@ -11,7 +11,7 @@ from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Source
 from fitgraph.errors import InputError
 from fitgraph.formats.loading import is_workspace
-from fitgraph.inference.result import Result
+from fitgraph.inference.fit.result import Result
 
 _FILE_HELP = "A workspace, or events in a CSV, text, Parquet, NumPy or ROOT file. By default, standard input."
 _MODEL_HELP = (

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from fitgraph.cli import messages
-from fitgraph.codegen.cores import one_thread
+from fitgraph.codegen.runtime.cores import one_thread
 from fitgraph.errors import InputError
-from fitgraph.inference import blas
+from fitgraph.linalg import blas_threads
 
 CONNECT_SECONDS = 10
 # The workers already fill the cores, so threads within them would only get in each other's way.
@@ -38,7 +38,7 @@ def chosen(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
         with _client(scheduler) as client:
             yield client
     elif jobs == 1:
-        with one_thread(), blas.one_thread():
+        with one_thread(), blas_threads.one_thread():
             yield None
     else:
         with processes(jobs) if jobs else contextlib.nullcontext() as pool:

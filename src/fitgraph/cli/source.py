@@ -15,7 +15,7 @@ from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
 from fitgraph.formats.histfactory.patchsets import load_patchset
 from fitgraph.formats.sources import split_member
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood.histfactory.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fitgraph.cli.settings import Settings
-from fitgraph.inference.conditional import FitOptions, poi_index
-from fitgraph.inference.fitting import fit
+from fitgraph.inference.fit.conditional_fits import FitOptions, poi_index
+from fitgraph.inference.fit.fitting import fit
 
 if TYPE_CHECKING:
-    from fitgraph.inference.result import Result
-    from fitgraph.model.histfactory.workspace import Workspace
+    from fitgraph.inference.fit.result import Result
+    from fitgraph.likelihood.histfactory.workspace import Workspace
 
 
 class Study:

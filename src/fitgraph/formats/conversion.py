@@ -8,8 +8,8 @@ from fitgraph.errors import FitgraphWarning, InputError, LossyWarning
 from fitgraph.formats.histfactory import json_writer
 from fitgraph.formats.hs3 import writer
 from fitgraph.formats.hs3.workspace import HS3Workspace
-from fitgraph.model.histfactory.workspace import Workspace
-from fitgraph.model.loss import Loss
+from fitgraph.likelihood.histfactory.workspace import Workspace
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
 
 _CHOOSE = "To convert one alone, name it with --measurement."

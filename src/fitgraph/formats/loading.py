@@ -15,7 +15,7 @@ from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.sources import head_of, is_xml, split_member
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
-from fitgraph.inference.summary import Summary
+from fitgraph.inference.fit.summary import Summary
 
 _EXTENSIONS = (".json", ".json.gz", ".xml", ".xml.gz", ".tar", ".tar.gz", ".tgz")
 

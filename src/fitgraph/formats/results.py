@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.inference.summary import Minimum, Summary
-from fitgraph.model.blinding import Blinding
+from fitgraph.inference.fit.summary import Minimum, Summary
+from fitgraph.model.density.blinding import Blinding
 
 FORMAT, VERSION = "fitgraph.result", 1
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fitgraph.errors import InputError
 from fitgraph.formats import sources
 from fitgraph.formats.faults import reading
-from fitgraph.model.columns import list_names
+from fitgraph.model.data.columns import list_names
 
 # A process may be allowed as few as 256 open files.
 _MOST_OPEN = 100

@@ -14,8 +14,8 @@ from fitgraph.errors import InputError
 from fitgraph.formats import sources
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
-from fitgraph.inference.summary import Summary
-from fitgraph.model.datacard.workspace import Datacard
+from fitgraph.inference.fit.summary import Summary
+from fitgraph.likelihood.combine.workspace import Datacard
 
 
 def save(subject: Any, /, path: str | os.PathLike[str], format: str | None = None) -> None:

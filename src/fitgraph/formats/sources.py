@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from fitgraph.errors import InputError
 from fitgraph.formats.faults import reading
-from fitgraph.model.columns import list_names
+from fitgraph.model.data.columns import list_names
 
 MOST_BYTES = 2**30
 MOST_COMPRESSED_BYTES = 2**28

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.codegen.cores import thread_limit
-from fitgraph.codegen.frame import Frame
-from fitgraph.codegen.program import Program
+from fitgraph.codegen.runtime.cores import thread_limit
+from fitgraph.codegen.runtime.frame import Frame
+from fitgraph.codegen.runtime.program import Program
 from fitgraph.graph import loops
 from fitgraph.graph.node import INPUT, Graph, Node, ordered, placeholder
 from fitgraph.graph.opaque import HOST

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitgraph.codegen.recent import Recent
+from fitgraph._cache import Recent
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitgraph.codegen.recent import Recent
+from fitgraph._cache import Recent
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Graph
 from fitgraph.system import wiring

@@ -23,7 +23,7 @@ from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, ordered, table
 from fitgraph.graph.ops import stop_gradient
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError, broadcast_shapes, known
 from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
-from fitgraph.tracing.indexing import indexed
+from fitgraph.tracing.numpy.indexing import indexed
 from fitgraph.tracing.python.sources import is_library
 from fitgraph.tracing.recording import active
 from fitgraph.tracing.scalars import Kind, as_single, kind_of, may_overflow, note_that_kinds_matter, within_64_bits
@@ -195,7 +195,7 @@ class Traced:
                 return (rule if isinstance(a, Array) else function)(a, *args[1:], **kwargs)
 
             if function in (np.ravel, np.reshape):
-                from fitgraph.tracing.mutation import reshaped
+                from fitgraph.tracing.numpy.mutation import reshaped
 
                 return reshaped(args[0], viewed, flattens=function is np.ravel)
             return args[0]._view_by(viewed)
@@ -203,7 +203,7 @@ class Traced:
 
 
 def _written(target: Any, value: Any) -> Any:
-    from fitgraph.tracing.mutation import shadow
+    from fitgraph.tracing.numpy.mutation import shadow
 
     trace = active.get()
     if isinstance(target, np.ndarray) and not (trace and trace.rewriting):
@@ -305,7 +305,7 @@ class Array(Traced):
 
     def __getitem__(self, key: Any) -> Array:
         if isinstance(key, Array) and key.node.dtype == "bool" and key.node.shape == self.node.shape:
-            from fitgraph.tracing.selection import Selection
+            from fitgraph.tracing.numpy.selection import Selection
 
             return Selection(Array(self.node), Array(key.node))  # type: ignore[return-value]
         parts = key if isinstance(key, tuple) else (key,)
@@ -320,7 +320,7 @@ class Array(Traced):
         return taken(self) if is_copy else self._view_by(taken)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from fitgraph.tracing.mutation import assign
+        from fitgraph.tracing.numpy.mutation import assign
 
         assign(self, key, value)
 
@@ -480,7 +480,7 @@ def holds_traced(value: Any) -> bool:
 def _standing_in(value: Any) -> Any:
     """A plain array's shadow, if traced values have been written into it."""
     if type(value) is np.ndarray and (trace := active.get()) and trace.shadows:
-        from fitgraph.tracing.mutation import shadow
+        from fitgraph.tracing.numpy.mutation import shadow
 
         return shadow(value)
     return value

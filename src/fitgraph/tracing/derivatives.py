@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitgraph.autodiff import derive
-from fitgraph.autodiff.curvature import TooDenseError
-from fitgraph.autodiff.hessian import gradient_and_hessian
+from fitgraph.autodiff.hessian.dense import gradient_and_hessian
+from fitgraph.autodiff.hessian.edge_pushing import TooDenseError
 from fitgraph.autodiff.iterations import iterates
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.elementwise import cast

@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, overload
 
+from fitgraph._cache import Recent
 from fitgraph.codegen.cuda.gpu import checked_device
-from fitgraph.codegen.kernels import counts, in_memory
-from fitgraph.codegen.recent import Recent
-from fitgraph.codegen.store import trim
+from fitgraph.codegen.runtime.kernels import counts, in_memory
+from fitgraph.codegen.runtime.store import trim
 from fitgraph.errors import FitgraphWarning, TraceError
 from fitgraph.graph import labels, ops
 from fitgraph.graph.node import Graph, Node, placeholder

@@ -9,7 +9,7 @@ from fitgraph.autodiff.derive import gradient
 from fitgraph.codegen.text.listing import Listing
 from fitgraph.codegen.text.source import source
 from fitgraph.graph.node import Graph
-from fitgraph.tracing.complex import Complex
+from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.traces import Call, Trace
 
 

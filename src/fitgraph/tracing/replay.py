@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.codegen.kernels import counts
-from fitgraph.codegen.recent import Recent
+from fitgraph._cache import Recent
+from fitgraph.codegen.runtime.kernels import counts
 from fitgraph.tracing import modes
 from fitgraph.tracing.function import Function
 from fitgraph.tracing.recording import active

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fitgraph.codegen.cuda.program import CudaProgram
-from fitgraph.codegen.frame import Frame
-from fitgraph.codegen.program import Program
+from fitgraph.codegen.runtime.frame import Frame
+from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import everywhere_in

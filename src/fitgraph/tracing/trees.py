@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.tracing.array import Array, is_complex
-from fitgraph.tracing.complex import Complex
+from fitgraph.tracing.numpy.complex import Complex
 
 
 def is_numbers(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fitgraph.model.quadrature import Floats
+from fitgraph._typing import Floats
 
 _CELLS = 4096
 _FEWEST_EVENTS = 4

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.cli.shapes.bumps import Bump
 from fitgraph.cli.shapes.components import Component
-from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import Observable
 
 Values = dict[str, float]

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.shapes.components import Component
 from fitgraph.errors import InputError
-from fitgraph.model.quadrature import Floats
 from fitgraph.model.variables import Observable, Parameter, unknown_name
 
 _POSITIVE = ("sigma", "n", "n_low", "n_high", "alpha_low", "alpha_high")

@@ -6,10 +6,10 @@ import itertools
 from pathlib import Path
 from typing import NamedTuple
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.formats.events import Events, read_events
-from fitgraph.model.columns import list_names, matching_columns
-from fitgraph.model.quadrature import Floats
+from fitgraph.formats.events.reading import Events, read_events
+from fitgraph.model.data.columns import list_names, matching_columns
 from fitgraph.model.variables import Observable
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.shapes.bumps import Bump, find_bumps
 from fitgraph.cli.shapes.components import Component, build_model
@@ -19,10 +20,9 @@ from fitgraph.cli.shapes.guesses import Values, as_bump, background_starts, peak
 from fitgraph.cli.shapes.parameters import least_sigma, make_parameters
 from fitgraph.cli.shapes.sample import Sample
 from fitgraph.errors import InputError
-from fitgraph.inference.fitting import fit
-from fitgraph.inference.result import Result
-from fitgraph.model.nll import NLL
-from fitgraph.model.quadrature import Floats
+from fitgraph.inference.fit.fitting import fit
+from fitgraph.inference.fit.result import Result
+from fitgraph.likelihood.unbinned import NLL
 
 Bounds = dict[str, tuple[float, float]]
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitgraph.codegen.batch import joined_rows
+from fitgraph._cache import Recent
 from fitgraph.codegen.cuda import gpu
 from fitgraph.codegen.cuda.kernels import Extents, Kernels, Launch, Repeat, emit, runnable
 from fitgraph.codegen.cuda.sums import SCRATCH, most_lanes
-from fitgraph.codegen.kernels import counts, fingerprint
 from fitgraph.codegen.layout import STATUS, Buffer, symbolic_lengths
-from fitgraph.codegen.program import Separated
-from fitgraph.codegen.recent import Recent
+from fitgraph.codegen.runtime.batch import joined_rows
+from fitgraph.codegen.runtime.kernels import counts, fingerprint
+from fitgraph.codegen.runtime.program import Separated
 from fitgraph.errors import OutOfRangeError
 from fitgraph.graph.loops import endless
 from fitgraph.graph.node import Graph

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fitgraph.codegen.cuda import kernels as cuda
 from fitgraph.codegen.llvm import loops
 from fitgraph.codegen.llvm.target import host
-from fitgraph.codegen.program import Separated
+from fitgraph.codegen.runtime.program import Separated
 from fitgraph.codegen.text.c import c_source
 from fitgraph.codegen.text.listing import Listing, as_comment, check_language
 from fitgraph.codegen.text.python import python_source

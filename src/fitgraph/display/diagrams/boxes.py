@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fitgraph.display.columns import shortened
+from fitgraph.display.text.columns import shortened
 
 MOST_BOXES = 300
 _LONGEST_LINE = 48

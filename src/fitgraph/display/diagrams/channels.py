@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from fitgraph.display.diagrams.boxes import MOST_BOXES, Arrow, Diagram, counted
 from fitgraph.errors import InputError
-from fitgraph.model.histfactory.channels import Channel, Sample
-from fitgraph.model.histfactory.modifiers import NormFactor
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood.histfactory.channels import Channel, Sample
+from fitgraph.likelihood.histfactory.modifiers import NormFactor
+from fitgraph.likelihood.histfactory.workspace import Workspace
 
 
 def workspace_diagram(workspace: Workspace) -> Diagram:

@@ -14,8 +14,8 @@ from fitgraph.display.diagrams.models import model_diagram
 from fitgraph.display.diagrams.operations import graph_diagram, graph_from
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Graph
-from fitgraph.model.histfactory.workspace import Workspace
-from fitgraph.model.loss import Loss
+from fitgraph.likelihood.histfactory.workspace import Workspace
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.system.system import System
 from fitgraph.tracing.array import Array

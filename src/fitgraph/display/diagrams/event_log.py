@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from fitgraph import files
-from fitgraph.display.columns import printable
 from fitgraph.display.diagrams.boxes import enclosing
 from fitgraph.display.diagrams.operations import arguments_in, graph_from, number_in
+from fitgraph.display.text.columns import printable
 from fitgraph.errors import InputError
 from fitgraph.graph import labels
 from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node

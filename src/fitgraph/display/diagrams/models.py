@@ -12,15 +12,15 @@ from fitgraph.display.diagrams.channels import add_channels
 from fitgraph.display.diagrams.operations import number_in
 from fitgraph.errors import InputError
 from fitgraph.graph.node import INPUT
-from fitgraph.model.binned import BinnedLoss
-from fitgraph.model.blinding import offsets_in
-from fitgraph.model.constraints import Constraint
-from fitgraph.model.histfactory.likelihood import WorkspaceNLL
-from fitgraph.model.loss import Loss
-from fitgraph.model.loss_sum import LossSum
-from fitgraph.model.nll import NLL
+from fitgraph.likelihood.barlow_beeston import TemplateNLL
+from fitgraph.likelihood.binned import BinnedLoss
+from fitgraph.likelihood.constraints import Constraint
+from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
+from fitgraph.likelihood.loss import Loss
+from fitgraph.likelihood.sum import LossSum
+from fitgraph.likelihood.unbinned import NLL
+from fitgraph.model.density.blinding import offsets_in
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.templates import TemplateNLL
 from fitgraph.model.variables import Observable, Parameter, variables_in
 from fitgraph.tracing.array import Array
 

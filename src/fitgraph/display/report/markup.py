@@ -9,7 +9,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from fitgraph.display.columns import printable
+from fitgraph.display.text.columns import printable
 
 _LONG_TABLE = 25
 _DOTS_PER_INCH = 144

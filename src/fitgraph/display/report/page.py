@@ -15,9 +15,9 @@ from typing import Any
 from fitgraph import files
 from fitgraph._version import __version__
 from fitgraph.display.report import markup, sections
-from fitgraph.display.tables import verdict
+from fitgraph.display.text.tables import verdict
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
-from fitgraph.inference.result import Result
+from fitgraph.inference.fit.result import Result
 
 FORMAT, VERSION = "fitgraph.report", 1
 

@@ -7,16 +7,18 @@ import warnings
 
 import numpy as np
 
-from fitgraph.display.correlation_plot import plot_correlations
-from fitgraph.display.fit_plot import draw_panels, has_panels, panels_of
-from fitgraph.display.pull_plot import plot_pulls
+from fitgraph.display.plots.correlation_plot import plot_correlations
+from fitgraph.display.plots.fit_plot import draw_panels, has_panels, panels_of
+from fitgraph.display.plots.pull_plot import plot_pulls
+from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
 from fitgraph.display.report import markup
-from fitgraph.display.rounding import rounded
-from fitgraph.display.tables import other_minima, parameter_rows, strong_correlations
-from fitgraph.display.yield_plot import is_stacked, plot_yields
+from fitgraph.display.text.rounding import rounded
+from fitgraph.display.text.tables import other_minima, parameter_rows, strong_correlations
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.inference import goodness, impacts, predictions
-from fitgraph.inference.result import Result
+from fitgraph.inference.diagnostics import impacts
+from fitgraph.inference.diagnostics.yields import yields as yields_of
+from fitgraph.inference.fit.result import Result
+from fitgraph.inference.hypothesis import goodness
 
 _MOST_OPEN_CHANNELS = 4
 _MOST_PULLS = 50
@@ -81,7 +83,7 @@ def parameters(result: Result) -> str:
 def yields(result: Result) -> str:
     if not result.loss._predictions():
         return ""
-    channels, parts = predictions.yields(result), []
+    channels, parts = yields_of(result), []
     for name, channel in channels.items():
         rows = [(label, *_count(each)) for label, each in [*channel.samples.items(), ("Total", channel.total)]]
         observed = f"{channel.observed.sum():.8g}"
@@ -91,7 +93,7 @@ def yields(result: Result) -> str:
     return f'<div class="channels">{"".join(parts)}</div>'
 
 
-def _count(each: predictions.Yield) -> tuple[str, str]:
+def _count(each: yields.Yield) -> tuple[str, str]:
     """A total that is scaled to the data has an error of mere rounding."""
     return rounded(each.sum, 0.0 if each.sum_error < 1e-9 * abs(each.sum) else each.sum_error)
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fitgraph.model.datacard.parts import BinErrors, CardParameter, Process, Sideband, counted, normal
-from fitgraph.model.histfactory.modifiers import NormFactor
-from fitgraph.model.quadrature import Floats
+from fitgraph._typing import Floats
+from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Process, Sideband, counted, normal
+from fitgraph.likelihood.histfactory.modifiers import NormFactor
 
 
 def with_bin_errors(

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fitgraph.formats.datacard.lines import Line
-from fitgraph.model.datacard.parts import CardParameter
-from fitgraph.model.expressions import Expression
+from fitgraph.likelihood.combine.parts import CardParameter
+from fitgraph.model.formula.parser import Expression
 
 # fnmatch takes time in the square of a pattern's length.
 _LONGEST_WILDCARD = 1000

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.formats.datacard.card import Card, Column, Effect, Systematic
 from fitgraph.formats.datacard.effects import LOG_KINDS
 from fitgraph.formats.datacard.shapes import Shapes, Template
-from fitgraph.model.datacard.parts import LogMorph, LogNormal, LogUniform, Morph, Process, RateParam, Sideband
-from fitgraph.model.histfactory.modifiers import Modifier, NormFactor
-from fitgraph.model.quadrature import Floats
+from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, LogUniform, Morph, Process, RateParam, Sideband
+from fitgraph.likelihood.histfactory.modifiers import Modifier, NormFactor
 
 # Combine leaves out a shape's effect on the yield if it is below this on both sides.
 _LEAST_EFFECT = 1e-3

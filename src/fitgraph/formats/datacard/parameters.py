@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable
 
 from fitgraph.formats.datacard.card import Card, Declared, Derived, Systematic
-from fitgraph.model.datacard.parts import CardParameter, Formula, counted, free, normal
+from fitgraph.likelihood.combine.parts import CardParameter, Formula, counted, free, normal
 from fitgraph.model.variables import unknown_name
 
 _DEEPEST = 30

@@ -12,8 +12,8 @@ from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, add_system
 from fitgraph.formats.datacard.lines import Line, is_number
 from fitgraph.formats.datacard.shapes import WAY_OUT
 from fitgraph.formats.datacard.table import Head
-from fitgraph.model.datacard.parts import free, normal
-from fitgraph.model.expressions import parse_formula
+from fitgraph.likelihood.combine.parts import free, normal
+from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import check_start, unknown_name
 
 

@@ -17,9 +17,9 @@ from fitgraph.formats.datacard.lines import is_number, read_lines
 from fitgraph.formats.datacard.parameters import Parameters
 from fitgraph.formats.datacard.parser import parse
 from fitgraph.formats.datacard.shapes import Shapes
-from fitgraph.model.datacard.parts import CardParameter, free
-from fitgraph.model.datacard.workspace import Datacard
-from fitgraph.model.histfactory.channels import Channel
+from fitgraph.likelihood.combine.parts import CardParameter, free
+from fitgraph.likelihood.combine.workspace import Datacard
+from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.model.variables import number, unknown_name
 
 Names = str | Sequence[str]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import Line
 from fitgraph.formats.root_files import HistogramFile, HistogramFiles
-from fitgraph.model.quadrature import Floats
 
 WAY_OUT = (
     "Only ROOT can read one. Run text2workspace.py on the card, export the result to HS3 with "

@@ -12,7 +12,7 @@ from fitgraph.formats import sources
 from fitgraph.formats.histfactory import documents
 from fitgraph.formats.histfactory.patches import Patch, Patched, patches_from
 from fitgraph.formats.hs3.index import is_hs3
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood.histfactory.workspace import Workspace
 
 if TYPE_CHECKING:
     from fitgraph.formats.histfactory.json_reader import KnownSamples

@@ -10,10 +10,10 @@ from msgspec.structs import astuple
 from fitgraph.errors import InputError
 from fitgraph.formats.histfactory import schema
 from fitgraph.formats.histfactory.documents import Fault, converted
-from fitgraph.model import histfactory as model
-from fitgraph.model.columns import list_names
-from fitgraph.model.histfactory.modifiers import Modifier, bin_contents
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood import histfactory as model
+from fitgraph.likelihood.histfactory.modifiers import Modifier, bin_contents
+from fitgraph.likelihood.histfactory.workspace import Workspace
+from fitgraph.model.data.columns import list_names
 
 T = TypeVar("T")
 # By the id of the parsed sample. Those listed with None are worth keeping once they are built.

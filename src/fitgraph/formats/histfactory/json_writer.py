@@ -10,11 +10,11 @@ import numpy as np
 
 from fitgraph.errors import InputError, LossyWarning
 from fitgraph.formats.histfactory.documents import FORMAT_VERSION
-from fitgraph.model import histfactory as model
-from fitgraph.model.histfactory.interpolation import checked_codes
-from fitgraph.model.histfactory.modifiers import Modifier
-from fitgraph.model.histfactory.parameter_sets import LUMI
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood import histfactory as model
+from fitgraph.likelihood.histfactory.interpolation import checked_codes
+from fitgraph.likelihood.histfactory.modifiers import Modifier
+from fitgraph.likelihood.histfactory.parameter_sets import LUMI
+from fitgraph.likelihood.histfactory.workspace import Workspace
 
 
 def document_of(workspace: Workspace) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from fitgraph.formats import sources
 from fitgraph.formats.histfactory import documents
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
-from fitgraph.inference.workers import Workers
-from fitgraph.model.histfactory.workspace import Workspace
+from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.model.variables import unknown_name
+from fitgraph.parallel.executors import Workers
 
 
 class UnknownPatchError(InputError, KeyError):

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats import sources
 from fitgraph.formats.root_files import HistogramFiles
-from fitgraph.model.columns import list_names
-from fitgraph.model.quadrature import Floats
+from fitgraph.model.data.columns import list_names
 
 
 class Histogram(NamedTuple):

@@ -12,7 +12,7 @@ from fitgraph.formats.faults import reading
 from fitgraph.formats.histfactory.documents import FORMAT_VERSION
 from fitgraph.formats.histfactory.xml_elements import Element, parsed_xml
 from fitgraph.formats.histfactory.xml_files import Files, Histogram
-from fitgraph.model.columns import list_names
+from fitgraph.model.data.columns import list_names
 
 Json = dict[str, Any]
 # Each way in which hist2workspace and pyhf read the files differently, with the names that it concerns.

@@ -13,8 +13,8 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
 from fitgraph.formats.hs3.shapes import is_plain, normalised
 from fitgraph.model import pdf
+from fitgraph.model.observable_leaves import column
 from fitgraph.model.pdf.recorded import Recorded
-from fitgraph.model.points import column
 from fitgraph.model.variables import Observable, Value, as_value, distinct
 from fitgraph.tracing.array import Array
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import constant_of
-from fitgraph.model.constraints import GaussianConstraint, PoissonConstraint
-from fitgraph.model.loss import Loss
+from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import Parameter, Value, as_value
 from fitgraph.tracing.array import Array
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Index, Variable
-from fitgraph.model.panels import Floats
 from fitgraph.model.variables import Observable
 
 _MOST_BINS = 10_000_000

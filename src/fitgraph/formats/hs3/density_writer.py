@@ -15,7 +15,7 @@ from fitgraph.formats.hs3.extension import CLASSES
 from fitgraph.formats.hs3.formula_text import formula_text, number_in
 from fitgraph.graph.elementwise import cast
 from fitgraph.model import pdf
-from fitgraph.model.points import observables_in
+from fitgraph.model.observable_leaves import observables_in
 from fitgraph.model.variables import Parameter, as_value
 from fitgraph.tracing.array import Array
 

@@ -16,10 +16,10 @@ from fitgraph.formats.hs3.index import EXTENSION_VERSION, HS3_VERSION, SECTIONS
 from fitgraph.graph import document
 from fitgraph.graph.node import INPUT, TABLE, Graph, Node, ordered, placeholder, table
 from fitgraph.graph.rewrite import substitute
-from fitgraph.model.blinding import refuse_offsets
-from fitgraph.model.columns import list_names
-from fitgraph.model.points import observables_in
-from fitgraph.model.quadrature import integrals_in
+from fitgraph.model.data.columns import list_names
+from fitgraph.model.density.blinding import refuse_offsets
+from fitgraph.model.integration.adaptive import integrals_in
+from fitgraph.model.observable_leaves import observables_in
 from fitgraph.model.variables import Observable, Parameter, Value, variables_in
 from fitgraph.tracing.array import Array
 

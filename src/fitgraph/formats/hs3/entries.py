@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.model.panels import Floats
 
 _REQUIRED: Any = object()
 _KINDS = {str: "a string", list: "a list", dict: "an object", bool: "true or false"}

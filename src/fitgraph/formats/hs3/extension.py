@@ -14,10 +14,10 @@ from fitgraph.graph import document
 from fitgraph.graph.document.writing import FORMAT
 from fitgraph.graph.node import Graph, Node
 from fitgraph.graph.rewrite import substitute
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model import pdf
-from fitgraph.model.loss import Loss
+from fitgraph.model.density.shape import Sample
 from fitgraph.model.pdf.recorded import Recorded
-from fitgraph.model.shape import Sample
 from fitgraph.model.variables import Observable, Parameter, as_value, variables_in
 from fitgraph.tracing.array import Array
 

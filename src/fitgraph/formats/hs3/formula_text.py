@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fitgraph.errors import InputError
 from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Node, ordered
-from fitgraph.model.expressions import parse_formula
+from fitgraph.model.formula.parser import parse_formula
 
 # Text repeats what a graph shares, so it can be far longer.
 _MOST_CHARACTERS = 4000

@@ -14,8 +14,8 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
 from fitgraph.graph import ops
 from fitgraph.graph.node import table
-from fitgraph.model.expressions import parse_formula
-from fitgraph.model.histfactory import interpolation
+from fitgraph.likelihood.histfactory import interpolation
+from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import Value, as_value
 from fitgraph.tracing.array import Array
 

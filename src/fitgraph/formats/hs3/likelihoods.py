@@ -8,12 +8,12 @@ from fitgraph.formats.hs3.data import Dataset, dataset_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.templates import Templates
-from fitgraph.model.binned import BinnedNLL
-from fitgraph.model.constraints import Constraint
-from fitgraph.model.histfactory.workspace import Workspace
-from fitgraph.model.loss import Loss
-from fitgraph.model.loss_sum import LossSum
-from fitgraph.model.nll import NLL
+from fitgraph.likelihood.binned import BinnedNLL
+from fitgraph.likelihood.constraints import Constraint
+from fitgraph.likelihood.histfactory.workspace import Workspace
+from fitgraph.likelihood.loss import Loss
+from fitgraph.likelihood.sum import LossSum
+from fitgraph.likelihood.unbinned import NLL
 
 # ROOT writes the first and reads the second.
 _INTEGRATED = ("binsampling", "binsampling_dist")

@@ -11,10 +11,10 @@ from typing import Any
 from fitgraph.formats.hs3.entries import Entry, is_number
 from fitgraph.formats.hs3.index import Index, Variable
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.model.loss import Loss
+from fitgraph.likelihood.loss import Loss
+from fitgraph.model.integration.adaptive import with_values
+from fitgraph.model.observable_leaves import observables_in
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.points import observables_in
-from fitgraph.model.quadrature import with_values
 from fitgraph.model.variables import Observable, Parameter, Value, unknown_name, variables_in
 from fitgraph.tracing.array import Array
 

@@ -12,9 +12,9 @@ from fitgraph.formats.hs3 import constraints, functions
 from fitgraph.formats.hs3.data import bins_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model import pdf
-from fitgraph.model.expressions import parse_formula
-from fitgraph.model.loss import Loss
+from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitgraph.formats.hs3.draft import Draft, Inexpressible
-from fitgraph.model import histfactory as hf
-from fitgraph.model.histfactory.likelihood import WorkspaceNLL
-from fitgraph.model.histfactory.parameter_sets import parameter_sets
+from fitgraph.likelihood import histfactory as hf
+from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
+from fitgraph.likelihood.histfactory.parameter_sets import parameter_sets
 
 _TYPES = {"gaussian": "Gauss", "poisson": "Poisson"}
 

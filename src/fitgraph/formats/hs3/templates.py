@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.hs3.data import Dataset, count_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Variable
 from fitgraph.formats.hs3.scope import Scope, constant_of
-from fitgraph.model import histfactory as hf
-from fitgraph.model.histfactory.modifiers import Modifier
-from fitgraph.model.histfactory.parameter_sets import ParameterSet, parameter_sets
-from fitgraph.model.histfactory.workspace import Workspace
-from fitgraph.model.panels import Floats
+from fitgraph.likelihood import histfactory as hf
+from fitgraph.likelihood.histfactory.modifiers import Modifier
+from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, parameter_sets
+from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.model.variables import as_value
 
 _CODES = {"normsys": {1: "code1", 4: "code4", 5: "code4"}, "histosys": {0: "code0", 2: "code2", 4: "code4p"}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.hs3.composites import COMPOSITES
 from fitgraph.formats.hs3.data import dataset_of, observable_of
@@ -15,8 +16,7 @@ from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.likelihoods import Terms, terms_of
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.shapes import SHAPES
-from fitgraph.model.loss import Loss
-from fitgraph.model.panels import Floats
+from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import unknown_name
 

@@ -14,11 +14,11 @@ from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import stack
-from fitgraph.model.binned import BinnedNLL
-from fitgraph.model.constraints import GaussianConstraint, PoissonConstraint
-from fitgraph.model.histfactory.likelihood import WorkspaceNLL
-from fitgraph.model.loss import Loss
-from fitgraph.model.nll import NLL
+from fitgraph.likelihood.binned import BinnedNLL
+from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
+from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
+from fitgraph.likelihood.loss import Loss
+from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
 from fitgraph.tracing import modes

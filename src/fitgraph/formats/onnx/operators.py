@@ -17,7 +17,7 @@ import numpy as np
 from fitgraph.graph import ops, structural
 from fitgraph.graph.shapes import Dim, Shape, broadcast_shapes, known
 from fitgraph.tracing.array import Array, lift
-from fitgraph.tracing.special import erf, erfc
+from fitgraph.tracing.numpy.special import erf, erfc
 
 _FLOATS, _INTEGERS, _BOOLEAN = (1, 10, 11, 16), (2, 3, 4, 5, 6, 7, 12, 13), 9
 _MOST_ELEMENTS = 1 << 24

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.model.panels import Floats
 from fitgraph.model.variables import Observable, as_values, distinct, variables_in
 from fitgraph.tracing.array import Array, holds_traced
 

@@ -12,7 +12,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import horner
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import dawsn, erfc
+from fitgraph.tracing.numpy.special import dawsn, erfc
 
 _SERIES = [1 / (math.factorial(k) * (k + 1.5)) for k in range(20)]
 

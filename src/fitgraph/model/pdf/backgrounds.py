@@ -9,7 +9,7 @@ import numpy as np
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import exprel
+from fitgraph.tracing.numpy.special import exprel
 
 
 class Uniform(Pdf):

@@ -15,18 +15,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError, TraceError
 from fitgraph.graph.node import Node, constant
-from fitgraph.model import sampling
-from fitgraph.model.columns import column_labels
-from fitgraph.model.density import Density
-from fitgraph.model.density_checks import probes, problem_with
-from fitgraph.model.events import events_from
-from fitgraph.model.formulas import ShapeFormula
-from fitgraph.model.points import in_columns
-from fitgraph.model.quadrature import Floats, parameters_in
-from fitgraph.model.regions import is_inside
-from fitgraph.model.shape import GENERAL_ADVICE, Sample, Shape
+from fitgraph.model.data.columns import column_labels
+from fitgraph.model.data.unbinned import events_from
+from fitgraph.model.density import sampling
+from fitgraph.model.density.checks import probes, problem_with
+from fitgraph.model.density.density import Density
+from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
+from fitgraph.model.density.user_function import ShapeFormula
+from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.observable_leaves import in_columns
+from fitgraph.model.ranges import is_inside
 from fitgraph.model.variables import (
     Observable,
     Parameter,
@@ -43,7 +44,7 @@ from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import call
 
 if TYPE_CHECKING:
-    from fitgraph.inference.result import Result
+    from fitgraph.inference.fit.result import Result
 
 Values = Mapping[Any, float] | None
 _MOST_EAGER = 10_000
@@ -220,8 +221,8 @@ class Pdf:
 
     def fit(self, data: Any, **options: Any) -> Result:
         """Short for `fg.fit(fg.NLL(self, data))`. Each option goes to whichever of the two takes it."""
-        from fitgraph.inference.fitting import fit
-        from fitgraph.model.nll import NLL
+        from fitgraph.inference.fit.fitting import fit
+        from fitgraph.likelihood.unbinned import NLL
 
         of_loss = {key: options.pop(key) for key in _OF_LOSS if key in options}
         known = [*inspect.signature(fit).parameters, *_OF_LOSS][1:]

@@ -7,13 +7,13 @@ from typing import Any
 
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, constant
-from fitgraph.model.density import Density, Joint, Part
-from fitgraph.model.formulas import ShapeFormula
+from fitgraph.model.density.density import Density, Joint, Part
+from fitgraph.model.density.samples import differing_measure
+from fitgraph.model.density.shape import added
+from fitgraph.model.density.user_function import ShapeFormula
+from fitgraph.model.observable_leaves import in_columns
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.points import in_columns
-from fitgraph.model.regions import checked_region
-from fitgraph.model.samples import differing_measure
-from fitgraph.model.shape import added
+from fitgraph.model.ranges import checked_region
 from fitgraph.model.variables import Observable, Value, as_values, distinct, variables_in
 
 

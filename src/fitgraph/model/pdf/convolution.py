@@ -12,16 +12,16 @@ from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node
 from fitgraph.graph.structural import element, gather, running_sum
-from fitgraph.model import mixture
-from fitgraph.model.convolution_grid import CellLayout, CellMoments, Convolved
-from fitgraph.model.density import Density
-from fitgraph.model.hidden_corners import suspects
+from fitgraph.model.density import log_sum_exp
+from fitgraph.model.density.density import Density
+from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.integration.breakpoint_search import suspects
+from fitgraph.model.integration.convolution import CellLayout, CellMoments, Convolved
+from fitgraph.model.observable_leaves import along, column
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
 from fitgraph.model.pdf.pieces import horner
-from fitgraph.model.points import along, column
-from fitgraph.model.regions import Interval
-from fitgraph.model.shape import Shape, added
+from fitgraph.model.ranges import Interval
 from fitgraph.model.variables import Observable
 from fitgraph.tracing.array import Array
 
@@ -96,7 +96,7 @@ class Convolution(Composite):
     def _moments(self, density: Density, interval: Interval) -> CellMoments:
         """A lone shape needs no norm, which may be 0 on its own range."""
         (_, factor), *others = density.parts
-        formula = mixture.density(density.components()) if others else factor.shapes()[0].heights
+        formula = log_sum_exp.density(density.components()) if others else factor.shapes()[0].heights
         (x,) = density.observables
         return CellMoments(along(formula, x), *interval, self.label, (x.low, x.high))
 

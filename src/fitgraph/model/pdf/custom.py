@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.model.events import events_from
-from fitgraph.model.formulas import warn_of_order
+from fitgraph.model.data.unbinned import events_from
+from fitgraph.model.density.shape import Sample
+from fitgraph.model.density.user_function import warn_of_order
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.shape import Sample
 from fitgraph.model.variables import Observable, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import call

@@ -22,7 +22,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import horner
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import erfc, exprel, wofz
+from fitgraph.tracing.numpy.special import erfc, exprel, wofz
 
 _ROOT_HALF = math.sqrt(0.5)
 # From z = 10 on, exp(z²)·erfc(z) is 1/z times this series in 1/z², to 1e-15.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fitgraph.errors import InputError
-from fitgraph.model.expressions import parse_formula
+from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value, as_value, unknown_name

@@ -17,7 +17,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Pieces, horner
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import expit
+from fitgraph.tracing.numpy.special import expit
 
 
 def _pieces(rows: Any) -> Pieces:

@@ -9,10 +9,10 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.model.covariances import cholesky_of
+from fitgraph.model.data.covariance import cholesky_of
+from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.quadrature import with_values
 from fitgraph.model.variables import Observable, Parameter, Value, as_values, variables_in
 from fitgraph.tracing.array import Array
 

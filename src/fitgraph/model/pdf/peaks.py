@@ -10,7 +10,7 @@ import numpy as np
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import erf, erfc, exprel, voigt_profile
+from fitgraph.tracing.numpy.special import erf, erfc, exprel, voigt_profile
 
 
 def gaussian_area(low: Any, high: Any) -> Any:

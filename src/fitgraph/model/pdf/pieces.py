@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.graph.node import table
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import gather
-from fitgraph.model.panels import Floats
 from fitgraph.tracing.array import Array, Datum, lift
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
-from fitgraph.model.density import Density, Joint, Marginal, Part
+from fitgraph.model.density.density import Density, Joint, Marginal, Part
+from fitgraph.model.density.shape import Shape
+from fitgraph.model.observable_leaves import in_columns
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
-from fitgraph.model.points import in_columns
-from fitgraph.model.shape import Shape
 from fitgraph.model.variables import Observable, distinct, variables_in
 from fitgraph.tracing.array import Array
 

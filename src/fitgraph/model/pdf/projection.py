@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fitgraph.errors import InputError
-from fitgraph.model.density import Density, Marginal, Part
+from fitgraph.model.density.density import Density, Marginal, Part
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
 from fitgraph.model.pdf.products import needed_for

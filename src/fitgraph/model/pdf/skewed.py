@@ -13,7 +13,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.peaks import gaussian_area, past
 from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import exprel
+from fitgraph.tracing.numpy.special import exprel
 
 # So many σ stand in for infinity, whose derivatives would be NaN.
 _FAR = 1e3

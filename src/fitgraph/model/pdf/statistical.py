@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.model.panels import Floats
 from fitgraph.model.pdf.arguments import require_positive
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.special import gammaln, xlogy
+from fitgraph.tracing.numpy.special import gammaln, xlogy
 
 _MOST_COUNTS = 10_000_000
 

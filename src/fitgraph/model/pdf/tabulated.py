@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.polynomial import hermite_e
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.model.bins import axis_edges, refuse_profile
-from fitgraph.model.events import events_from
-from fitgraph.model.panels import Floats
+from fitgraph.model.data.histogram import axis_edges, refuse_profile
+from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.pdf.arguments import contents, increasing
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Blend, EvenPieces, Pieces

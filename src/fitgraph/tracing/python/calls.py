@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitgraph.codegen.recent import Recent
+from fitgraph._cache import Recent
 from fitgraph.errors import FitgraphError
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, ambiguous, cannot, holds_traced, lift
-from fitgraph.tracing.mutation import refuse_entangled
+from fitgraph.tracing.numpy.mutation import refuse_entangled
 from fitgraph.tracing.python import replacements, rewrite, sources
 from fitgraph.tracing.python.choices import BranchOnArray
 from fitgraph.tracing.python.mapping import mapped

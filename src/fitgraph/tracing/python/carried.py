@@ -16,8 +16,8 @@ from fitgraph.graph.node import Node, constant, ordered, placeholder
 from fitgraph.graph.shapes import broadcast_shapes
 from fitgraph.graph.structural import broadcast_to, sum_to
 from fitgraph.tracing.array import Array, cannot, is_complex, lift
-from fitgraph.tracing.complex import Complex
-from fitgraph.tracing.mutation import shadow
+from fitgraph.tracing.numpy.complex import Complex
+from fitgraph.tracing.numpy.mutation import shadow
 from fitgraph.tracing.python.choices import Unusable, is_numeric
 from fitgraph.tracing.recording import Change, Recording, all_of
 from fitgraph.tracing.scalars import kind_of, kind_of_either

@@ -30,8 +30,8 @@ from fitgraph.tracing.array import (
     lift,
     user_location,
 )
-from fitgraph.tracing.complex import Complex
-from fitgraph.tracing.mutation import owner_of
+from fitgraph.tracing.numpy.complex import Complex
+from fitgraph.tracing.numpy.mutation import owner_of
 from fitgraph.tracing.python.text import TracedText
 from fitgraph.tracing.recording import Path, Recording, active
 from fitgraph.tracing.scalars import Kind, kind_of, kind_of_either, note_that_kinds_matter

@@ -26,7 +26,7 @@ from fitgraph.tracing.array import (
     symbolic_shape,
     unsupported,
 )
-from fitgraph.tracing.complex import Complex
+from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.python.choices import BranchOnArray, as_bool, cond, connected, negated
 from fitgraph.tracing.python.loop import Range
 from fitgraph.tracing.python.mapping import mapped

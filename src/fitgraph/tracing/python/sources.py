@@ -12,7 +12,7 @@ import types
 import warnings
 from collections.abc import Iterator
 
-from fitgraph.codegen.recent import Recent
+from fitgraph._cache import Recent
 
 Definition = ast.FunctionDef | ast.Lambda
 _parsed: Recent[tuple[list[str], dict[int, list[Definition]]]] = Recent(32)

@@ -1,0 +1,53 @@
+"""`fitgraph rank`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from fitgraph.cli import executors, messages, options
+from fitgraph.cli.answer import Answer
+from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.settings import SettingsOptions
+from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
+from fitgraph.cli.study import Study
+from fitgraph.display.text.summaries import ranking_table
+from fitgraph.inference.diagnostics import impacts
+
+
+def rank(
+    *,
+    workspace: options.Workspace = "-",
+    patching: PatchingOptions,
+    method: Annotated[
+        Literal["refit", "covariance"], typer.Option(help="Two refits for each parameter, or none.")
+    ] = "refit",
+    prefit: Annotated[bool, typer.Option("--prefit", help="Move each parameter by its constraint's width.")] = False,
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many the table and the plot show.")] = 20,
+    choices: ChoicesOptions,
+    settings: SettingsOptions,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    plot: options.Plot = None,
+    output: OutputOptions,
+) -> None:
+    """Rank the parameters by their impact on the one of interest."""
+    source = Source(workspace, patching, choices)
+    source.protect(plot, output.output_file)
+    with executors.chosen(jobs, scheduler) as executor, messages.progress("Ranking"):
+        study = Study(source.load(), settings)
+        poi = study.poi
+        ranking = impacts.rank(study.fit(), poi, method=method, prefit=prefit, executor=executor)
+        if plot is not None:
+            ranking.plot(plot, top=top)
+    record = {
+        "poi": poi,
+        "value": ranking.result.values[poi],
+        "error": ranking.result.errors[poi],
+        "method": method,
+        "prefit": prefit,
+        "names": ranking.names,
+        "impacts": ranking.impacts,
+        "shifts": ranking.shifts,
+        "pulls": ranking.pulls,
+    }
+    output.answer(Answer.of(ranking, record, ranking_table(ranking, top)))

@@ -1,0 +1,1 @@
+"""Caches compiled kernels, and runs them."""

@@ -1,0 +1,58 @@
+"""Draws the observed CLs over its expected band, and where it crosses the level."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fitgraph.display.plots.figures import GREEN, VERMILION, YELLOW, finish, label, legend, new_figure
+from fitgraph.errors import InputError
+from fitgraph.model.data.columns import finite_floats
+
+if TYPE_CHECKING:
+    from fitgraph.inference.hypothesis.limits import Limit
+
+_POINTS = 40
+
+
+def plot_limit(
+    limit: Limit,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    points: Sequence[float] | None = None,
+    log: bool = False,
+    title: str | None = None,
+    xlabel: str | None = None,
+) -> Figure:
+    """Draw CLs at `points`, by default from 0 to beyond the highest limit. Each point takes two fits."""
+    if points is None:
+        x = np.union1d(np.linspace(0, 1.15 * max([limit.observed, *limit.expected]), _POINTS), [limit.observed])
+    else:
+        x = np.unique(finite_floats(points, "The list of points"))
+    if len(x) < 2 or x[0] < 0:
+        raise InputError("The plot of a limit needs at least two different points, and none below 0.")
+    observed, expected = limit.curve(x.tolist())
+    figure = new_figure(6.4, 4.8)
+    axes = figure.add_subplot()
+    (line,) = axes.plot(x, observed, color="black", linewidth=1.8, zorder=4)
+    entries: list[tuple[Any, str]] = [(line, f"Observed, limit {limit.observed:.3g}")]
+    order = np.argsort(limit.quantiles).tolist()
+    # Quantiles pair up from the outside in, and the one left over is a line.
+    if len(order) % 2:
+        middle = order[len(order) // 2]
+        (line,) = axes.plot(x, expected[:, middle], "--", color="black", linewidth=1.3, zorder=3)
+        which = "" if np.isclose(limit.quantiles[middle], 0.5) else f" at {limit.quantiles[middle]:.1%}"
+        entries.append((line, f"Expected{which}, limit {limit.expected[middle]:.3g}"))
+    for depth, outer in enumerate(reversed(range(len(order) // 2))):
+        low, high, colour = order[outer], order[-1 - outer], (GREEN, YELLOW)[depth % 2]
+        band = axes.fill_between(x, expected[:, low], expected[:, high], color=colour, linewidth=0, zorder=-depth)
+        entries.append((band, f"Expected, {limit.quantiles[low]:.1%} to {limit.quantiles[high]:.1%}"))
+    entries.append((axes.axhline(1 - limit.level, color=VERMILION, linewidth=1.2), f"{100 * limit.level:g}% CL"))
+    axes.set(yscale="log" if log else "linear", xlim=(x[0], x[-1]), ylim=((1 - limit.level) / 100 if log else 0, 1.05))
+    axes.set(xlabel=label(limit.poi) if xlabel is None else xlabel, ylabel="CLs")
+    legend(axes, entries, loc="lower left" if log else "upper right")
+    return finish(figure, path, title, limit.valid)

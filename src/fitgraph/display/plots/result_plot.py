@@ -1,0 +1,42 @@
+"""Chooses among the plots of a fit."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from fitgraph.display.plots.contour_plot import plot_contours
+from fitgraph.display.plots.correlation_plot import plot_correlations
+from fitgraph.display.plots.fit_plot import plot_curves
+from fitgraph.display.plots.pull_plot import plot_pulls
+from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
+from fitgraph.model.variables import unknown_name
+
+if TYPE_CHECKING:
+    from fitgraph.inference.fit.result import Result
+
+_KINDS: dict[str, Callable[..., Figure]] = {
+    "curves": plot_curves,
+    "yields": plot_yields,
+    "pulls": plot_pulls,
+    "correlations": plot_correlations,
+    "contour": plot_contours,
+}
+
+
+def plot_result(
+    result: Result, path: str | os.PathLike[str] | None = None, *, kind: str | None = None, **options: Any
+) -> Figure:
+    """By default the data against the model: as "yields" for a workspace, and as "curves" otherwise."""
+    if kind is None:
+        kind = "yields" if is_stacked(result) else "curves"
+    if kind not in _KINDS:
+        raise unknown_name(kind, _KINDS, "plot")
+    known = list(inspect.signature(_KINDS[kind]).parameters)[2:]
+    for option in options.keys() - set(known):
+        raise unknown_name(option, known, "option")
+    return _KINDS[kind](result, path, **options)

@@ -1,0 +1,61 @@
+"""Tests, limits, scans and rankings as plain text."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from fitgraph.display.text.columns import aligned, printable
+from fitgraph.display.text.rounding import rounded
+
+if TYPE_CHECKING:
+    from fitgraph.inference.diagnostics.impacts import Ranking
+    from fitgraph.inference.diagnostics.scans import Scan
+    from fitgraph.inference.diagnostics.verification import Verdict
+    from fitgraph.inference.fit.result import Result
+
+
+def band(observed: float, expected: Sequence[float]) -> dict[str, float]:
+    return dict(zip(("observed", "-2σ", "-1σ", "expected", "+1σ", "+2σ"), (observed, *expected), strict=True))
+
+
+def numbers(heading: str, row: Mapping[str, float]) -> str:
+    return f"{printable(heading)}\n\n" + aligned(
+        [list(row), [f"{value:.4g}" for value in row.values()]], ">" * len(row)
+    )
+
+
+def minos_table(result: Result, intervals: Mapping[str, tuple[float, float]]) -> str:
+    rows = [["Minos", "value", "lower", "upper"]]
+    for name, (down, up) in intervals.items():
+        rows.append([name, rounded(result.values[name], result.errors[name])[0], f"{down:+z.3g}", f"{up:+z.3g}"])
+    return aligned(rows, "<>>>")
+
+
+def check_table(verdict: Verdict) -> str:
+    words = {True: "ok", False: "FAILED", None: "not made"}
+    rows = [["Check", "of", "found", "expected", ""], *([*row[:4], words[row.passed]] for row in verdict.comparisons)]
+    heading = "The checks pass" if verdict.valid else "The checks do NOT pass"
+    return "\n".join(
+        [heading, "", aligned(rows, "<<>><"), *(f"Problem: {printable(each)}" for each in verdict.problems)]
+    )
+
+
+def scan_table(scan: Scan) -> str:
+    axes = scan.points if isinstance(scan.points, tuple) else [scan.points]
+    points = zip(itertools.product(*axes), scan.twice_delta_nll.ravel(), strict=True)
+    rows = [[*(f"{x:.5g}" for x in place), f"{rise:.4f}"] for place, rise in points]
+    best = ", ".join(f"{printable(name)} = {scan.best[name]:.5g}" for name in scan.names)
+    return f"Best fit: {best}\n\n" + aligned([[*scan.names, "2ΔNLL"], *rows], ">" * (len(axes) + 1))
+
+
+def ranking_table(ranking: Ranking, top: int) -> str:
+    value, error = rounded(ranking.result.values[ranking.poi], ranking.result.errors[ranking.poi])
+    rows = [["parameter", "at -1σ", "at +1σ", "pull"]]
+    for name in ranking.names[:top]:
+        pull = "" if math.isnan(ranking.pulls[name]) else f"{ranking.pulls[name]:+z.2f}"
+        rows.append([name, *(f"{shift:+.3g}" for shift in ranking.shifts[name]), pull])
+    more = f"\nand {len(ranking.names) - top:,} more" if len(ranking.names) > top else ""
+    return f"Impacts on {printable(ranking.poi)} = {value} ± {error}\n\n{aligned(rows, '<>>>')}{more}"

@@ -1,0 +1,1 @@
+"""Scans, impacts, yields, sWeights and checks of a fit."""

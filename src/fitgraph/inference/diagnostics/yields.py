@@ -1,0 +1,86 @@
+"""Expected yields, with uncertainties propagated linearly."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import InputError
+from fitgraph.inference.fit.conditional_fits import reported
+from fitgraph.inference.fit.result import Result
+from fitgraph.likelihood.compiled.bound import value_and_jacobian
+from fitgraph.likelihood.loss import Loss
+from fitgraph.model.density.blinding import refuse_offsets
+from fitgraph.model.variables import complete
+from fitgraph.optimize.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Yield:
+    """For each bin, and summed over the bins with their correlations."""
+
+    values: Floats
+    errors: Floats
+    sum: float
+    sum_error: float
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelYields:
+    """The data of one channel, beside what each sample and all together predict."""
+
+    observed: Floats
+    samples: dict[str, Yield]
+    total: Yield
+
+
+def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> dict[str, ChannelYields]:
+    """By channel: after the fit if given a result, and before it if given a loss.
+
+    Before the fit the parameters are at `values`, and vary independently by the widths of their constraints.
+    An unbinned model has one bin, which is the fit range.
+    """
+    if isinstance(loss, Result):
+        if values is not None:
+            raise InputError("A result has its own values. For yields at other values, give its loss.")
+        reported(list(loss.problems))
+        theta, covariance = loss._point.x, loss.covariance
+        loss = loss.loss
+    else:
+        loss = Problem.of(loss).loss
+        priors = loss._priors()
+        theta = np.array(list(complete(loss.parameters, values).values()))
+        covariance = np.diag(
+            [priors[p.name].width ** 2 if p.name in priors and not p.fixed else 0.0 for p in loss.parameters]
+        )
+
+    def estimate(contents: Floats, slopes: Floats) -> Yield:
+        rows = np.vstack([slopes, slopes.sum(axis=0)])
+        used = rows.any(axis=0)
+        errors = np.sqrt(np.maximum(((rows[:, used] @ covariance[np.ix_(used, used)]) * rows[:, used]).sum(axis=1), 0))
+        return Yield(contents, errors[:-1], float(contents.sum()), float(errors[-1]))
+
+    found: dict[str, ChannelYields] = {}
+    for node, places, observed in loss._predictions():
+        refuse_offsets([node], "The yields")
+        contents, slopes = value_and_jacobian(node, loss.parameters, theta)
+        by_channel: dict[str, dict[str, slice]] = {channel: {} for channel in observed}
+        for channel, sample, cells in places:
+            by_channel[channel][_unused(sample, by_channel[channel])] = cells
+        for channel, samples in by_channel.items():
+            total = estimate(
+                *(np.sum([array[cells] for cells in samples.values()], axis=0) for array in (contents, slopes))
+            )
+            parts = {sample: estimate(contents[cells], slopes[cells]) for sample, cells in samples.items()}
+            found[_unused(channel, found)] = ChannelYields(observed[channel], parts, total)
+    if not found:
+        raise InputError("This loss predicts no yields: it has neither bins nor a density.")
+    return found
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if each not in taken)

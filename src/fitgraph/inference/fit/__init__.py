@@ -1,0 +1,1 @@
+"""One fit, its errors and its result."""

@@ -1,0 +1,138 @@
+"""Linear propagation of a fit's covariance, with exact derivatives."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import InputError
+from fitgraph.graph.elementwise import cast
+from fitgraph.graph.node import Node
+from fitgraph.graph.shapes import known
+from fitgraph.graph.structural import reshape
+from fitgraph.likelihood.compiled.bound import value_and_jacobian
+from fitgraph.model.density.blinding import refuse_offsets
+from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.observable_leaves import observables_in
+from fitgraph.model.variables import Parameter, unknown_name
+from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.python.calls import call
+from fitgraph.tracing.recording import recording
+
+if TYPE_CHECKING:
+    from fitgraph.inference.fit.summary import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """A number or an array, with errors of the same shape. It is `blind` if it is made of blinded values."""
+
+    value: Any
+    error: Any
+    blind: bool
+    _slopes: Floats = field()
+    _of_parameters: Floats = field()
+
+    @classmethod
+    def of(cls, value: Floats, slopes: Floats, covariance: Floats, *, blind: bool = False) -> Estimate:
+        """`slopes` has a row for each element of `value`."""
+        variances = (_product(slopes, covariance) * slopes).sum(axis=1, where=slopes != 0)
+        # A variance that has cancelled down to rounding is not known.
+        uncorrelated = (slopes * slopes * covariance.diagonal()).sum(axis=1, where=slopes != 0)
+        error = np.sqrt(np.where(variances < 1e-14 * uncorrelated, np.nan, variances)).reshape(value.shape)
+        if value.ndim:
+            return cls(value, error, blind, slopes, covariance)
+        return cls(float(value), float(error), blind, slopes, covariance)
+
+    @property
+    def covariance(self) -> Floats:
+        """Between the elements of `value`, in the order of `np.ravel`."""
+        return _product(self._slopes, _product(self._slopes, self._of_parameters).T)
+
+    def __repr__(self) -> str:
+        from fitgraph.display.text.tables import estimate_text
+
+        return estimate_text(self)
+
+
+def _product(slopes: Floats, matrix: Floats) -> Floats:
+    """An undetermined parameter spoils only what depends on it."""
+    unknown = ~np.isfinite(matrix)
+    with np.errstate(invalid="ignore"):
+        product = slopes @ np.where(unknown, 0, matrix)
+    return np.where((slopes != 0) @ unknown, np.nan, product) if unknown.any() else product
+
+
+def linearised_at(node: Node, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """A vector, and its derivatives with a column for each of `values`."""
+    own, columns = parameters_in([node]), {name: column for column, name in enumerate(values)}
+    for parameter in own:
+        if parameter.name not in values:
+            raise unknown_name(parameter.name, values)
+    # A graph needs a parameter to be differentiated by, even if it does not depend on it.
+    at = np.array([values[each.name] for each in own] or [0.0])
+    value, jacobian = value_and_jacobian(node, own or [Parameter("unused", 0)], at)
+    slopes = np.zeros((len(value), len(values)))
+    slopes[:, [columns[each.name] for each in own]] = jacobian[:, : len(own)]
+    return value, slopes
+
+
+def propagate(summary: Summary, subject: Any, parameters: Sequence[Any]) -> Estimate:
+    if callable(subject):
+        node = _traced(subject, [_parameter(summary, each) for each in parameters or _arguments(subject, summary)])
+    elif parameters:
+        raise InputError("Only a function is followed by its parameters. Put several expressions in a list.")
+    else:
+        node = _expression(summary, subject)
+    for x in observables_in([node]):
+        raise InputError(f"The expression depends on the observable '{x.name}'. For a model's curve, use band.")
+    refuse_offsets([node], "This expression", "Propagate the parameter itself, which stays blind, or use fg.unblind.")
+    shape = known(*node.shape)
+    value, slopes = linearised_at(reshape(cast(node, "float64"), (math.prod(shape),)), summary.values)
+    blind = any(each.name in summary.blind for each in parameters_in([node]))
+    return summary._estimate(value.reshape(shape), slopes, blind=blind)
+
+
+def _expression(summary: Summary, subject: Any) -> Node:
+    def resolved(item: Any) -> Any:
+        if isinstance(item, list | tuple) and item:
+            return list(map(resolved, item))
+        if not isinstance(item, Array | str):
+            # A number is most likely the result of integrate() or of arithmetic on fitted values.
+            raise InputError(
+                f"propagate takes an expression of parameters, a name, a list of those or a function, not {item!r:.60}."
+            )
+        return _parameter(summary, item) if isinstance(item, str) else item
+
+    return lift(resolved(subject))
+
+
+def _parameter(summary: Summary, given: Any) -> Parameter:
+    if isinstance(given, Parameter):
+        return given
+    if not isinstance(given, str) or given not in summary.values:
+        raise unknown_name(given, summary.names)
+    return summary._parameter(given)
+
+
+def _arguments(function: Callable[..., Any], summary: Summary) -> list[str]:
+    """Those that take a position, up to the first with a default that names no parameter."""
+    names = []
+    for each in inspect.signature(function).parameters.values():
+        if each.kind > each.POSITIONAL_OR_KEYWORD or not (each.default is each.empty or each.name in summary.values):
+            break
+        names.append(each.name)
+    return names
+
+
+def _traced(function: Callable[..., Any], parameters: Sequence[Parameter]) -> Node:
+    with recording() as trace:
+        if (result := call(function, *parameters)) is None:
+            raise InputError("The function to propagate returned None. Is its `return` missing?")
+        return trace.with_effects(lift(result))

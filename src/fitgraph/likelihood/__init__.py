@@ -1,0 +1,1 @@
+"""Losses: the terms of a likelihood, and their sums."""

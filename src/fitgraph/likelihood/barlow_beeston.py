@@ -1,0 +1,159 @@
+"""A fit of histograms from simulation to data, with the simulation's own statistical errors.
+
+The prediction μ of a bin, with variance V, is worth k = μ²/V simulated events. It gets a factor β, with a Poisson
+term for k, and the best β is (n + k)/(μ + k) for n events seen. This is the approximation to Barlow and Beeston's
+likelihood by Dembinski and Abdelmotteleb, Eur. Phys. J. C 82 (2022) 1043.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from fitgraph._typing import Floats
+from fitgraph.codegen.cuda.gpu import checked_device
+from fitgraph.errors import InputError
+from fitgraph.graph import ops
+from fitgraph.graph.evaluate import evaluate
+from fitgraph.graph.node import Node, table
+from fitgraph.graph.structural import concatenate, sum_along
+from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables
+from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
+from fitgraph.model.data.histogram import bins_from
+from fitgraph.model.density.blinding import shown
+from fitgraph.model.density.positivity import Signs
+from fitgraph.model.density.shape import added
+from fitgraph.model.integration.adaptive import with_values
+from fitgraph.model.variables import Parameter, Value, as_values, describe, variables_in
+
+
+class TemplateNLL(Loss):
+    """`counts` as a sum of `templates`, each scaled to its entry of `yields`.
+
+    Each histogram is an array, what `np.histogram` gives, or a UHI histogram. `templates` is a list, or a dict by
+    name. `variances` has, for each template, its sums of squared weights.
+    """
+
+    _has_shapes = False
+
+    def __init__(
+        self,
+        counts: Any,
+        templates: Sequence[Any] | Mapping[str, Any],
+        yields: Sequence[Value],
+        *,
+        variances: Sequence[Any] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.device = checked_device(device)
+        self.yields = as_values(yields, "The yields of TemplateNLL")
+        listed = list(templates.values() if isinstance(templates, Mapping) else templates)
+        if not 0 < len(listed) == len(self.yields) == len(listed if variances is None else variances):
+            raise InputError(f"Each of the {len(listed)} templates needs a yield, and variances if any has them.")
+        default = (each.name if isinstance(each, Parameter) else f"template {i}" for i, each in enumerate(self.yields))
+        self.labels = tuple(map(str, templates) if isinstance(templates, Mapping) else default)
+        self.counts, self.edges, weighted = bins_from(counts, None, None, "The data")
+        if weighted is not None:
+            raise InputError("The data of a template fit must be plain counts, with no weights.")
+        self.templates, self.variances = [], []
+        own_variances = [None] * len(listed) if variances is None else variances
+        for label, given, squares in zip(self.labels, listed, own_variances, strict=True):
+            contents, edges, squares = bins_from(given, None, squares, f"The template '{label}'")
+            if len(contents) != len(self.counts) or not (
+                edges is None or self.edges is None or np.allclose(edges, self.edges, 1e-9, 0)
+            ):
+                raise InputError(f"The template '{label}' has other bins than the data.")
+            if not contents.sum() > 0:
+                raise InputError(f"The template '{label}' is empty: its bins sum to {contents.sum():g}.")
+            self.templates.append(contents)
+            self.variances.append(contents if squares is None else squares)
+        for index in np.flatnonzero((self.counts > 0) & (np.max(self.templates, axis=0) <= 0))[:1]:
+            raise InputError(f"Bin {index} holds {self.counts[index]:g} events, and no template has any. Merge bins.")
+        self._build()
+
+    def _build(self) -> None:
+        counts, templates, variances = table(self.counts), [*map(table, self.templates)], [*map(table, self.variances)]
+        self._tables = counts, templates, variances
+        scales = [each.node / sum_along(contents) for each, contents in zip(self.yields, templates, strict=True)]
+        self._parts = [scale * contents for scale, contents in zip(scales, templates, strict=True)]
+        self._contents = expected = added(self._parts)
+        variance = added(scale * scale * squares for scale, squares in zip(scales, variances, strict=True))
+        worth = expected * expected / variance
+        # β - 1, in a form that keeps its digits when k is huge.
+        shift = (counts - expected) / (expected + worth)
+        uncertain = poisson_deviance(counts, expected * (1 + shift)) + 2 * worth * (shift - ops.log1p(shift))
+        terms = ops.where((variance > 0) & (expected > 0), uncertain, poisson_deviance(counts, expected))
+        # Only a toy can have such a bin, which says nothing of the yields.
+        is_blank = added(ops.absolute(each) for each in templates) <= 0
+        declared = [parameter for each in self.yields for parameter in variables_in(Parameter, [each.node])]
+        self._define(0.5 * summed(ops.where(is_blank, 0, terms)), declared, 0.5)
+
+    def _at(self, node: Node, values: Mapping[str, float]) -> Floats:
+        return evaluate(with_values([node], values), {})[0]
+
+    def _with(self, **changes: Any) -> TemplateNLL:
+        other = TemplateNLL.__new__(TemplateNLL)
+        other.__setstate__(self.__getstate__() | changes)
+        return other
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        return [CountedBins(self._at(self._contents, values), deviance_of_counts)]
+
+    def _require_model(self) -> None:
+        pass
+
+    def _checked_prediction(self, values: Mapping[str, float], what: str) -> Floats:
+        for problem in self._problems(values):
+            raise InputError(f"There are no {what} at these values. {problem}")
+        return self._at(self._contents, values)
+
+    def _asimov(self, values: Mapping[str, float]) -> TemplateNLL:
+        return self._with(counts=self._checked_prediction(values, "Asimov data"))
+
+    def _toys(self, values: Mapping[str, float]) -> Draw:
+        """The templates fluctuate too, each bin as events of equal weight."""
+        means, (counts, templates, variances) = self._checked_prediction(values, "toys"), self._tables
+        contents, squares = np.array(self.templates), np.array(self.variances)
+        random = (contents != 0) & (squares > 0)
+        weights = np.divide(squares, contents, out=np.zeros_like(contents), where=random)
+        rates = np.divide(contents, weights, out=np.zeros_like(contents), where=random)
+
+        def draw(generator: Generator) -> Tables:
+            seen, simulated = generator.poisson(means), generator.poisson(rates)
+            drawn = {counts: seen.astype(float)}
+            drawn.update(zip(templates, np.where(random, weights * simulated, contents), strict=True))
+            drawn.update(zip(variances, np.where(random, weights**2 * simulated, squares), strict=True))
+            return drawn
+
+        return draw
+
+    def _with_tables(self, tables: Tables) -> TemplateNLL:
+        counts, templates, variances = self._tables
+        return self._with(
+            counts=tables[counts],
+            templates=[tables[each] for each in templates],
+            variances=[tables[each] for each in variances],
+        )
+
+    def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
+        return 2 * float(self._at(self._node, values)), int(np.any(self.templates, axis=0).sum())
+
+    def _predictions(self) -> list[Prediction]:
+        count = len(self.counts)
+        places = [("templates", label, slice(i * count, (i + 1) * count)) for i, label in enumerate(self.labels)]
+        return [Prediction(concatenate(self._parts), places, {"templates": self.counts})]
+
+    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
+        return Signs([each.node for each in self.yields])(points) | (np.min(self.templates) < 0)
+
+    def _problems(self, values: Mapping[str, float]) -> list[str]:
+        expected, own = self._at(self._contents, values), describe({name: values[name] for name in self.names})
+        bad = ~(expected >= 0) | ((expected == 0) & (self.counts > 0) & np.any(self.templates, axis=0))
+        amounts = [(i, shown(expected[i], 4, [self._contents])) for i in np.flatnonzero(bad)[:1]]
+        return [f"The templates add up to {amount} in bin {i}{own}." for i, amount in amounts]
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return next(iter(self._problems(values)), None)

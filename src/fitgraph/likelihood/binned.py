@@ -1,0 +1,250 @@
+"""Fits of a density to a histogram. The density is integrated over each bin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from fitgraph._typing import Floats
+from fitgraph.codegen.cuda.gpu import checked_device
+from fitgraph.errors import InputError
+from fitgraph.graph import ops
+from fitgraph.graph.node import Node, table
+from fitgraph.graph.structural import concatenate, gather, sum_along
+from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
+from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
+from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.model.data.histogram import bins_from
+from fitgraph.model.density.checks import problem_with
+from fitgraph.model.density.log_scale import scaled
+from fitgraph.model.density.shape import added
+from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import checked_region, intervals_of, is_within
+
+
+class BinnedLoss(ModelLoss):
+    """`counts` and `variances` are those of the bins in the fit range, which are the `used` ones among `edges`."""
+
+    # Whether the variances were given as errors, and so do not follow the counts.
+    _has_own_errors = False
+
+    def __init__(
+        self,
+        model: Pdf,
+        counts: Any,
+        edges: Any = None,
+        *,
+        variances: Any = None,
+        constraints: Sequence[Loss] = (),
+        ranges: Mapping[Any, Any] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.device = checked_device(device)
+        density = self._take(model, constraints)
+        if len(density.needs) > 1:
+            raise InputError(f"A binned fit needs a density of one observable alone, which '{model.label}' is not.")
+        (x,) = density.needs
+        is_discrete = x.name in density.discrete
+        counts, edges, variances = bins_from(counts, edges, variances, "The histogram", discrete=is_discrete)
+        if edges is None:
+            raise InputError(
+                f"{type(self).__name__} needs the bin edges too. For events, pass np.histogram(events, bins)."
+            )
+        slack = 0.5 if x.name in density.discrete else 1e-9 * (x.high - x.low)
+        if edges[0] < x.low - slack or edges[-1] > x.high + slack:
+            raise InputError(f"The bins, from {edges[0]:g} to {edges[-1]:g}, reach outside the range of {x!r}.")
+        self.edges = edges if x.name in density.discrete else np.clip(edges, x.low, x.high)
+        intervals = checked_region([x], ranges, "The fit range").get(x.name) or [(self.edges[0], self.edges[-1])]
+        for end in (end for interval in intervals for end in interval if edges[0] < end < edges[-1]):
+            if abs(edges - end).min() > slack:
+                raise InputError(f"The fit range of '{x.name}' ends at {end:g}, inside a bin. Move it to an edge.")
+        self._used = np.flatnonzero(is_within((edges[:-1] + edges[1:]) / 2, intervals))
+        self._region = {x.name: [(max(low, x.low), min(high, x.high)) for low, high in intervals]}
+        self.ranges = {x.name: list(intervals_of(x, self._region))}
+        self.counts, self.variances = counts[self._used], None if variances is None else variances[self._used]
+        if not self.counts.sum() > 0:
+            raise InputError(
+                f"The histogram of '{model.name or x.name}' is empty: "
+                f"its bins in the fit range sum to {self.counts.sum():g}."
+            )
+        self._prepare()
+        self._build()
+
+    def _prepare(self) -> None:
+        self._is_weighted = self.variances is not None
+
+    def _of_data(self) -> Node:
+        counts, used = table(self.counts), table(self._used)
+        parts = [gather(part, used) for part in self._density.in_bins(self.edges)]
+        scale = 1.0 if self._density.extended else sum_along(counts) / sum_along(added(parts))
+        self._tables = {"counts": counts, "variances": table(self.counts if self.variances is None else self.variances)}
+        self._parts, self._contents = [part * scale for part in parts], added(parts) * scale
+        return self._of_bins()
+
+    def _of_bins(self) -> Node:
+        raise NotImplementedError
+
+    def _predicted(self, values: Mapping[str, float]) -> Floats:
+        return self._density.at(self._contents, values)
+
+    def _checked_prediction(self, values: Mapping[str, float], what: str) -> Floats:
+        if problem := problem_with(self._density, values, self._probes):
+            raise InputError(f"There are no {what} at these values. {problem}")
+        return np.maximum(self._predicted(values), 0)
+
+    def _with(self, counts: Floats, variances: Floats | None, constraints: Sequence[Loss]) -> Self:
+        other = object.__new__(type(self))
+        other.__setstate__(self.__getstate__() | {"counts": counts, "variances": variances, "constraints": constraints})
+        return other
+
+    def _asimov(self, values: Mapping[str, float]) -> Self:
+        counts = self._checked_prediction(values, "Asimov data")
+        variances = (
+            counts * self._mean_weight() if self.variances is not None and not self._has_own_errors else self.variances
+        )
+        return self._with(counts, variances, [each._asimov(values) for each in self.constraints])
+
+    def _mean_weight(self) -> float:
+        """Events that all had this weight would give the total its variance."""
+        return 1.0 if self.variances is None else float(self.variances.sum() / self.counts.sum())
+
+    def _own_toys(self, means: Floats) -> Draw:
+        weight, counts, variances = self._mean_weight(), self._tables["counts"], self._tables["variances"]
+        total, shares = round(self.counts.sum() / weight), means / means.sum()
+
+        def draw(generator: Generator) -> Tables:
+            drawn: Any = (
+                generator.poisson(means / weight) if self._density.extended else generator.multinomial(total, shares)
+            )
+            return {counts: weight * drawn, variances: weight**2 * drawn}
+
+        return draw
+
+    def _toys(self, values: Mapping[str, float]) -> Draw:
+        own = self._own_toys(self._checked_prediction(values, "toys"))
+        return all_of([own, *(each._toys(values) for each in self.constraints)])
+
+    def _with_tables(self, tables: Tables) -> Self:
+        variances = None if self.variances is None else tables.get(self._tables["variances"], self.variances)
+        constraints = [each._with_tables(tables) for each in self.constraints]
+        return self._with(tables[self._tables["counts"]], variances, constraints)
+
+    def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
+        own = float(self._density.at(self._of_bins(), values)) / self._own_errordef
+        terms = [(own, len(self.counts) - (not self._density.extended))]
+        deviances, counts = zip(*terms, *(each._deviance(values, fixed) for each in self.constraints), strict=True)
+        return sum(deviances), sum(counts)
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        own = [] if self._has_own_errors else [CountedBins(self._predicted(values) / self._mean_weight(), self._term)]
+        return own + [bins for each in self.constraints for bins in each._counted_bins(values)]
+
+    def _term(self, counts: Floats, expected: Floats) -> Floats:
+        return deviance_of_counts(counts, expected)
+
+    def _predictions(self) -> list[Prediction]:
+        name, count = self.model.name or self.model.observable.name, len(self.counts)
+        labels = enumerate(part.factor.label for part in self._density.parts)
+        places = [(name, label, slice(i * count, (i + 1) * count)) for i, label in labels]
+        return [Prediction(concatenate(self._parts), places, {name: self.counts})]
+
+    def _bin(self, index: int) -> str:
+        low, high = self.edges[self._used[index] : self._used[index] + 2]
+        return f"the bin from {low:g} to {high:g} of '{self.model.observable.name}'"
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        if problem := problem_with(self._density, values, self._probes):
+            return problem
+        expected = self._predicted(values)
+        for index in np.flatnonzero(~(expected > 0) & (self.counts != 0))[:1]:
+            return f"The model expects {expected[index]:.3g} in {self._bin(index)}, which holds {self.counts[index]:g}."
+        return super()._why_not_finite(values)
+
+
+class BinnedNLL(BinnedLoss):
+    """Half the Poisson deviance of a histogram: `counts` with `edges`, what `np.histogram` gives, or a UHI histogram.
+
+    A model with no yields is scaled to the histogram's total. `variances` are the sums of squared weights.
+    """
+
+    def _of_bins(self) -> Node:
+        return 0.5 * summed(poisson_deviance(self._tables["counts"], scaled(self._contents)))
+
+    def _scatter(self, method: str) -> Node:
+        if not self._is_weighted:
+            return self._node
+        counts, variances, expected = self._tables["counts"], self._tables["variances"], self._contents
+        logarithms = scaled(expected).log()
+        if method == "sandwich":
+            change = logarithms - ops.stop_gradient(logarithms)
+            own = 0.5 * summed(ops.where(variances > 0, variances * change * change, 0))
+        else:
+            ratio = sum_along(variances) / sum_along(counts)
+            own = summed(ratio * expected - ops.where(variances > 0, variances * logarithms, 0))
+        return self._constrained(own, [each._node for each in self.constraints])
+
+
+class Chi2(BinnedLoss):
+    """Σ (count - expected)² / variance, over a histogram as `BinnedNLL` takes it.
+
+    `errors` says where the variance comes from: the "expected" count (Pearson's), the "observed" one (Neyman's), or
+    an array of each bin's error. By default it is the histogram's `variances`, or for plain counts the expected one.
+    """
+
+    _own_errordef = 1.0
+
+    def __init__(
+        self,
+        model: Pdf,
+        counts: Any,
+        edges: Any = None,
+        *,
+        errors: Any = None,
+        variances: Any = None,
+        constraints: Sequence[Loss] = (),
+        ranges: Mapping[Any, Any] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        if isinstance(errors, str) and errors not in ("expected", "observed"):
+            raise InputError(f"errors must be 'expected', 'observed' or an array, not {errors!r}.")
+        self._has_own_errors = errors is not None and not isinstance(errors, str)
+        self._errors = "observed" if self._has_own_errors else errors
+        if self._has_own_errors:
+            if variances is not None:
+                raise InputError("Chi2 takes errors for each bin or variances, not both.")
+            variances = np.square(errors) * np.sign(errors)
+        super().__init__(
+            model, counts, edges, variances=variances, constraints=constraints, ranges=ranges, device=device
+        )
+
+    def _prepare(self) -> None:
+        if self._errors == "expected" and self.variances is not None:
+            raise InputError("The expected count is no variance for a histogram with weights. Leave out errors=.")
+        if self._has_own_errors and self.variances is None:
+            self.variances = self.counts
+        self._errors = self._errors or ("expected" if self.variances is None else "observed")
+        if self._errors != "expected":
+            for index in np.flatnonzero((self.counts if self.variances is None else self.variances) == 0)[:1]:
+                raise InputError(
+                    f"There is no error in {self._bin(index)}. Merge bins, narrow the range, or use BinnedNLL."
+                )
+
+    def _of_bins(self) -> Node:
+        counts, expected = self._tables["counts"], self._contents
+        if self._errors != "expected":
+            return summed((counts - expected) * (counts - expected) / self._tables["variances"])
+        # An empty bin adds just what is expected, which may be 0.
+        pearson = ops.where(expected > 0, (counts - expected) * (counts - expected) / expected, np.nan)
+        return summed(ops.where(counts > 0, pearson, expected))
+
+    def _term(self, counts: Floats, expected: Floats) -> Floats:
+        return (counts - expected) ** 2 / (expected if self._errors == "expected" else counts)
+
+    def _own_toys(self, means: Floats) -> Draw:
+        if not self._has_own_errors or self.variances is None:
+            return super()._own_toys(means)
+        errors = np.sqrt(self.variances)
+        return lambda generator: {self._tables["counts"]: means + errors * generator.standard_normal(len(means))}

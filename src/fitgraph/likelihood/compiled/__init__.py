@@ -1,0 +1,1 @@
+"""A loss and its derivatives as machine code."""

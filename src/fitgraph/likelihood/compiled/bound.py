@@ -1,0 +1,223 @@
+"""A loss's graph as a function of one vector, with its data bound to its programs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.autodiff.hessian.sparse_jacobian import dense, jacobians
+from fitgraph.autodiff.linearise import linearised
+from fitgraph.codegen.cuda.program import CudaBatch, CudaBound
+from fitgraph.codegen.runtime.batch import Batch
+from fitgraph.codegen.runtime.blocks import Blocks
+from fitgraph.codegen.runtime.program import Bound, Program, Runnable
+from fitgraph.graph.evaluate import evaluate
+from fitgraph.graph.node import Graph, Node, placeholder, table
+from fitgraph.graph.rewrite import separate_data, substitute
+from fitgraph.graph.shapes import Dim, learn_sizes
+from fitgraph.graph.structural import element, gather
+from fitgraph.likelihood.compiled.derivatives import AnyProgram, Programs, programs_of
+from fitgraph.linalg.sparse_hessian import LargeHessian
+from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_in
+from fitgraph.model.variables import Parameter, parameter_leaves
+
+# A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
+_MOST_WORKING_BYTES = 2**30
+# From this many parameters on, sparse Jacobians and Krylov steps are faster than a dense Hessian at every step.
+LARGE = 800
+_CACHE_BYTES = 2**23
+THINNING, _LEAST_THINNED = 17, 300_000
+
+
+def closed(
+    nodes: Sequence[Node], parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]
+) -> tuple[Node, list[Node]]:
+    """One vector θ; and as functions of it the nodes, followed by the errors of their quadratures."""
+    results: dict[Node, Node] = {}
+    errors = []
+    for integral, grid in grids.items():
+        own = integral.on(grid)
+        results[integral.leaf()], error = substitute(own, results) if integrals_in(own) else own
+        errors.append(error)
+    nodes = [*(substitute(nodes, results) if results else nodes), *errors]
+    leaves, positions = parameter_leaves(nodes), {parameter.name: i for i, parameter in enumerate(parameters)}
+    theta = placeholder("θ", (Dim("θ") if any(leaf.shape for leaf in leaves) else len(parameters),))
+    picked = {}
+    for leaf, names in leaves.items():
+        indices = [positions[name] for name in names]
+        picked[leaf] = gather(theta, table(indices, leaf.shape)) if leaf.shape else element(theta, indices[0])
+    return theta, substitute(nodes, picked)
+
+
+def value_and_jacobian(node: Node, parameters: Sequence[Parameter], theta: Floats) -> tuple[Floats, Floats]:
+    """Of a vector, in NumPy."""
+    source, (node, *_) = closed([node], parameters, grids_at([node], parameters, theta))
+    (node,) = linearised([node], {source})
+    slopes = dense(jacobians([node], source).get(node, {}), node.shape, source.shape[0])
+    value, jacobian = evaluate([node, slopes], {source: theta})
+    return value, jacobian
+
+
+class Compiled:
+    """A loss with a grid for each integral, and its data bound to the programs. Threads may share it."""
+
+    def __init__(self, value: Node, parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]) -> None:
+        self.grids = grids
+        theta, outputs = closed([value], parameters, grids)
+        graph, self.tables = separate_data(Graph((theta,), tuple(outputs)))
+        self._graph, self._device = graph, "cpu"
+        self._bounds: dict[AnyProgram, Runnable] = {}
+        # What another loss has bound already, and where the tables differ from its own in nothing but their values.
+        self._like: tuple[dict[AnyProgram, Runnable], tuple[int, ...]] = {}, ()
+        self._sizes = {length: len(parameters) for length in graph.inputs[0].shape if isinstance(length, Dim)}
+
+    def with_tables(self, replacements: Mapping[Node, Node]) -> Compiled:
+        """The same loss on other data."""
+        other = Compiled.__new__(Compiled)
+        other.grids, other._graph, other._sizes, other._device = self.grids, self._graph, self._sizes, self._device
+        other.tables = [replacements.get(node, node) for node in self.tables]
+        other._bounds, other._like = {}, ({}, ())
+        if replacements:
+            other._programs = self._programs
+        if all(old.attr.array.shape == new.attr.array.shape for old, new in replacements.items()):
+            other._like = self._bounds, tuple(i for i, node in enumerate(self.tables) if node in replacements)
+        return other
+
+    def on(self, device: str) -> Compiled:
+        if device == self._device:
+            return self
+        others: dict[str, Compiled] = vars(self).setdefault("_others", {})
+        if device not in others:
+            other = self.with_tables({})
+            other._device, others[device] = device, other
+        return others[device]
+
+    @functools.cached_property
+    def _programs(self) -> Programs:
+        return programs_of(self._graph, self._device)
+
+    def approximated(self) -> list[str]:
+        """The functions in it whose first derivatives are numerical."""
+        return self._programs.approximated
+
+    @property
+    def iterates(self) -> bool:
+        return self._programs.iterates
+
+    @property
+    def compared(self) -> set[object]:
+        return self._programs.compared
+
+    def _bound(self, program: AnyProgram) -> Runnable:
+        data, (known, changed) = [node.attr.array for node in self.tables], self._like
+        if isinstance(like := known.get(program), Bound):
+            return like.with_data(data, changed)
+        bound = program.bind(data, self._sizes)
+        if isinstance(program, Program) and isinstance(bound, Bound) and len(program.arguments) == 1:
+            for dim in program.dims if bound.working_bytes() > _CACHE_BYTES else ():
+                if (blocks := Blocks.of(bound, dim)) and self._programs.is_additive(dim):
+                    return blocks
+        self._bounds[program] = bound
+        return bound
+
+    @functools.cached_property
+    def value(self) -> Runnable:
+        return self._bound(self._programs.value)
+
+    @functools.cached_property
+    def gradient(self) -> Runnable:
+        return self._bound(self._programs.gradient)
+
+    @functools.cached_property
+    def _hessian(self) -> Runnable | None:
+        bound = self._programs.hessian and self._bound(self._programs.hessian)
+        return bound if bound and bound.working_bytes() <= _MOST_WORKING_BYTES else None
+
+    @functools.cached_property
+    def _hessian_times(self) -> Runnable:
+        return self._bound(self._programs.hessian_times)
+
+    def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
+        return self._hessian_times(theta, direction)[0].copy()
+
+    def batch(self, toys: Sequence[Mapping[Node, Floats]]) -> Batch | CudaBatch | None:
+        """The gradient, Hessian, value and quadrature errors on many sets of data, if that can be compiled."""
+        if self.is_large:
+            return None
+        drawn = tuple(i for i, node in enumerate(self.tables) if node in toys[0])
+        known = vars(self).setdefault("_on_toys", {})
+        if drawn not in known:
+            sizes, leaves = dict(self._sizes), self._graph.inputs[1:]
+            for i in drawn:
+                learn_sizes(leaves[i].shape, self.tables[i].attr.array.shape, sizes)
+            program = self._programs.hessian_on_toys(drawn)
+            bound = program and program.bind([t.attr.array for i, t in enumerate(self.tables) if i not in drawn], sizes)
+            known[drawn] = bound if bound and bound.working_bytes() <= _MOST_WORKING_BYTES // 8 else None
+        bound, datasets = known[drawn], [[toy[self.tables[i]] for i in drawn] for toy in toys]
+        return bound.batch(datasets) if isinstance(bound, CudaBound) else bound and Batch.of(bound, datasets)
+
+    @functools.cached_property
+    def thinned(self) -> tuple[Compiled, Compiled, float] | None:
+        """On a share of its longest sample, and on none of it; and how many events each of that share stands for."""
+        pairs = list(zip(self._graph.inputs[1:], self.tables, strict=True))
+        lengths = {leaf.shape[0]: len(node.attr.array) for leaf, node in pairs if leaf.shape}
+        events = max(lengths, key=lengths.__getitem__, default=0)
+        if not isinstance(events, Dim) or lengths[events] < _LEAST_THINNED or self._device != "cpu" or self.is_large:
+            return None
+        if any(events in leaf.shape[1:] for leaf, _ in pairs) or not self._programs.is_additive(events):
+            return None
+        # Evenly, since the events may be sorted; and by a prime, since samples may be interleaved.
+        some, none = (
+            self.with_tables({n: table(n.attr.array[rows], n.shape) for leaf, n in pairs if events in leaf.shape})
+            for rows in (slice(None, None, THINNING), slice(0))
+        )
+        return some, none, lengths[events] / -(-lengths[events] // THINNING)
+
+    @property
+    def is_large(self) -> bool:
+        return max(self._sizes.values(), default=0) >= LARGE and not self.grids and self._programs.is_tabular
+
+    @functools.cached_property
+    def _sparse_hessian(self) -> Runnable:
+        return self._bound(self._programs.sparse_hessian[1])
+
+    def large_hessian(self, theta: Floats, shared: dict[str, Any]) -> LargeHessian:
+        def terms() -> Any:
+            return self._programs.sparse_hessian[0].terms(self._sparse_hessian(theta), len(theta))
+
+        return LargeHessian(functools.partial(self.hessian_times, theta), terms, len(theta), shared)
+
+    @functools.cached_property
+    def skips_hessian(self) -> Bound | None:
+        """The Hessian's program, if a brief run of it is far faster and gives the gradient and the value."""
+        bound = None if self.is_large or self.grids or not self._programs.is_tabular else self._hessian
+        return bound if isinstance(bound, Bound) else None
+
+    def hessian(self, theta: Floats) -> list[Any]:
+        if self.is_large:
+            slopes, *rest = self.gradient(theta)
+            return [slopes, np.asarray(self.large_hessian(theta, {})), *rest]
+        if self._hessian:
+            return self._hessian(theta)
+        rows = np.array([self.hessian_times(theta, direction) for direction in np.eye(len(theta))])
+        slopes, *rest = self.gradient(theta)
+        return [slopes, (rows + rows.T) / 2, *rest]
+
+
+def named(parameters: Sequence[Parameter], theta: Floats) -> dict[str, float]:
+    return dict(zip((parameter.name for parameter in parameters), theta.tolist(), strict=True))
+
+
+def grids_at(
+    nodes: Sequence[Node], parameters: Sequence[Parameter], theta: Floats, level: int = 0
+) -> dict[Quadrature, Adapted]:
+    return {integral: integral.adapt(named(parameters, theta), level) for integral in integrals_in(nodes)}
+
+
+def compile_at(value: Node, parameters: Sequence[Parameter], theta: Floats, level: int = 0) -> Compiled:
+    """With grids adapted at `theta`."""
+    return Compiled(value, parameters, grids_at([value], parameters, theta, level))

@@ -1,0 +1,169 @@
+"""A loss as the minimiser sees it: compiled functions of one vector."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.autodiff import numerical
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.compiled.bound import Compiled, compile_at, named
+from fitgraph.model.density.samples import SampleSum
+from fitgraph.model.integration.adaptive import Adapted, Quadrature
+from fitgraph.model.variables import Parameter
+
+
+class Objective:
+    """One caller's view of a loss. It adapts the grids again whenever a quadrature reports too large an error."""
+
+    def __init__(
+        self, value: Callable[[], Node], parameters: Sequence[Parameter], compiled: Compiled, *, device: str
+    ) -> None:
+        self._value, self._parameters, self._device = value, parameters, device
+        self._use(compiled)
+        self.evaluations = self.level = 0
+        self._shared: dict[str, Any] = {}
+
+    def _use(self, compiled: Compiled) -> None:
+        self._compiled = compiled.on(self._device)
+
+    def approximated(self) -> list[str]:
+        return self._compiled.approximated()
+
+    def of(self, value: Node, theta: Floats) -> Objective:
+        """For another function of the same parameters, always with exact derivatives."""
+        return Objective(
+            lambda: value, self._parameters, compile_at(value, self._parameters, theta, self.level), device=self._device
+        )
+
+    @property
+    def grids(self) -> Mapping[Quadrature, Adapted]:
+        return self._compiled.grids
+
+    def doubtful_grids(self, theta: Floats) -> list[Quadrature]:
+        """Those that the next level of refinement does not confirm at `theta`."""
+        values = named(self._parameters, theta) if self.grids else {}
+        return [each for each, grid in self.grids.items() if not each.agrees(grid, values, self.level + 1)]
+
+    def refined(self, theta: Floats) -> Objective:
+        other = copy.copy(self)
+        other.level += 1
+        other.adapt(theta)
+        return other
+
+    def at_level(self, level: int, theta: Floats) -> Objective:
+        """With grids as fine as those of an earlier fit."""
+        if level != self.level:
+            self.level = level
+            self.adapt(theta)
+        return self
+
+    def sample_sums(self) -> list[Node]:
+        return [each for each in self._compiled.tables if isinstance(each.attr, SampleSum)]
+
+    def with_tables(self, replacements: Mapping[Node, Node]) -> Objective:
+        """On other values of some tables, for a point at which the grids hold."""
+        other = copy.copy(self)
+        other._compiled = self._compiled.with_tables(replacements)
+        return other
+
+    def adopt(self, other: Objective) -> None:
+        """Go on with its grids."""
+        self._compiled, self.level = other._compiled, other.level
+
+    def adapt(self, theta: Floats) -> None:
+        self._use(compile_at(self._value(), self._parameters, theta, self.level))
+
+    def value(self, theta: Floats) -> float:
+        return float(self._run("value", theta, 1)[0])
+
+    def gradient(self, theta: Floats) -> tuple[float, Floats]:
+        slopes, value, *_ = self._run("gradient", theta, 2)
+        return float(value), slopes.copy()
+
+    def hessian(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        slopes, curvature, value, *_ = self._run("hessian", theta, 3)
+        return float(value), slopes.copy(), curvature.copy()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the derivatives are those of the whole loss, to rounding."""
+        return type(self) is Objective and not self.approximated()
+
+    def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
+        return self._compiled.hessian_times(theta, direction)
+
+    @property
+    def has_cheap_gradient(self) -> bool:
+        return type(self) is Objective and self._compiled.skips_hessian is not None
+
+    def without_hessian(self, theta: Floats) -> tuple[float, Floats]:
+        """As `gradient`, where that is cheap, with nothing more to compile. The next call overwrites the array."""
+        assert self._compiled.skips_hessian
+        self.evaluations += 1
+        slopes, _, value = self._compiled.skips_hessian(theta, brief=True)
+        return float(value), slopes
+
+    def thinned(self) -> Objective | None:
+        """An estimate from a share of the events, if there are many."""
+        return _Thinned(self) if type(self) is Objective and self._compiled.thinned else None
+
+    def curvature(self, theta: Floats) -> tuple[float, Floats, Any]:
+        """As `hessian`, but that of a large model is left to be worked out as far as it is needed."""
+        if not self._compiled.is_large or isinstance(self, NumericalObjective):
+            return self.hessian(theta)
+        return *self.gradient(theta), self._compiled.large_hessian(theta.copy(), self._shared)
+
+    def _run(self, program: str, theta: Floats, results: int) -> list[Any]:
+        self.evaluations += 1
+        outputs: list[Any] = getattr(self._compiled, program)(theta)
+        if all(error <= 1 for error in outputs[results:]):
+            return outputs
+        self.adapt(theta)
+        return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
+
+
+class _Thinned(Objective):
+    """It keeps its grids for longer, since a start needs few digits."""
+
+    def __init__(self, whole: Objective) -> None:
+        vars(self).update(vars(whole))
+
+    def _run(self, program: str, theta: Floats, results: int) -> list[Any]:
+        outputs = self._estimated(program, theta)
+        if all(error <= 1e5 for error in outputs[results:]):
+            return outputs
+        self.adapt(theta)
+        return self._estimated(program, theta)
+
+    def _estimated(self, program: str, theta: Floats) -> list[Any]:
+        if not self._compiled.thinned:
+            return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
+        *parts, scale = self._compiled.thinned
+        some, none = (getattr(part, program)(theta) for part in parts)
+        return [rest + scale * (both - rest) for both, rest in zip(some, none, strict=True)]
+
+
+class NumericalObjective(Objective):
+    """With every derivative by finite differences."""
+
+    def approximated(self) -> list[str]:
+        return ["the whole loss"]
+
+    def gradient(self, theta: Floats) -> tuple[float, Floats]:
+        return self.value(theta), numerical.jacobian(self.value, theta)
+
+    def hessian(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        matrix = np.zeros((len(theta), len(theta)))
+        for i in range(len(theta)):
+
+            def slopes_from(x: float, i: int = i) -> Floats:
+                there = np.where(np.arange(len(theta)) == i, x, theta)
+                return numerical.jacobian(lambda rest: self.value(np.concatenate([there[:i], rest])), there[i:])
+
+            matrix[i, i:] = matrix[i:, i] = numerical.slope(slopes_from, theta[i], order=2)
+        return *self.gradient(theta), matrix

@@ -1,0 +1,43 @@
+"""The source code of a loss."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from fitgraph._typing import Floats
+from fitgraph.autodiff.derive import gradient
+from fitgraph.codegen.text.listing import Listing
+from fitgraph.codegen.text.source import source
+from fitgraph.graph.node import Graph, Node, placeholder
+from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.structural import element
+from fitgraph.likelihood.compiled.bound import closed, grids_at
+from fitgraph.model.variables import Parameter
+
+
+def source_of(
+    name: str, node: Node, parameters: Sequence[Parameter], at: Floats, events: Mapping[Node, str], language: str
+) -> str:
+    """The events are arguments. All other data are written into the code."""
+    grids = grids_at([node], parameters, at)
+    theta, (value, *_) = closed([node], parameters, grids)
+    inputs = {theta: placeholder("parameters", (len(parameters),))}
+    inputs |= {column: placeholder(object(), column.shape) for column in events}
+    (value,), vector = substitute([value], inputs), inputs[theta]
+    names = {vector: "parameters"} | {inputs[column]: label for column, label in events.items()}
+    names |= {element(vector, index): parameter.name for index, parameter in enumerate(parameters)}
+    alone = Graph(tuple(inputs.values()), (value,))
+    both = Graph(alone.inputs, (value, *gradient(value, [vector])))
+    listed = ", ".join(parameter.name for parameter in parameters)
+    header = [f"{name}, as traced by fitgraph.", *textwrap.wrap(f"The parameters are, in order: {listed}.", 110)]
+    header += [f"Pass the events of {label} that lie in the fit range." for label in events.values()]
+    if grids:
+        header.append(
+            "Numerical integrals are on grids made for the values that source() was given, or the start values."
+        )
+    listings = [
+        Listing(name, alone, names, ["value"]),
+        Listing(f"{name}_and_gradient", both, names, ["value", "gradient"]),
+    ]
+    return source(listings, header, language)

@@ -1,0 +1,140 @@
+"""Outside knowledge of parameters, as terms of a likelihood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitgraph.errors import InputError
+from fitgraph.graph.node import table
+from fitgraph.graph.structural import stack, sum_along
+from fitgraph.likelihood.loss import NamedConstraint, Prior
+from fitgraph.likelihood.observations import Observation, ObservedLoss
+from fitgraph.model.data.columns import finite_floats
+from fitgraph.model.data.covariance import cholesky_of
+from fitgraph.model.density.blinding import shown
+from fitgraph.model.variables import Parameter, as_value, describe, number
+from fitgraph.tracing.array import Array
+
+
+class Constraint(ObservedLoss):
+    _subjects: list[Array]
+    _has_shapes = False
+    # That of the distribution in a file that it was read from.
+    _name: str | None = None
+
+    def _take(self, subjects: Sequence[Any]) -> None:
+        for subject in subjects or [subjects]:
+            if not isinstance(subject, Array):
+                raise InputError(f"A constraint applies to a Parameter or an expression of them, not to {subject!r}.")
+        self._subjects = [as_value(subject, "What is constrained") for subject in subjects]
+
+    def _measured(self) -> list[Prior]:
+        """For each subject."""
+        raise NotImplementedError
+
+    def _priors(self) -> dict[str, Prior]:
+        pairs = zip(self._subjects, self._measured(), strict=True)
+        return {subject.name: prior for subject, prior in pairs if isinstance(subject, Parameter)}
+
+    def _named_constraints(self) -> list[NamedConstraint]:
+        if self._name is None:
+            return []
+        (own,) = self._observations
+        law: tuple[Any, ...]
+        if own.sigmas is None:
+            # The expected count is a multiple of a parameter where it can be the same as a workspace's.
+            law = ("Poisson", float(own.array), float(self._expected(dict.fromkeys(self.names, 1.0))[0]))
+        else:
+            law = ("Gaussian", *(n for centre, width in self._measured() for n in (centre, width, width)))
+        uneven = {name: 0.3 + 1 / (i + 2) for i, name in enumerate(sorted(self.names))}
+        if not all(isinstance(each, Parameter) for each in self._subjects):
+            value = float(np.sum(self._expected(uneven)[0]))
+            is_multiple = own.sigmas is None and math.isclose(value, law[-1] * uneven[self.names[0]])
+            # Two expressions of the same parameters differ in their value somewhere.
+            law += () if is_multiple else (value,)
+        return [NamedConstraint(self._name, self.names, law)]
+
+    def _without(self, constraints: set[str]) -> None:
+        return None
+
+    def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
+        return (0.0, 0) if fixed.issuperset(self.names) else super()._deviance(values, fixed)
+
+
+class GaussianConstraint(Constraint):
+    """-log of a normal density: `parameter`, or an expression of parameters, was measured as `mean` ± `sigma`.
+
+    For a list of them, `mean` is a list, and so is `sigma` unless a `covariance` takes its place.
+    """
+
+    def __init__(
+        self, parameter: Array | Sequence[Array], mean: Any, sigma: Any = None, *, covariance: Any = None
+    ) -> None:
+        if (sigma is None) == (covariance is None):
+            raise InputError("A GaussianConstraint takes either sigma or covariance=.")
+        if isinstance(parameter, list | tuple):
+            self._take(parameter)
+            self._observations = (self._of_several(mean, sigma, covariance),)
+        elif sigma is None:
+            raise InputError("A covariance needs a list of parameters. For one alone, give sigma.")
+        else:
+            self._take([parameter])
+            if not 0 < number(sigma, "A constraint's sigma") < math.inf:
+                raise InputError(f"A constraint's sigma must be positive and finite, not {sigma}.")
+            self._mixing, self._widths = np.ones((1, 1)), np.array([float(sigma)])
+            centre = table(number(mean, "A constraint's mean"))
+            self._observations = (Observation(centre, self._subjects[0].node, table(float(sigma))),)
+        self._define(self._likelihood_of(self._observations), [], 0.5)
+
+    def _of_several(self, mean: Any, sigma: Any, covariance: Any) -> Observation:
+        """As independent measurements of combinations of the subjects."""
+        count, centres = len(self._subjects), finite_floats(mean, "A constraint's mean")
+        if len(centres) != count:
+            raise InputError(f"A constraint on {count} parameters needs {count} means, not {len(centres)}.")
+        if sigma is not None:
+            if np.ndim(sigma) == 2:
+                raise InputError("A constraint's sigma is a list. Give a matrix as covariance=.")
+            widths = finite_floats(sigma, "A constraint's sigma")
+            if len(widths) != count or not (widths > 0).all():
+                raise InputError(f"A constraint on {count} parameters needs {count} positive sigmas, not {sigma!r}.")
+            covariance = np.diag(widths**2)
+        names = [each.name if isinstance(each, Parameter) else f"row {i}" for i, each in enumerate(self._subjects)]
+        lower = cholesky_of(covariance, names, "A constraint's covariance")
+        self._mixing, self._widths = lower / lower.diagonal(), np.linalg.norm(lower, axis=1)
+        unmixing = np.linalg.inv(self._mixing)
+        combined = sum_along(table(unmixing) * stack([each.node for each in self._subjects]))
+        return Observation(table(unmixing @ centres), combined, table(lower.diagonal()))
+
+    def _measured(self) -> list[Prior]:
+        centres = self._mixing @ np.atleast_1d(self._observations[0].array)
+        return list(map(Prior, centres.tolist(), self._widths.tolist()))
+
+
+class PoissonConstraint(Constraint):
+    """-log of the Poisson probability of `observed` events, where `expected` is a parameter or an expression."""
+
+    def __init__(self, expected: Array, observed: float) -> None:
+        self._take([expected])
+        if not 0 <= number(observed, "The observed count") < math.inf:
+            raise InputError(f"The observed count must be finite and not negative, not {observed}.")
+        self._observations = (Observation(table(float(observed)), expected.node),)
+        self._define(self._likelihood_of(self._observations), [], 0.5)
+
+    def _measured(self) -> list[Prior]:
+        count = float(self._observations[0].array)
+        return [Prior(count, math.sqrt(max(count, 1.0)))]
+
+    def _problems(self, values: Mapping[str, float]) -> list[str]:
+        rate, count = float(self._expected(values)[0]), float(self._observations[0].array)
+        if rate > 0 or (rate == 0 and not count):
+            return []
+        own = describe({name: values[name] for name in self.names})
+        amount = shown(rate, 4, [self._subjects[0].node])
+        return [f"The expected count is {amount}{own}, where {count:g} events are observed."]
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return next(iter(self._problems(values)), None)

@@ -1,0 +1,87 @@
+"""Channels and their samples, checked as they are built."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitgraph.errors import InputError
+from fitgraph.likelihood.histfactory.modifiers import Bins, Factor, Modifier, StatError, bin_contents, checked_name
+
+T = TypeVar("T")
+
+
+def tuple_of(kind: type[T], items: Any, what: str) -> tuple[T, ...]:
+    if not isinstance(items, list | tuple):
+        raise InputError(f"{what} must be a list, not {items!r:.60}.")
+    for item in items:
+        if not isinstance(item, kind):
+            raise InputError(f"{what} must each be a {kind.__name__}, not {item!r:.60}.")
+    return tuple(items)
+
+
+def refuse_repeats(names: Iterable[str], where: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{where} has {name} {'twice' if count == 2 else f'{count} times'}.")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The `nominal` contents of each bin, and what modifies them."""
+
+    name: str
+    nominal: Bins
+    modifiers: Sequence[Modifier] = ()
+
+    def __post_init__(self) -> None:
+        checked_name(self.name, "sample")
+        where = f"The sample '{self.name}'"
+        modifiers = tuple(map(self._with_errors, tuple_of(Modifier, self.modifiers, f"The modifiers of '{self.name}'")))
+        object.__setattr__(self, "nominal", bin_contents(self.nominal, where))
+        object.__setattr__(self, "modifiers", modifiers)
+        refuse_repeats((f"the {modifier}" for modifier in modifiers), where)
+        for modifier in modifiers:
+            lengths = [len(getattr(modifier, field)) for field in modifier.binned]
+            for length in modifier.expression.shape if isinstance(modifier, Factor) else lengths:
+                if length != len(self.nominal):
+                    raise InputError(f"{where} has {len(self.nominal)} bins, and its {modifier} has {length}.")
+
+    def _with_errors(self, modifier: Modifier) -> Modifier:
+        if not isinstance(modifier, StatError) or modifier.errors is not None:
+            return modifier
+        variances = self.nominal.variances() if hasattr(self.nominal, "variances") else None
+        if variances is None:
+            raise InputError(f"The {modifier} needs errors, since '{self.name}' is not a histogram with variances.")
+        return dataclasses.replace(modifier, errors=np.sqrt(np.ravel(variances)))
+
+
+@dataclass(frozen=True)
+class Channel:
+    """The `observed` count in each bin, and the samples whose sum predicts it."""
+
+    name: str
+    observed: Bins
+    samples: Sequence[Sample]
+
+    def __post_init__(self) -> None:
+        checked_name(self.name, "channel")
+        where = f"The channel '{self.name}'"
+        object.__setattr__(self, "observed", bin_contents(self.observed, f"The observation of '{self.name}'"))
+        object.__setattr__(self, "samples", tuple_of(Sample, self.samples, f"The samples of '{self.name}'"))
+        if not self.samples or not self.observed:
+            raise InputError(f"{where} has no {'bins' if self.samples else 'samples'}.")
+        refuse_repeats((f"the sample '{sample.name}'" for sample in self.samples), where)
+        if (least := min(self.observed)) < 0:
+            raise InputError(f"{where} has a negative observed count ({least:g}) in bin {self.observed.index(least)}.")
+        for sample in self.samples:
+            if len(sample.nominal) != len(self.observed):
+                raise InputError(
+                    f"{where} has {len(self.observed)} observed bins, and its sample '{sample.name}' has "
+                    f"{len(sample.nominal)}."
+                )

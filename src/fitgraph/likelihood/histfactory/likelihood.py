@@ -1,0 +1,153 @@
+"""The likelihood of a workspace."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import InputError
+from fitgraph.graph.node import Node, table
+from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.structural import element, gather
+from fitgraph.likelihood.histfactory.channels import Channel
+from fitgraph.likelihood.histfactory.interpolation import KINKED
+from fitgraph.likelihood.histfactory.measurement import Measurement
+from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, parameter_sets
+from fitgraph.likelihood.histfactory.rates import Layout, Rates, columns_of
+from fitgraph.likelihood.loss import NamedConstraint, Prediction, Prior
+from fitgraph.likelihood.observations import Observation, ObservedLoss
+from fitgraph.model.variables import Parameter, parameter_vector, variables_in
+
+
+class WorkspaceNLL(ObservedLoss):
+    """Poisson terms for the bins, and the modifiers' constraints. Twice this is pyhf's `twice_nll`."""
+
+    _has_shapes = False
+    # The parameters whose constraints another term of a sum has.
+    _dropped: frozenset[str] = frozenset()
+
+    def __init__(self, channels: Sequence[Channel], measurement: Measurement, codes: Mapping[str, str]) -> None:
+        self._channels = sorted(channels, key=lambda channel: channel.name)
+        self._codes = codes
+        self._sets: Sequence[ParameterSet] = parameter_sets(self._channels, measurement.settings)
+        self._assemble(lambda theta: Rates(self._channels, self._sets, theta, codes, self._adopt))
+        modifiers = (m for channel in self._channels for sample in channel.samples for m in sample.modifiers)
+        self._kinked_at_zero = frozenset(m.name for m in modifiers if codes.get(m.kind) in KINKED)
+
+    def _assemble(self, rates_of: Callable[[Node], Layout]) -> None:
+        parameters = [parameter for each in self._sets for parameter in each.parameters()]
+        self._own = {parameter.name: index for index, parameter in enumerate(parameters)}
+        if len(self._own) < len(parameters):
+            name = next(p.name for index, p in enumerate(parameters) if self._own[p.name] != index)
+            raise InputError(f"The name '{name}' is both a modifier's, and that of one bin of another.")
+        # Unused slots of the tables point at the first parameter, so there must be one.
+        self._theta = parameter_vector(parameters) if parameters else columns_of(np.ones(1))[0]
+        self._rates = rates_of(self._theta)
+        counts = table([count for channel in self._channels for count in channel.observed], self._rates.bins.shape)
+        self._constrained = {kind: self._indices(kind) for kind in ("gaussian", "poisson")}
+        self._observations = (Observation(counts, self._rates.bins), *self._constraints())
+        self._define(self._likelihood_of(self._observations), parameters, 0.5)
+
+    def _adopt(self, expression: Node) -> Node:
+        named = (p for p in variables_in(Parameter, [expression]) if p.name in self._own)
+        return substitute([expression], {p.node: element(self._theta, self._own[p.name]) for p in named})[0]
+
+    def _indices(self, constraint: str) -> list[int]:
+        kinds = (each.constraint for each in self._sets for _ in each.inits)
+        pairs = zip(kinds, self._own, strict=True)
+        return [index for index, (kind, name) in enumerate(pairs) if kind == constraint and name not in self._dropped]
+
+    def _joined(self, constraint: str, field: str) -> Floats:
+        sets: list[ParameterSet] = [each for each in self._sets if each.constraint == constraint]
+        values = np.fromiter(itertools.chain.from_iterable(getattr(each, field) for each in sets), float)
+        return (
+            values[[p.name not in self._dropped for each in sets for p in each.parameters()]]
+            if self._dropped and sets
+            else values
+        )
+
+    def _constraints(self) -> list[Observation]:
+        found = []
+        for kind, field in ("gaussian", "sigmas"), ("poisson", "factors"):
+            indices = np.array(self._constrained[kind], np.int64)
+            index, data, width = columns_of(indices, self._joined(kind, "auxdata"), self._joined(kind, field))
+            value = gather(self._theta, index)
+            found.append(Observation(data, value, width) if kind == "gaussian" else Observation(data, value * width))
+        return found
+
+    def _priors(self) -> dict[str, Prior]:
+        _, normal, counted = self._observations
+        taus = self._joined("poisson", "factors")
+        centres = [*normal.array.tolist(), *(counted.array / taus).tolist()]
+        widths = [*self._joined("gaussian", "sigmas").tolist(), *(taus**-0.5).tolist()]
+        indices = self._constrained["gaussian"] + self._constrained["poisson"]
+        return {
+            self.names[index]: Prior(*prior) for index, *prior in sorted(zip(indices, centres, widths, strict=True))
+        }
+
+    def _side_widths(self) -> list[Floats]:
+        """Of each Gaussian constraint, below its centre and above."""
+        return [self._joined("gaussian", "sigmas")] * 2
+
+    def _named_constraints(self) -> list[NamedConstraint]:
+        _, normal, counted = self._observations
+        columns = {
+            "gaussian": (normal.array, *self._side_widths()),
+            "poisson": (counted.array, self._joined("poisson", "factors")),
+        }
+        return [
+            NamedConstraint(self.names[index], (self.names[index],), (kind.title(), *numbers))
+            for kind, own in columns.items()
+            for index, *numbers in zip(self._constrained[kind], *(each.tolist() for each in own), strict=True)
+        ]
+
+    def _without(self, constraints: set[str]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(self.__getstate__(), _dropped=self._dropped | constraints)
+        other._constrained = {kind: other._indices(kind) for kind in self._constrained}
+        counts, *own = self._observations
+        # The measurements are this loss's own, which for Asimov data are not the model's.
+        kept = (
+            dataclasses.replace(new, data=table(old.array[np.isin(indices, other._constrained[kind])], new.data.shape))
+            for new, old, (kind, indices) in zip(other._constraints(), own, self._constrained.items(), strict=True)
+        )
+        other._observations = (counts, *kept)
+        other._build()
+        return other
+
+    def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
+        bins, *constraints = self._evaluated([each.deviance() for each in self._observations], values)
+        indices = self._constrained["gaussian"] + self._constrained["poisson"]
+        counted = np.concatenate(constraints)[[self.names[index] not in fixed for index in indices] or slice(0)]
+        return float(bins.sum() + counted.sum()), len(bins) + len(counted)
+
+    def _predictions(self) -> list[Prediction]:
+        counts, ends = self._observations[0].array, np.cumsum([len(channel.observed) for channel in self._channels])
+        observed = dict(zip((channel.name for channel in self._channels), np.split(counts, ends[:-1]), strict=True))
+        places = [(channel.name, sample.name, cells) for channel, sample, cells in self._rates.samples]
+        return [Prediction(self._rates.cells, places, observed)]
+
+    def _bad_bins(self, values: Mapping[str, float], only_fatal: bool) -> list[str]:
+        rates, counts = self._expected(values)[0], self._observations[0].array
+        fatal = ~np.isfinite(rates) | ((rates <= 0) & (counts > 0))
+        return [
+            f"The expected rate is {f'negative ({rates[i]:.4g})' if rates[i] < 0 else rates[i]} in {self._place(i)}, "
+            f"where {counts[i]:g} events are observed."
+            for i in np.flatnonzero(fatal if only_fatal else fatal | (rates < 0))[:3].tolist()
+        ]
+
+    def _place(self, index: int) -> str:
+        places = [(channel.name, number) for channel in self._channels for number in range(len(channel.observed))]
+        return f"bin {places[index][1]} of the channel '{places[index][0]}'"
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return " ".join(self._bad_bins(values, only_fatal=True) or self._bad_bins(values, only_fatal=False)) or None
+
+    def _problems(self, values: Mapping[str, float]) -> list[str]:
+        # Where events are observed, a finite likelihood already shows that the rate is positive.
+        return [] if self._observations[0].array.all() else self._bad_bins(values, only_fatal=False)

@@ -1,0 +1,364 @@
+"""`Loss`: a function of named parameters to be minimised."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from fitgraph._typing import Floats
+from fitgraph.autodiff import iterations
+from fitgraph.codegen.cuda.gpu import checked_device
+from fitgraph.errors import InputError
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.compiled.bound import Compiled, compile_at
+from fitgraph.likelihood.compiled.derivatives import EAGER
+from fitgraph.likelihood.compiled.objective import NumericalObjective, Objective
+from fitgraph.likelihood.compiled.source import source_of
+from fitgraph.model.density.blinding import Blinding, blindings_in, refuse_offsets
+from fitgraph.model.density.shape import Corner
+from fitgraph.model.density.user_function import Formula, warn_of_order
+from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.variables import Observable, Parameter, complete, distinct, number, variables_in
+from fitgraph.tracing import modes
+
+# What a copy of a loss makes afresh.
+_DERIVED = frozenset(
+    [
+        "_node",
+        "_make_node",
+        "_expectation",
+        "_local",
+        "_at_start",
+        "_formula",
+        "_density",
+        "_copies",
+        "_positions",
+        "_defaults",
+        "_prior_widths",
+        "_signs",
+        "_probes",
+        "_tables",
+        "_logarithms",
+        "_in_range",
+        "_weights",
+        "_parts",
+        "_contents",
+    ]
+)
+
+
+def is_eager() -> bool:
+    return modes.current.graph is False
+
+
+def parameter_list(parameters: Any, owner: str) -> list[Parameter]:
+    listed = [parameters] if isinstance(parameters, Parameter) else parameters
+    if not isinstance(listed, list | tuple) or not all(isinstance(parameter, Parameter) for parameter in listed):
+        raise InputError(f"The parameters of {owner} must be a list of fg.Parameter, not {parameters!r}.")
+    return list(listed)
+
+
+class Prior(NamedTuple):
+    """What a constraint says of a parameter."""
+
+    centre: float
+    width: float
+
+
+class NamedConstraint(NamedTuple):
+    """A constraint that came with a model. `law` has its kind, what was measured, and its widths."""
+
+    name: str
+    parameters: tuple[str, ...]
+    law: tuple[Any, ...]
+
+
+class Prediction(NamedTuple):
+    """A vector of expected contents, the (channel, sample, slice) of each part, and each channel's data."""
+
+    node: Node
+    places: list[tuple[str, str, slice]]
+    observed: dict[str, Floats]
+
+
+class CountedBins(NamedTuple):
+    """Expected Poisson counts, and what each adds to the deviance as a function of (count, expected)."""
+
+    expected: Floats
+    term: Callable[[Floats, Floats], Floats]
+
+
+# The data of one toy, by the table that each array takes the place of.
+Tables = dict[Node, Floats]
+Draw = Callable[[Generator], Tables]
+
+
+def all_of(draws: Sequence[Draw]) -> Draw:
+    if len(draws) == 1:
+        return draws[0]
+    return lambda generator: {node: array for draw in draws for node, array in draw(generator).items()}
+
+
+class Loss:
+    """`function(*parameters)`, written with NumPy. It rises by `errordef` at one standard deviation."""
+
+    # False where the size of the errors is estimated from the residuals.
+    _has_scale = True
+    # Such an estimate is 0 for exact data, so convergence is judged in units no smaller than this.
+    _least_unit = 0.0
+    # The parameters in which the slope jumps at 0. The derivative there is that on the positive side.
+    _kinked_at_zero: frozenset[str] = frozenset()
+    # Whether events have weights, so that the curvature alone does not give the errors.
+    _is_weighted = False
+    # False where the parameters only scale and interpolate fixed templates.
+    _has_shapes = True
+    _blindings: tuple[Blinding, ...] = ()
+    device = "cpu"
+    # For iminuit, which fails on a Hessian wherever a start has negative curvature.
+    has_hessian = False
+    _formula: Formula | None = None
+    _make_node: Callable[[], Node]
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Sequence[Parameter],
+        errordef: float = 0.5,
+        *,
+        device: str = "cpu",
+    ) -> None:
+        self.device = checked_device(device)
+        listed = parameter_list(parameters, "Loss")
+        if not 0 < number(errordef, "errordef") < math.inf:
+            raise InputError(f"errordef must be positive, not {errordef}: 0.5 for a log-likelihood, 1 for a χ².")
+        warn_of_order(function, listed)
+        self._function, self._listed, self.errordef = function, listed, errordef
+        self._build()
+
+    def _build(self) -> None:
+        """Make the graph, for the present mode and from what the user's code reads now."""
+        self._formula = Formula(self._function, self._listed, (), is_eager())
+        self._define(self._formula.node, self._listed, self.errordef)
+
+    def _is_current(self) -> bool:
+        return self._formula is None or self._formula.is_current(is_eager())
+
+    def _now(self) -> Self:
+        """This loss, or if the mode or something that it reads has changed since, a copy that is up to date."""
+        if self._is_current():
+            return self
+        copies = vars(self).setdefault("_copies", {})
+        if (known := copies.get(is_eager())) is None or not known._is_current():
+            known = copies[is_eager()] = copy.copy(self)
+        return known  # type: ignore[no-any-return]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._build()
+
+    def _define(self, node: Node, parameters: Sequence[Parameter], errordef: float) -> None:
+        for observable in variables_in(Observable, [node]):
+            raise InputError(f"The loss depends on the observable '{observable.name}', and has no data for it.")
+        self._node, self._blindings = node, blindings_in(node)
+        self.parameters = distinct([*parameters, *parameters_in([node])])
+        self.names = tuple(parameter.name for parameter in self.parameters)
+        self.errordef = float(errordef)
+        self._local = threading.local()
+
+    def to(self, device: str) -> Self:
+        """The same loss on a device: "cpu", "cuda", or "cuda:1" and so on."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), device=checked_device(device), _local=threading.local(), _copies={})
+        return other
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.names)} parameters>"
+
+    def __call__(self, *values: Any) -> float:
+        """The value, at a mapping by name, or at a vector or separate numbers in the order of `names`."""
+        loss = self._now()
+        return loss._own_objective().value(loss._vector(values))
+
+    def grad(self, *values: Any) -> Floats:
+        """The first derivatives, in the order of `names`."""
+        loss = self._now()
+        return loss._own_objective().gradient(loss._vector(values))[1]
+
+    def hessian(self, *values: Any) -> Floats:
+        """The second derivatives, in the order of `names`."""
+        loss = self._now()
+        return loss._own_objective().hessian(loss._vector(values))[2]
+
+    def source(self, language: str = "python", *, values: Mapping[Any, float] | None = None) -> str:
+        """The loss and its gradient in "python", "c", "llvm" or "cuda".
+
+        Numerical integrals get grids made for `values`."""
+        with modes.mode(graph=True):
+            loss = self._now()
+        refuse_offsets([loss._node], "The source of this loss")
+        name = "nll" if "NLL" in type(loss).__name__ else "loss"
+        return source_of(name, loss._node, loss.parameters, loss._vector((values or {},)), loss._events(), language)
+
+    def _events(self) -> dict[Node, str]:
+        """The columns of events in the graph, with their names."""
+        return {}
+
+    def __add__(self, other: Loss) -> Loss:
+        from fitgraph.likelihood.sum import added
+
+        return added(self, other) if isinstance(other, Loss) else NotImplemented
+
+    def __radd__(self, other: int) -> Loss:
+        """Lets the built-in `sum` add losses."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    @property
+    def _parameters(self) -> dict[str, tuple[float, float]]:
+        """Where iminuit looks for names and limits."""
+        return {parameter.name: (parameter.lower, parameter.upper) for parameter in self.parameters}
+
+    def _terms(self) -> Sequence[Loss]:
+        return [self]
+
+    def _unit(self, value: float, free: int) -> float:
+        """How far the loss rises at one standard deviation, given its minimum over `free` parameters."""
+        return self.errordef
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return None
+
+    def _problems(self, values: Mapping[str, float]) -> list[str]:
+        """What makes a minimum at these values meaningless, although the loss is finite."""
+        return []
+
+    def _corners(self, values: Mapping[str, float]) -> list[Corner]:
+        return []
+
+    def _require_model(self) -> None:
+        """Refuse a loss that cannot say what data it expects."""
+        raise InputError(
+            "Tests and toys need a model of the data, which a bare Loss (or LeastSquares without errors) lacks. "
+            "Use an NLL or a workspace; fg.scan and minos work on any loss."
+        )
+
+    def _asimov(self, values: Mapping[str, float]) -> Loss:
+        """The loss on the data that are expected at these values."""
+        raise NotImplementedError
+
+    def _toys(self, values: Mapping[str, float]) -> Draw:
+        raise NotImplementedError
+
+    def _with_tables(self, tables: Tables) -> Loss:
+        """The loss on a toy's data."""
+        raise NotImplementedError
+
+    def _toys_share_graph(self) -> bool:
+        """Whether a toy differs in nothing but the tables that are drawn."""
+        return True
+
+    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
+        """For many points at once, a mask outside which there are no `_problems` that depend on the point."""
+        return False
+
+    def _scatter(self, method: str) -> Node:
+        """A node whose Hessian is the variance of the gradient, in the units of a likelihood's own Hessian."""
+        return self._node
+
+    def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
+        """Twice the log-likelihood ratio to the saturated model, and the number of measurements in it."""
+        raise InputError("Goodness of fit needs bins: an unbinned likelihood has no saturated model.")
+
+    def _named_constraints(self) -> list[NamedConstraint]:
+        return []
+
+    def _without(self, constraints: set[str]) -> Loss | None:
+        """The loss without the named constraints, or None if that leaves nothing."""
+        raise NotImplementedError
+
+    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
+        """The user's functions in the loss, each with events to try it on."""
+        return [(self._formula, {})] if self._formula else []
+
+    def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
+        return []
+
+    def _priors(self) -> dict[str, Prior]:
+        return {}
+
+    def _predictions(self) -> list[Prediction]:
+        return []
+
+    @functools.cached_property
+    def _node(self) -> Node:
+        return self._make_node()
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @functools.cached_property
+    def _defaults(self) -> tuple[Any, ...]:
+        """Arrays of the start values, the lower and upper bounds, and which parameters are fixed."""
+        numbers = np.array([(p.start, p.lower, p.upper) for p in self.parameters]).reshape(-1, 3)
+        return *numbers.T, np.array([p.fixed for p in self.parameters], bool)
+
+    @functools.cached_property
+    def _prior_widths(self) -> Floats:
+        """Infinite for a parameter with no constraint."""
+        priors = self._priors()
+        return np.array([priors[name].width if name in priors else math.inf for name in self.names])
+
+    @functools.cached_property
+    def _at_start(self) -> Compiled:
+        return compile_at(self._node, self.parameters, self._defaults[0])
+
+    @functools.cached_property
+    def _misses_slopes(self) -> bool:
+        return self._misses_slopes_at(self._defaults[0])
+
+    def _misses_slopes_at(self, start: Floats) -> bool:
+        """Whether it holds a search, such as a bisection, or a hidden step, whose effect its derivatives miss."""
+        if not self._at_start.iterates and not any(each.may_miss_slopes for each in self._at_start.grids):
+            return False
+        device = EAGER if is_eager() else self.device
+        objective = Objective(lambda: self._node, self.parameters, self._at_start, device=device)
+        _, lower, upper, _ = self._defaults
+        step = iterations.direction_from(start)
+        step = np.minimum(step, (upper - lower) / 100) * np.where(upper - start > start - lower, 1, -1)
+
+        def along(distance: float) -> Floats:
+            value, gradient, hessian = objective.hessian(start + (2 + distance) * step)
+            return np.array([value, gradient @ step, step @ hessian @ step])
+
+        slopes = along(0.0)[1:]
+        return not np.isfinite(slopes).all() or iterations.is_contradicted(slopes, lambda t: along(t)[:2])
+
+    def _objective(self, start: Floats | None = None) -> Objective:
+        misses = self._misses_slopes or (start is not None and self._misses_slopes_at(start))
+        kind = Objective if modes.current.autograd and not misses else NumericalObjective
+        return kind(lambda: self._node, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
+
+    def _own_objective(self) -> Objective:
+        key, known = f"{modes.current.graph} {modes.current.autograd}", vars(self._local)
+        return known.get(key) or known.setdefault(key, self._objective())  # type: ignore[no-any-return]
+
+    def _vector(self, values: tuple[Any, ...]) -> Floats:
+        if not values or (len(values) == 1 and hasattr(values[0], "items")):
+            return np.array(list(complete(self.parameters, values[0] if values else None).values()))
+        try:
+            vector = np.asarray(values[0] if len(values) == 1 and np.ndim(values[0]) else values, float)
+        except (TypeError, ValueError):
+            raise InputError(f"A loss takes numbers, or a mapping by name, not {values!r}.") from None
+        if vector.shape != (len(self.names),):
+            raise InputError(f"The loss takes {len(self.names)} values, in the order of its names, not {vector.size}.")
+        return vector

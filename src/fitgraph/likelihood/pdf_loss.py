@@ -1,0 +1,116 @@
+"""What the losses of a density share: the model, its constraints, and the checks that it makes sense."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import InputError
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.loss import Loss, Prior, is_eager
+from fitgraph.likelihood.sum import joint_priors
+from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
+from fitgraph.model.density.density import Columns, Density
+from fitgraph.model.density.positivity import Signs
+from fitgraph.model.density.shape import Corner
+from fitgraph.model.density.user_function import Formula
+from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import Region
+
+
+class ModelLoss(Loss):
+    """A subclass gives `_of_data`. `_region` is the fit range, as far as the user has narrowed it."""
+
+    model: Pdf
+    constraints: tuple[Loss, ...]
+    _region: Region
+    _own_errordef = 0.5
+
+    def _take(self, model: Pdf, constraints: Sequence[Loss]) -> Density:
+        if not isinstance(model, Pdf):
+            kinds = type(self).__name__, type(model).__name__
+            raise InputError("The first argument of {} must be a density from fg.pdf, not {}.".format(*kinds))
+        self.model, self.constraints = model, _constraint_list(constraints)
+        return model._density_for(eager=is_eager())
+
+    def _build(self) -> None:
+        self._density = self.model._density_for(eager=is_eager())
+        self.constraints = tuple(constraint._now() for constraint in self.constraints)
+        node = self._constrained(self._of_data(), [each._node for each in self.constraints])
+        self._define(node, self.model._declared(), self._own_errordef)
+
+    def _of_data(self) -> Node:
+        raise NotImplementedError
+
+    def _constrained(self, node: Node, terms: Sequence[Node]) -> Node:
+        for constraint, term in zip(self.constraints, terms, strict=True):
+            node += term * (self._own_errordef / constraint.errordef)
+        return node
+
+    def _is_current(self) -> bool:
+        is_same = self.model._density_for(eager=is_eager()) is self._density
+        return is_same and all(constraint._is_current() for constraint in self.constraints)
+
+    def _require_model(self) -> None:
+        for constraint in self.constraints:
+            constraint._require_model()
+
+    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
+        own = [(each, self._given() or self._probes) for each in self.model._user_formulas(eager=is_eager())]
+        return [*own, *(each for constraint in self.constraints for each in constraint._user_code())]
+
+    def _priors(self) -> dict[str, Prior]:
+        return joint_priors(self.constraints)
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return next(filter(None, (each._why_not_finite(values) for each in self.constraints)), None)
+
+    def _given(self) -> Columns:
+        """The columns that the model is conditional on."""
+        return {}
+
+    @functools.cached_property
+    def _probes(self) -> Columns:
+        # Yields and fractions refer to the whole range, so with those it must not be negative outside the fit range.
+        density = self._density
+        return probes(density, {} if density.extended or len(density.parts) > 1 else self._region, self._given())
+
+    def _typical_event(self) -> dict[str, float]:
+        return {name: float(np.sort(each)[len(each) // 2]) for name, each in self._probes.items()}
+
+    def _corners(self, values: Mapping[str, float]) -> list[Corner]:
+        shapes = [shape for shape in self._density.shapes() if not shape.is_known_smooth]
+        return [corner for shape in shapes for corner in shape.corners(values, self._region, self._typical_event())]
+
+    @functools.cached_property
+    def _signs(self) -> Signs:
+        return Signs(self._density.on(sign_witnesses(self._density), self._probes)[0])
+
+    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
+        return functools.reduce(
+            np.logical_or, (each._doubtful(points) for each in self.constraints), self._signs(points)
+        )
+
+    def _problems(self, values: Mapping[str, float]) -> list[str]:
+        """A density that is positive at every event may still be negative between them."""
+        found = [problem for constraint in self.constraints for problem in constraint._problems(values)]
+        for shape in self._density.shapes():
+            if not shape.trusted:
+                found += filter(None, [shape.wrong_integral(values, self._typical_event())])
+        if found or not self._signs({name: np.array([value]) for name, value in values.items()}).any():
+            return found
+        return list(filter(None, [problem_with(self._density, values, self._probes)]))
+
+
+def _constraint_list(constraints: Any) -> tuple[Loss, ...]:
+    listed = [constraints] if isinstance(constraints, Loss) else constraints or []
+    if not isinstance(listed, list | tuple) or not all(isinstance(item, Loss) and item._has_scale for item in listed):
+        raise InputError(f"The constraints must be a list such as [fg.GaussianConstraint(...)], not {constraints!r}.")
+    for each in listed:
+        if each._is_weighted:
+            raise InputError("A weighted likelihood cannot be a constraint. Add it to the loss with +.")
+    return tuple(listed)

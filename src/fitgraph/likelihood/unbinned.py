@@ -1,0 +1,196 @@
+"""The unbinned negative log-likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from fitgraph.codegen.cuda.gpu import checked_device
+from fitgraph.errors import InputError
+from fitgraph.graph import ops
+from fitgraph.graph.node import Node, is_constant, table
+from fitgraph.graph.structural import stack, sum_along
+from fitgraph.likelihood.loss import Draw, Loss, Prediction, Tables, all_of, is_eager
+from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.model.data.columns import is_dask_data
+from fitgraph.model.data.unbinned import Events, events_from
+from fitgraph.model.density import log_sum_exp
+from fitgraph.model.density.checks import problem_with
+from fitgraph.model.density.density import Columns, Density
+from fitgraph.model.density.log_scale import scaled
+from fitgraph.model.density.sampling import sampler
+from fitgraph.model.integration.adaptive import integrals_in
+from fitgraph.model.integration.conditional import RowIntegral
+from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import checked_region, intervals_of
+
+
+class NLL(ModelLoss):
+    """-Σ weight × log density over the events, plus the expected count if the model has yields.
+
+    `weights` is an array or the name of a column. `ranges` maps an observable's name to the interval, or list of
+    intervals, to fit in. Events outside are left out and counted. Yields and fractions keep their meaning.
+    """
+
+    def __new__(cls, model: Any = None, data: Any = None, *_: Any, **__: Any) -> Self:
+        if cls is NLL and is_dask_data(data):
+            from fitgraph.likelihood.dask_nll import PartitionedNLL
+
+            return super().__new__(PartitionedNLL)  # type: ignore[return-value]
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        model: Pdf,
+        data: Any,
+        *,
+        weights: Any = None,
+        constraints: Sequence[Loss] = (),
+        ranges: Mapping[Any, Any] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.device = checked_device(device)
+        density = self._take_in_ranges(model, constraints, ranges)
+        self._data = events_from(data, density.needs, weights, self._region, density.discrete, owner=model.name)
+        self.events = len(self._data)
+        self.events_outside = 0 if self._data.kept is None else len(self._data.kept) - self.events
+        self._is_weighted = (
+            self._data.weights is not None and not self._data.weights.min() == self._data.weights.max() == 1
+        )
+        self._build()
+
+    def _take_in_ranges(self, model: Pdf, constraints: Sequence[Loss], ranges: Mapping[Any, Any] | None) -> Density:
+        density = self._take(model, constraints)
+        self._region = checked_region(density.needs, ranges, "The fit range")
+        self.ranges = {x.name: list(intervals_of(x, self._region)) for x in density.needs}
+        return density
+
+    def _of_data(self) -> Node:
+        density = self._density
+        # A range that happens to be the whole one is treated like any other, so that a scan compiles once.
+        logarithms, in_range = log_sum_exp.log_density(density.components()), density.weight_in(self._region)
+        if not density.extended and not is_constant(in_range, 1):
+            logarithms -= ops.log(in_range) if in_range.shape else scaled(in_range).log()
+        (logarithms, in_range), self._tables = density.on([logarithms, in_range], self._data.columns)
+        if density.extended and in_range.shape:
+            raise InputError(
+                f"'{self.model.label}' has yields and is conditional on '{density.conditions[0].name}', so it cannot "
+                "take a fit range: the count in that depends on the column's distribution. Multiply by the column's "
+                "density, use fractions, or narrow the Observable itself."
+            )
+        self._logarithms, self._in_range = logarithms, in_range
+        self._weights = None if self._data.weights is None else table(self._data.weights, logarithms.shape)
+        total = self._summed(logarithms, self._weights)
+        return in_range - total if density.extended else -total
+
+    @staticmethod
+    def _summed(terms: Node, weights: Node | None) -> Node:
+        """An event of no weight counts for nothing, even where the density is zero."""
+        return sum_along(
+            terms if weights is None else ops.where(ops.equal(weights, 0), 0, weights * terms), careful=True
+        )
+
+    def _scatter(self, method: str) -> Node:
+        if not self._is_weighted or self._weights is None:
+            return self._node
+        logarithms, squares = self._logarithms, self._weights * self._weights
+        if method == "sandwich":
+            # Zero, with the Hessian Σ w² g gᵀ, where g is the gradient of an event's logarithm.
+            change = logarithms - ops.stop_gradient(logarithms)
+            own = 0.5 * self._summed(change * change, squares)
+        else:
+            own = -self._summed(logarithms, squares)
+            if self._density.extended:
+                # The count is scaled to the sum of squares, so that the yields are still at their minimum.
+                own += self._in_range * (sum_along(squares) / sum_along(self._weights))
+        return self._constrained(own, [each._node for each in self.constraints])
+
+    def _events(self) -> dict[Node, str]:
+        return {node: name for name, node in self._tables.items()} | (
+            {self._weights: "weights"} if self._weights else {}
+        )
+
+    def _given(self) -> Columns:
+        return self._data.columns
+
+    def _with(self, data: Events, constraints: Sequence[Loss]) -> NLL:
+        other = NLL.__new__(NLL)
+        state = {"_data": data, "constraints": tuple(constraints), "events_outside": 0}
+        other.__setstate__(self.__getstate__() | state | {"events": len(data)})
+        return other
+
+    def _asimov(self, values: Mapping[str, float]) -> NLL:
+        """The events become quadrature points, weighted by the density."""
+        density = self._density
+        for x in density.conditions:
+            raise InputError(f"Asimov data need a density for '{x.name}', which is conditional. Use toys.")
+        columns, weights = density.weighted_points(values, self._region)
+        if not len(weights):
+            raise InputError("There are no Asimov data at these values, since no events are expected.")
+        data = Events(dict(columns), weights if density.extended else weights * (self._data.total / weights.sum()))
+        other = self._with(data, [constraint._asimov(values) for constraint in self.constraints])
+        other.events, other._is_weighted = self.events, False
+        return other
+
+    def _toys(self, values: Mapping[str, float]) -> Draw:
+        density, data, own = self._density, self._data, self._tables
+        if problem := problem_with(density, values, self._probes):
+            raise InputError(f"There are no toys at these values. {problem}")
+        # The weights of Asimov data stand for counts, so its toys have none.
+        weights = data.weights if self._is_weighted else None
+        reused = {own[x.name]: data.columns[x.name] for x in density.conditions}
+        mean = float(density.at(density.weight_in(self._region), values)) if density.extended else data.total
+        mean /= 1.0 if weights is None else weights.mean()
+        sample = sampler(density, values, self._region, compiled=not is_eager())
+
+        def draw(generator: Generator) -> Tables:
+            count = generator.poisson(mean) if density.extended else round(mean)
+            tables, given = dict(reused), {}
+            if self._weights:
+                tables[self._weights] = np.ones(count) if weights is None else weights
+            if density.extended and (reused or weights is not None):
+                rows = generator.integers(len(data), size=count)
+                tables = {
+                    node: each if node is self._weights and weights is None else each[rows]
+                    for node, each in tables.items()
+                }
+            for x in density.conditions:
+                given[x.name] = tables[own[x.name]]
+            for name, column in sample(count, generator, given).items():
+                tables[own[name]] = column
+            return tables
+
+        return all_of([draw, *(constraint._toys(values) for constraint in self.constraints)])
+
+    def _with_tables(self, tables: Tables) -> NLL:
+        data = Events({name: tables[node] for name, node in self._tables.items()}, tables.get(self._weights))  # type: ignore[arg-type]
+        return self._with(data, [constraint._with_tables(tables) for constraint in self.constraints])
+
+    def _toys_share_graph(self) -> bool:
+        """Not where the normalisation is laid out for these events' conditional columns, and toys have others."""
+        by_row = any(isinstance(each, RowIntegral) for each in integrals_in([self._node]))
+        return not (by_row and self._density.extended) and all(each._toys_share_graph() for each in self.constraints)
+
+    def _counted(self, share: Node) -> Node:
+        """The events' sum of a share, which for a conditional density may differ between them."""
+        if not share.shape:
+            return share * table(self._data.total)
+        return self._summed(share, None if self._data.weights is None else table(self._data.weights, share.shape))
+
+    def _predictions(self) -> list[Prediction]:
+        density, name = self._density, self.model.name or self.model.observable.name
+        parts = [Density("", (part,), extended=True).weight_in(self._region) for part in density.parts]
+        if not density.extended:
+            in_range = density.weight_in(self._region)
+            shares, _ = density.on([part / in_range for part in parts], self._data.columns)
+            parts = [self._counted(share) for share in shares]
+        places = [(name, part.factor.label, slice(i, i + 1)) for i, part in enumerate(density.parts)]
+        return [Prediction(stack(parts), places, {name: np.array([self._data.total])})]
+
+    def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
+        return problem_with(self._density, values, self._data.columns, self._data.locate) or super()._why_not_finite(
+            values
+        )

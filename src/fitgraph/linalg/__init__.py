@@ -1,0 +1,1 @@
+"""Factorisations and inverses of Hessians, dense or with a Schur complement."""

@@ -1,0 +1,1 @@
+"""Events and histograms, as a likelihood takes them."""

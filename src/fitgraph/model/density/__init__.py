@@ -1,0 +1,1 @@
+"""A density as a graph: its shapes, norms, checks and samples."""

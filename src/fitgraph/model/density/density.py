@@ -1,0 +1,251 @@
+"""A density as graph: a weighted sum of normalised factors, each a shape or a product of densities."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.codegen.runtime.program import Program
+from fitgraph.errors import InputError
+from fitgraph.graph import ops
+from fitgraph.graph.evaluate import evaluate
+from fitgraph.graph.node import Graph, Node, constant, ordered, table
+from fitgraph.graph.rewrite import separate_data, substitute, without_models
+from fitgraph.graph.shapes import Dim
+from fitgraph.graph.structural import broadcast_to
+from fitgraph.model.density import log_sum_exp
+from fitgraph.model.density.log_sum_exp import Component
+from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.integration.adaptive import Integral, integrals_in, with_values
+from fitgraph.model.integration.conditional import RowIntegral
+from fitgraph.model.integration.cubature import BoxIntegral
+from fitgraph.model.integration.gauss_legendre import gauss_legendre
+from fitgraph.model.observable_leaves import POINTS, along, column, observables_in
+from fitgraph.model.ranges import Interval, Region, boxes, intervals_of, is_inside
+from fitgraph.model.variables import Observable, distinct
+from fitgraph.tracing import modes
+
+Columns = Mapping[str, Floats]
+
+
+class Part(NamedTuple):
+    weight: Node
+    factor: Shape | Joint | Marginal
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Σ weight × factor. The weights are yields if it is `extended`, and else add up to 1."""
+
+    label: str
+    parts: tuple[Part, ...]
+    extended: bool = False
+
+    @classmethod
+    def of(cls, factor: Shape | Joint | Marginal) -> Density:
+        return cls(factor.label, (Part(constant(1.0), factor),))
+
+    @property
+    def observables(self) -> tuple[Observable, ...]:
+        """Those that it is normalised over."""
+        return self.parts[0].factor.observables
+
+    @functools.cached_property
+    def conditions(self) -> tuple[Observable, ...]:
+        """The others that it depends on."""
+        given = [each for weight, factor in self.parts for each in (*factor.conditions, *observables_in([weight]))]
+        return distinct([*self.observables, *given])[len(self.observables) :]
+
+    @property
+    def needs(self) -> tuple[Observable, ...]:
+        return self.observables + self.conditions
+
+    @functools.cached_property
+    def discrete(self) -> dict[str, Floats]:
+        """The values of each observable that takes only some."""
+        listed = {x.name: np.array(x.values) for x in self.needs if x.values}
+        return listed | {name: values for shape in self.shapes() for name, values in shape.discrete.items()}
+
+    @functools.cached_property
+    def is_line(self) -> bool:
+        """Whether it is a plain function of one continuous observable."""
+        return len(self.needs) == 1 and all(isinstance(f, Shape) and f.is_line for _, f in self.parts)
+
+    @property
+    def total(self) -> Node:
+        return added(part.weight for part in self.parts) if self.extended else constant(1.0)
+
+    def shapes(self) -> list[Shape]:
+        return list(dict.fromkeys(shape for _, factor in self.parts for shape in factor.shapes()))
+
+    def nodes(self) -> list[Node]:
+        return [node for weight, factor in self.parts for node in (*factor.nodes(), weight)]
+
+    def components(self) -> list[Component]:
+        return [factor.component.scaled(weight) for weight, factor in self.parts]
+
+    def normalised(self) -> Node:
+        return log_sum_exp.density(self.components()) / self.total
+
+    def weight_in(self, region: Region) -> Node:
+        """The yield or probability inside a region."""
+        if not any(x.name in region for x in self.observables):
+            return self.total
+        return added(weight * (factor.probability(region) or constant(1.0)) for weight, factor in self.parts)
+
+    def in_bins(self, edges: Floats) -> list[Node]:
+        """Each part's yield or probability between each two edges."""
+        found = []
+        for weight, factor in self.parts:
+            if len(self.needs) > 1 or not isinstance(factor, Shape):
+                raise InputError(f"Bins need a density of one observable alone, which '{self.label}' is not.")
+            found.append(weight * factor.in_bins(edges))
+        return found
+
+    def on(self, nodes: Sequence[Node], columns: Columns) -> tuple[list[Node], dict[str, Node]]:
+        """The nodes at events; and the table that holds each column."""
+        events = (Dim(object()),)
+        tables = {x.name: table(columns[x.name], events) for x in self.needs if x.name in columns}
+        replacements = {column(x): tables[x.name] for x in self.needs if x.name in columns}
+        for integral in integrals_in(nodes):
+            if isinstance(integral, RowIntegral):
+                replacements[integral.leaf()] = integral.given(columns, events).leaf()
+        nodes, first = substitute(nodes, replacements), next(iter(tables.values()))
+        # A flat density must still refer to a column, which is what tells the number of events.
+        return [
+            ops.where(first > math.inf, 0, n) if n.shape and first not in ordered([n]) else n for n in nodes
+        ], tables
+
+    def at(self, node: Node, values: Mapping[str, float], columns: Columns | None = None) -> Floats:
+        """In NumPy, with no compilation, unless the mode asks for that."""
+        nodes = without_models(with_values(self.on([node], columns)[0] if columns else [node], values))
+        if not modes.current.graph:
+            return evaluate(nodes, {})[0]
+        graph, tables = separate_data(Graph((), tuple(nodes)))
+        arrays = [each.attr.array for each in tables]
+        sizes = {
+            dim: n
+            for leaf, a in zip(graph.inputs, arrays, strict=True)
+            for dim, n in zip(leaf.shape, a.shape, strict=True)
+        }
+        return Program(graph, len(arrays)).bind([], sizes)(*arrays)[0]  # type: ignore[arg-type]
+
+    def weighted_points(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
+        """Quadrature points, and the yield or probability that each stands for.
+
+        They resolve every shape, one with no yield too, since a fit to them may give it one.
+        """
+        columns, weights = self._line_rule(values, region) if self.is_line else self._box_rule(values, region)
+        weights = weights * self.at(log_sum_exp.density(self.components()), values, columns)
+        if not (weights >= 0).all():
+            raise InputError(f"There are no Asimov data at these values, since '{self.label}' is not a valid density.")
+        return {name: each[weights > 0] for name, each in columns.items()}, weights[weights > 0]
+
+    def _line_rule(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
+        (x,), rules = self.observables, []
+        for interval in intervals_of(x, region):
+            integrals = (Integral(along(shape.heights, x), *interval, shape.label) for shape in self.shapes())
+            edges = np.unique(np.concatenate([each.adapt(values).edges for each in integrals]))
+            # Finer than an integral needs, since the logarithm of a sum bends where its terms cross.
+            rules.append(gauss_legendre(np.interp(np.arange(4 * len(edges) - 3) / 4, np.arange(len(edges)), edges)))
+        points, weights = map(np.concatenate, zip(*rules, strict=True))
+        return {x.name: points}, weights
+
+    def _box_rule(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
+        names = [x.name for x in self.observables]
+        for sample in (
+            shape.sample for shape in self.shapes() if shape.sample and len(shape.observables) == len(names)
+        ):
+            kept = is_inside(sample.columns, region)
+            return {name: sample.columns[name][kept] for name in names}, sample.weights[kept]
+        each_part, rules = log_sum_exp.density([factor.component for _, factor in self.parts]), []
+        for sides in boxes(self.observables, region, self.discrete):
+            axes = BoxIntegral(each_part, sides, self.label).adapt(values).axes
+            points = np.meshgrid(*(axis.points[axis.weights > 0] for axis in axes), indexing="ij")
+            weights = functools.reduce(np.multiply.outer, [axis.weights[axis.weights > 0] for axis in axes])
+            rules.append([each.ravel() for each in (*points, weights)])
+        *columns, weights = map(np.concatenate, zip(*rules, strict=True))
+        return dict(zip(names, columns, strict=True)), weights
+
+    def as_integral(self, values: Mapping[str, float], interval: Interval | None = None) -> Integral:
+        """The whole normalised density of one observable at these values, with no parameters left."""
+        (x,) = self.observables
+        (heights,) = with_values([along(self.normalised(), x)], values)
+        return Integral(heights, *(interval or (x.low, x.high)), self.label)
+
+
+class Joint:
+    """A product of densities of different observables. Each may be conditional on those before it."""
+
+    def __init__(self, label: str, densities: Sequence[Density]) -> None:
+        self.label, self.densities = label, densities
+        self.observables = tuple(x for density in densities for x in density.observables)
+        given = [x for density in densities for x in density.conditions]
+        self.conditions = distinct([*self.observables, *given])[len(self.observables) :]
+        self.component = log_sum_exp.product([log_sum_exp.merged(density.components()) for density in densities])
+
+    def shapes(self) -> list[Shape]:
+        return [shape for density in self.densities for shape in density.shapes()]
+
+    def nodes(self) -> list[Node]:
+        return [node for density in self.densities for node in density.nodes()]
+
+    def probability(self, region: Region) -> Node | None:
+        """From the last factor to the first, each of which is integrated together with what depends on it."""
+        if not any(x.name in region for x in self.observables):
+            return None
+        terms: list[Node] = []
+        for density in reversed(self.densities):
+            own = {x.name for x in density.observables}
+            linked = [term for term in terms if own & {x.name for x in dependence(term)}]
+            terms = [term for term in terms if term not in linked]
+            if linked:
+                heights = functools.reduce(operator.mul, linked, density.normalised())
+                terms.append(integrated(heights, density, density.observables, region))
+            else:
+                terms.append(density.weight_in(region))
+        return functools.reduce(operator.mul, terms)
+
+
+class Marginal:
+    """A density with one of its observables integrated out."""
+
+    def __init__(self, density: Density, dropped: Observable) -> None:
+        self.label, self.density, self.conditions = density.label, density, density.conditions
+        self.observables = tuple(x for x in density.observables if x.name != dropped.name)
+        self.component = Component(constant(1.0), integrated(density.normalised(), density, [dropped], {}), None)
+
+    def shapes(self) -> list[Shape]:
+        return []
+
+    def nodes(self) -> list[Node]:
+        return [self.component.factor]
+
+    def probability(self, region: Region) -> Node | None:
+        return self.density.weight_in(region)
+
+
+def dependence(node: Node) -> tuple[Observable, ...]:
+    """The observables that a node depends on, also through integrals."""
+    rows = (each for each in integrals_in([node]) if isinstance(each, RowIntegral))
+    return distinct([*observables_in([node]), *(x for each in rows for x in each.conditions)])
+
+
+def integrated(heights: Node, density: Density, observables: Sequence[Observable], region: Region) -> Node:
+    """Any function of columns, integrated over some of a density's observables."""
+    for integral in integrals_in([heights]):
+        if isinstance(integral, RowIntegral):
+            raise InputError(
+                f"'{integral.name}' is normalised numerically for each '{integral.conditions[0].name}', so it cannot "
+                "be integrated over that too. Narrow the observable's own range, or give its integral in closed form."
+            )
+    discrete = {x.name: density.discrete[x.name] for x in observables if x.name in density.discrete}
+    shape = Shape(density.label, tuple(observables), broadcast_to(heights, POINTS.shape), discrete)
+    return shape.integral(region) if any(x.name in region for x in observables) else shape.norm

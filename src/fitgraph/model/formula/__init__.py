@@ -1,0 +1,1 @@
+"""Formulas written as text, as RooFit and Combine take them."""

@@ -1,0 +1,1 @@
+"""Differentiable integrals of shapes that have no closed form."""

@@ -1,0 +1,311 @@
+"""Differentiable quadrature, for shapes with no closed-form integral.
+
+A grid of Gauss-Legendre panels is adapted to the shape in NumPy, and enters the graph as data. Panel
+edges sit on the shape's landmarks and move with them, so that derivatives are right across steps and
+kinks. The graph also estimates its own error, which tells when the grid must be adapted again.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitgraph._typing import Floats
+from fitgraph.graph import ops
+from fitgraph.graph.evaluate import Evaluator, evaluate
+from fitgraph.graph.node import INPUT, Node, constant, ordered, placeholder, table
+from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.shapes import Dim, Shape
+from fitgraph.graph.structural import gather, segment_sum, sum_along
+from fitgraph.model.integration import gauss_legendre, singular_ends
+from fitgraph.model.integration.breakpoints import Landmark, Landmarks
+from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
+from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
+
+TOLERANCE = 1e-9
+FIRST_PANELS = 16
+MOST_PANELS = 5000
+_MOST_FOLLOWED, _MAX_SHARP = 8, 32
+# Only after this many bisections can rounding or a divergence be what keeps a panel from converging.
+_DEEP = 10
+
+
+class Adapted(Protocol):
+    """A grid, and what it gave at the values that it was made for."""
+
+    @property
+    def integral(self) -> Any: ...
+
+    @property
+    def relative_error(self) -> float: ...
+
+
+class Quadrature(ABC):
+    """A numerical approximation made from `shape`, most often its integral.
+
+    In a graph it is a leaf, until `on` gives it a grid.
+    """
+
+    _result: Shape = ()
+    # Whether a step or kink may move in a way that no grid follows, so that derivatives need checking.
+    may_miss_slopes = False
+    # What the user can do if no grid is fine enough.
+    advice = "The shape may diverge or oscillate without end. Narrow the range, or give the integral in closed form."
+
+    def __init__(self, shape: Node, name: str) -> None:
+        self.shape, self.name = shape, name
+        self.parameters = variables_in(Parameter, [shape])
+        self._inner = _own_integrals([shape])
+        self._leaves = [*(each.node for each in self.parameters), *(each.leaf() for each in self._inner)]
+        self._last: tuple[Mapping[str, float] | None, list[Any]] = None, []
+
+    def leaf(self) -> Node:
+        return placeholder(self, self._result)
+
+    @abstractmethod
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Adapted:
+        """Each `level` of refinement gives another grid, which is finer if there is room."""
+
+    @abstractmethod
+    def on(self, grid: Any) -> tuple[Node, Node]:
+        """The integral as a graph, and its estimated error in units of what is allowed."""
+
+    def agrees(self, grid: Any, values: Mapping[str, float], level: int) -> bool:
+        """Whether a grid made at other values gives, to the full tolerance, what one made at these does."""
+        fresh = self.adapt(values, level)
+        difference = abs(self._again(grid, values) - fresh.integral)
+        return bool(np.all(difference <= TOLERANCE * self._size(fresh)))
+
+    def remark(self, values: Mapping[str, float]) -> tuple[str, bool] | None:
+        """A sentence on something that no finer grid would mend, and whether it makes a fit invalid."""
+        return None
+
+    def _size(self, grid: Any) -> Any:
+        """What errors are relative to."""
+        return abs(grid.integral)
+
+    def _again(self, grid: Any, values: Mapping[str, float]) -> Any:
+        given = dict(zip(self._leaves, self._numbers(values), strict=True))
+        return evaluate(without_models(self.on(grid)[:1]), given)[0]
+
+    def _numbers(self, values: Mapping[str, float]) -> list[Any]:
+        """A value for each of `_leaves`."""
+        own = [values[parameter.name] for parameter in self.parameters]
+        known, inner = self._last
+        if self._inner and known != values:
+            inner = [each.adapt(values).integral for each in self._inner]
+            self._last = dict(values), inner
+        return own + inner
+
+
+class Exact(NamedTuple):
+    integral: Any
+    relative_error: float = 0.0
+
+
+class GridConstant(Quadrature):
+    """Numbers that are worked out whenever the grids are, and are plain data until the next time."""
+
+    @abstractmethod
+    def _value(self, values: Mapping[str, float], level: int) -> Any: ...
+
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Exact:
+        return Exact(self._value(values, level))
+
+    def on(self, grid: Exact) -> tuple[Node, Node]:
+        return table(grid.integral), constant(0.0)
+
+    def agrees(self, grid: Exact, values: Mapping[str, float], level: int) -> bool:
+        return True
+
+
+def in_tolerances(error: Node, integral: Node, grid: Adapted) -> Node:
+    """Above 1 if a new grid is needed: for its error, or since the integral has drifted towards an underflow."""
+    size, before = ops.absolute(integral), table(np.sum(np.abs(grid.integral)))
+    return ops.where((size < before * 1e-60) | (size * 1e-60 > before), 2.0, error / (size * allowed_error(grid)))
+
+
+def allowed_error(grid: Adapted) -> Node:
+    return table(np.fmax(TOLERANCE / 4, 4 * grid.relative_error))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Panels adapted at one point in parameter space. `singular` has each one's singular end: -1, 1, or 0 for none."""
+
+    edges: Floats
+    singular: NDArray[np.int64]
+    landmarks: list[Landmark]
+    integral: Any
+    relative_error: float
+
+    @functools.cached_property
+    def points(self) -> Floats:
+        """A row for each panel."""
+        return panel_points(self.edges[:-1], self.edges[1:])
+
+    @property
+    def weights(self) -> Floats:
+        return panel_weights(self.edges)
+
+
+class Integral(Quadrature):
+    """The integral of `shape`, a function of `POINTS`.
+
+    With `extrapolates`, the area beside a divergence comes from a power law, and the panels do not go down into it.
+    """
+
+    def __init__(self, shape: Node, low: float, high: float, name: str, extrapolates: bool = False) -> None:
+        super().__init__(shape, name)
+        self.low, self.high, self._extrapolates = float(low), float(high), extrapolates
+        self._evaluate = Evaluator(without_models([shape]), [POINTS, *self._leaves])
+        self._landmarks = Landmarks(shape, POINTS, self._leaves)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Integral, (self.shape, self.low, self.high, self.name, self._extrapolates)
+
+    def at(self, points: Floats, values: Mapping[str, float]) -> Floats:
+        (heights,) = self._evaluate([points.ravel(), *self._numbers(values)])
+        return heights.reshape(points.shape)
+
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> Grid:
+        """Split panels until each is accurate."""
+        landmarks = self._find_landmarks(values)
+        anchors = [mark.position for mark in landmarks]
+        edges = first_edges(self.low, self.high, FIRST_PANELS + 7 * level, anchors)
+        lows, highs, most = edges[:-1], edges[1:], (MOST_PANELS << level) + len(edges)
+        _, weights, checks = gauss_legendre.rule()
+        heights = self.at(panel_points(lows, highs), values)
+        with np.errstate(all="ignore"):
+            for depth in itertools.count():
+                half, singular = (highs - lows) / 2, np.zeros(len(lows), np.int64)
+                areas, errors = half * (heights[:, 1:-1] @ weights[1:-1]), half * abs(heights @ checks.T).sum(axis=1)
+                size = half @ (abs(heights[:, 1:-1]) @ weights[1:-1])
+                allowed = gauss_legendre.PANEL_TOLERANCE * self._scales(lows, highs, areas, size)
+                split = ~(errors <= allowed)
+                if depth >= _DEEP and split.any():
+                    noise = gauss_legendre.rounding_noise(lows, highs, heights)
+                    if self._extrapolates:
+                        ends = [self.low, *anchors, self.high]
+                        singular = singular_ends.improve(lows, highs, heights, ends, areas, errors, noise)
+                    split = ~(errors <= allowed + noise)
+                split &= gauss_legendre.is_divisible(lows, highs)
+                if not np.isfinite(size) or not split.any() or len(lows) + split.sum() > most:
+                    break
+                middles = lows[split] + half[split]
+                new_lows, new_highs = np.append(lows[split], middles), np.append(middles, highs[split])
+                heights = np.concatenate([heights[~split], self.at(panel_points(new_lows, new_highs), values)])
+                lows, highs = np.append(lows[~split], new_lows), np.append(highs[~split], new_highs)
+            integral, error = self._total(lows, areas), errors.sum() / size if size else 0.0
+        order = np.argsort(lows)
+        # A smooth place matters only if the shape is narrow there. The others would just be in the way of those.
+        narrow = (highs - lows) < (self.high - self.low) / (8 * FIRST_PANELS)
+        beside = {*lows[narrow].tolist(), *highs[narrow].tolist()}
+        landmarks = [mark for mark in landmarks if mark.is_sharp or mark.position in beside]
+        return Grid(np.append(lows[order], self.high), singular[order], landmarks, integral, float(error))
+
+    def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
+        return self._landmarks.find(self.low, self.high, self._numbers(values))
+
+    def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: Any) -> Any:
+        """What the error of each panel is relative to."""
+        return size
+
+    def _total(self, lows: Floats, areas: Floats) -> Any:
+        return float(areas.sum())
+
+    def on(self, grid: Grid) -> tuple[Node, Node]:
+        points, weights = self._rule(grid)
+        areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
+        integral = sum_along(areas, careful=True)
+        return integral, in_tolerances(error, integral, grid)
+
+    def _rule(self, grid: Grid) -> tuple[Node, Node]:
+        """The points and their weights, which move with the landmarks."""
+        dims = (Dim(object()),)
+        points, weights = table(grid.points.ravel(), dims), table(grid.weights.ravel(), dims)
+        for shift, knots, hat in self._motions(grid):
+            slope = (np.diff(hat) / np.diff(knots))[np.searchsorted(knots, grid.edges[:-1], "right") - 1]
+            points += shift * table(np.interp(grid.points, knots, hat).ravel(), dims)
+            weights += shift * table((slope[:, None] * grid.weights).ravel(), dims)
+        return points, weights
+
+    def _areas(self, grid: Grid, weights: Node, heights: Node) -> tuple[Node, Node]:
+        """The area that each point stands for, and the estimated error of their sum."""
+        is_regular, dims = (grid.singular == 0)[:, None], weights.shape
+        checks = table((check_weights(grid.edges) * is_regular).ravel(), dims)
+        areas = ops.where(table(((grid.weights > 0) & is_regular).ravel(), dims), weights * heights, 0)
+        if is_regular.all():
+            return areas, ops.absolute(sum_along(checks * heights))
+        rows, own = np.flatnonzero(grid.singular), (Dim(object()),)
+        nodes = rows[:, None] * grid.points.shape[1] + singular_ends.nodes_from(grid.singular[rows])
+        places = [table(each, own) for each in nodes.T]
+        _, mean, other = singular_ends.mean_heights([gather(heights, each) for each in places], ops.log, ops.exp)
+        widths = gather(weights, places[0]) * table(np.diff(grid.edges)[rows] / grid.weights.flat[nodes[:, 0]], own)
+        # A power of -1 or less has no finite area.
+        areas += segment_sum(widths * mean + ops.where(mean * other > 0, 0, math.nan), places[0], dims[0])
+        error = ops.absolute(sum_along(ops.where(ops.equal(checks, 0), 0, checks * heights)))
+        return areas, error + sum_along(ops.absolute(widths * (mean - other)))
+
+    def _again(self, grid: Grid, values: Mapping[str, float]) -> Any:
+        if self._result or grid.singular.any() or any(landmark.switch for landmark in grid.landmarks):
+            return super()._again(grid, values)
+        return np.sum(self.at(grid.points[:, 1:-1], values) * grid.weights[:, 1:-1])
+
+    def _motions(self, grid: Grid) -> list[tuple[Node, Floats, Floats]]:
+        """For each landmark that is followed: its shift, some knots, and the share of the shift that each takes."""
+        knots = np.array([self.low, *(landmark.position for landmark in grid.landmarks), self.high])
+        # Each switch has a place even while it has no zero in the range, so that a new grid compiles nothing.
+        numbers: dict[Node, list[int]] = {switch: [] for switch in self._landmarks.followed}
+        for number, landmark in enumerate(grid.landmarks, 1):
+            if landmark.switch in numbers:
+                numbers[landmark.switch].append(number)
+        places, motions = [(s, n) for s, own in numbers.items() for n in own or [-1]], []
+        if len(places) > _MOST_FOLLOWED:
+            # Derivatives need the sharp ones to be followed. The others only spare new grids.
+            sharp = [(s, n) for s, n in places if n > 0 and grid.landmarks[n - 1].is_sharp][:_MAX_SHARP]
+            others = sorted((each for each in places if each not in sharp), key=lambda each: each[1] < 0)
+            places = sharp + others[: max(_MOST_FOLLOWED - len(sharp), 2)]
+        for switch, number in places:
+            position = self._landmarks.position(switch, knots[number])
+            # A landmark that leaves the range is not followed, and the error estimate notices.
+            inside = (table(self.low) < position) & (position < table(self.high))
+            shift = ops.where(inside, position - table(knots[number]), 0)
+            motions.append((shift, knots, 1.0 * (np.arange(len(knots)) == number)))
+        return motions
+
+
+def _own_integrals(nodes: Sequence[Node]) -> list[Quadrature]:
+    return [node.attr for node in ordered(nodes) if node.op is INPUT and isinstance(node.attr, Quadrature)]
+
+
+def integrals_in(nodes: Sequence[Node]) -> list[Quadrature]:
+    """Each comes after those that are in its own shape."""
+    return list(dict.fromkeys(each for own in _own_integrals(nodes) for each in (*integrals_in([own.shape]), own)))
+
+
+def parameters_in(nodes: Sequence[Node]) -> tuple[Parameter, ...]:
+    """The parameters of the nodes, and of the integrals in them."""
+    return variables_in(Parameter, [*nodes, *(integral.shape for integral in integrals_in(nodes))])
+
+
+def with_values(nodes: Sequence[Node], values: Mapping[str, float]) -> list[Node]:
+    """The nodes with a number in place of each parameter and integral."""
+    tables = {each.leaf(): table(each.adapt(values).integral, each.leaf().shape) for each in _own_integrals(nodes)}
+    for leaf, names in parameter_leaves(nodes).items():
+        tables[leaf] = table([values[name] for name in names] if leaf.shape else values[names[0]], leaf.shape)
+    return substitute(nodes, tables)
+
+
+def landmarks_on_slice(shape: Node, low: float, high: float, given: Mapping[Node, Any]) -> list[Landmark]:
+    """Those of a function of `POINTS` whose other leaves are held at `given`."""
+    return Landmarks(shape, POINTS, list(given)).find(low, high, list(given.values()))

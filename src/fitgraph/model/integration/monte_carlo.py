@@ -1,0 +1,106 @@
+"""The sum of a shape over a sample, from moments that are worked out once.
+
+That is possible where the parameters enter only through factors that are the same for every event, at most two at
+a time: a sum of angular terms, or the square of a sum of fixed amplitudes. The sample then costs a fit nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.graph import ops
+from fitgraph.graph.evaluate import Evaluator
+from fitgraph.graph.loops import calls_python
+from fitgraph.graph.node import INPUT, Node, constant, dependants, ordered, table
+from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.structural import BROADCAST, broadcast_to, stack, sum_along
+from fitgraph.model.observable_leaves import POINTS
+
+_ONE = constant(1.0)
+_MOST_TERMS = 1000
+_CHUNK = 32768
+
+# Σ key × value, where each key is the same for every event, and each value has no parameters.
+_Linear = dict[Node, Node]
+
+
+class _Form(NamedTuple):
+    """`linear`, plus the product of each pair."""
+
+    linear: _Linear
+    pairs: tuple[tuple[_Linear, _Linear], ...] = ()
+
+    def plus(self, other: _Form) -> _Form:
+        linear = dict(self.linear)
+        for key, value in other.linear.items():
+            linear[key] = linear[key] + value if key in linear else value
+        return _Form(linear, self.pairs + other.pairs)
+
+    def scaled(self, by: Callable[[Node], Node], *, of_keys: bool) -> _Form:
+        def apply(linear: _Linear) -> _Linear:
+            terms = (_Form({by(key): value} if of_keys else {key: by(value)}) for key, value in linear.items())
+            return functools.reduce(_Form.plus, terms, _Form({})).linear
+
+        return _Form(apply(self.linear), tuple((apply(first), second) for first, second in self.pairs))
+
+
+def _separated(heights: Node, columns: Mapping[Node, Floats]) -> _Form | None:
+    order = ordered([heights])
+    if any(map(calls_python, order)):
+        return None
+    moving = dependants(order, (node for node in order if node.op is INPUT and node not in columns))
+    forms: dict[Node, _Form] = {}
+
+    def form_of(node: Node) -> _Form | None:
+        node = node.args[0] if node.op is BROADCAST and not node.args[0].shape else node
+        return _Form({_ONE: node}) if node not in moving else forms.get(node) if node.shape else _Form({node: _ONE})
+
+    for node in (node for node in order if node in moving and node.shape == POINTS.shape and node.args):
+        if node.op not in (ops.add, ops.subtract, ops.negative, ops.multiply, ops.divide):
+            continue
+        first, last = form_of(node.args[0]), form_of(node.args[-1])
+        form = None if first is None or last is None else _combined(node, first, last)
+        if form is not None and len(form.linear) + sum(len(a) + len(b) for a, b in form.pairs) <= _MOST_TERMS:
+            forms[node] = form
+    return form_of(heights)
+
+
+def _combined(node: Node, first: _Form, last: _Form) -> _Form | None:
+    if node.op is ops.add:
+        return first.plus(last)
+    if node.op in (ops.subtract, ops.negative):
+        negated = last.scaled(operator.neg, of_keys=False)
+        return negated if node.op is ops.negative else first.plus(negated)
+    for form, factor in [(first, last), (last, first)][: 2 if node.op is ops.multiply else 1]:
+        if not factor.pairs and len(factor.linear) == 1:
+            ((key, value),) = factor.linear.items()
+            form = form.scaled(lambda each: node.op(each, key), of_keys=True)  # noqa: B023
+            return form.scaled(lambda each: node.op(each, value), of_keys=False)  # noqa: B023
+    if node.op is ops.multiply and not first.pairs and not last.pairs:
+        return _Form({}, ((first.linear, last.linear),))
+    return None
+
+
+def sum_by_moments(heights: Node, columns: Mapping[Node, Floats], weights: Floats) -> Node | None:
+    """Σ weights × heights over the columns' rows, or None if the shape is not of that kind."""
+    if (form := _separated(heights, columns)) is None:
+        return None
+    pairs = [*form.pairs, *[(form.linear, {_ONE: _ONE})] * bool(form.linear)]
+    keys = {key: place for place, key in enumerate(dict.fromkeys(k for pair in pairs for side in pair for k in side))}
+    values = list(dict.fromkeys(value for pair in pairs for side in pair for value in side.values()))
+    evaluate = Evaluator(without_models([broadcast_to(value * 1.0, POINTS.shape) for value in values]), list(columns))
+    moments = np.zeros((len(keys), len(keys)))
+    for start in range(0, len(weights), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        found = dict(zip(values, evaluate([each[rows] for each in columns.values()]), strict=True))
+        for pair in pairs:
+            left, right = (np.array([found[value] for value in side.values()]) for side in pair)
+            moments[np.ix_(*([keys[key] for key in side] for side in pair))] += (left * weights[rows]) @ right.T
+    factors = stack([key * 1.0 for key in keys])
+    return sum_along(factors * sum_along(table(moments) * factors))

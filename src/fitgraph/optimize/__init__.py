@@ -1,0 +1,1 @@
+"""Minimisers with bounds, and the checks of what they find."""

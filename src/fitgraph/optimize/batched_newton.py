@@ -1,0 +1,135 @@
+"""Newton's method on many toys at once, so that they share Python's overhead.
+
+It handles the common case, a start near a well-behaved minimum, and leaves the rest to the full minimiser.
+Each toy's path depends on that toy alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from fitgraph._typing import Floats, Mask
+from fitgraph.optimize.problem import Problem
+
+Rows = NDArray[np.int64]
+# From some rows and a point for each, to the values, gradients and Hessians of all rows as last evaluated.
+Evaluate = Callable[[Rows, Floats], tuple[Floats, Floats, Floats]]
+
+# The distance to the minimum, in units of errordef, from which one more step is taken and not evaluated: 0.001 σ.
+_TOLERANCE = 5e-7
+_MOST_STEPS = 40
+# How much of the information is mixed into a Hessian, until that is positive definite.
+_SHARES = (0.0, 0.5, 0.9, 1.0)
+_SINGULAR = 1e-10
+
+
+class Minima(NamedTuple):
+    """A row for each toy. The others mean nothing where it has not `converged`."""
+
+    x: Floats
+    value: Floats
+    hessian: Floats
+    converged: Mask
+
+
+def minimise(problem: Problem, evaluate: Evaluate, start: Floats, information: Callable[[], Floats]) -> Minima:
+    """`information` gives a positive-definite matrix that stands in for a Hessian that is not."""
+    x, active = start.copy(), np.arange(len(start))
+    latest, gradient, hessian = evaluate(active, x)
+    value = latest.copy()
+    converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value)]
+    halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.loss.errordef
+    curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
+    for _ in range(_MOST_STEPS):
+        shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
+        # A curvature that goes on changing belongs to a loss that levels off, which has no minimum.
+        now = hessian.diagonal(axis1=1, axis2=2)[moved]
+        gain[((abs(now - curvatures[moved]) > 0.3 * abs(now)) & ~problem.fixed).any(axis=1)] = np.inf
+        curvatures[moved] = now
+        done = moved[gain < _TOLERANCE * unit]
+        x[done], converged[done] = np.clip(x[done] + shift[done], problem.lower, problem.upper), True
+        value[done] -= gain[gain < _TOLERANCE * unit]
+        active = np.concatenate([waiting, moved[~converged[moved] & np.isfinite(shift[moved]).all(axis=1)]])
+        if not len(active):
+            break
+        tried = _onto_bounds(problem, x[active], shift[active])
+        latest, gradient, hessian = evaluate(active, tried)
+        better = latest[active] <= value[active] + 1e-7 * unit
+        moved, waiting = active[better], active[~better]
+        x[moved], value[moved] = tried[better], latest[moved]
+        shift[waiting] /= 3
+        halvings[waiting] += 1
+        waiting = waiting[halvings[waiting] < 12]
+    return Minima(x, value, hessian, converged)
+
+
+def _onto_bounds(problem: Problem, x: Floats, shift: Floats) -> Floats:
+    """Exactly, whatever the rounding."""
+    low, high = problem.lower, problem.upper
+    return np.where(shift <= low - x, low, np.where(shift >= high - x, high, np.clip(x + shift, low, high)))
+
+
+class _Solver:
+    """For the Hessians of some rows. `replaced` says which were not positive definite."""
+
+    def __init__(self, hessians: Floats, rows: Rows, information: Callable[[], Floats]) -> None:
+        self._matrices, self._information = [hessians[row] for row in rows.tolist()], information
+        self.replaced = np.zeros(len(rows), bool)
+
+    def steps(self, which: Rows, slopes: Floats, free: Mask, walls: Floats | None = None) -> Floats:
+        """Of the free variables, once the others have moved by `walls`."""
+        found, all_free = np.full_like(slopes, np.nan), [all(row) for row in free.tolist()]
+        for place, row in enumerate(which.tolist()):
+            held = None if all_free[place] else np.flatnonzero(~free[place])
+            for share in _SHARES:
+                matrix, slope = self._matrices[row], slopes[place]
+                if share:
+                    self.replaced[row], matrix = True, (1 - share) * matrix + share * self._information()
+                if held is not None:
+                    matrix = matrix.copy()
+                    if walls is not None:
+                        moved = np.flatnonzero(walls[place])
+                        slope = slope + walls[place, moved] @ matrix[moved]
+                    matrix[held], matrix[:, held], matrix[held, held], slope[held] = 0, 0, 1, 0
+                # The transpose is the same matrix, in the order that LAPACK wants.
+                _, solution, failed = lapack.dposv(matrix.T, slope, True, held is not None)
+                if not failed:
+                    found[place] = solution
+                    break
+        return -found
+
+
+def _steps(problem: Problem, x: Floats, gradient: Floats, solver: _Solver) -> tuple[Floats, Floats]:
+    """Newton's steps within the bounds; and the distance to the minimum, which is infinite where there is none."""
+    low, high = problem.lower - x, problem.upper - x
+    free = ~(problem.fixed | ((low >= 0) & (gradient > 0)) | ((high <= 0) & (gradient < 0)))
+    gradient = np.where(free, gradient, 0)
+    shift = solver.steps(np.arange(len(x)), gradient, free)
+    gain = np.where(solver.replaced, np.inf, -0.5 * (shift * gradient).sum(axis=1))
+    # A variable that would cross a bound is held there, and the others are solved again.
+    for _ in range(4):
+        outside = (shift < low) | (shift > high)
+        if not len(rows := np.flatnonzero(outside.any(axis=1))):
+            break
+        free &= ~outside
+        walls = np.where(free[rows], 0, np.clip(shift[rows], low[rows], high[rows]))
+        shift[rows] = np.where(free[rows], solver.steps(rows, gradient[rows], free[rows], walls), walls)
+    return shift, gain
+
+
+def inverses(hessian: Floats, floating: Mask) -> Floats:
+    """Of each matrix's block of floating parameters, among zeros. NaN where that is not clearly positive definite."""
+    found, places = np.zeros_like(hessian), np.ix_(floating, floating)
+    everything: Any = ... if floating.all() else places
+    for matrix, inverse in zip(hessian, found, strict=True) if floating.any() else ():
+        lower, failed = lapack.dpotrf(matrix[everything].T, True)
+        lower = lapack.dtrtri(lower, True, overwrite_c=True)[0]
+        inverse[everything] = np.nan if failed else lower.T @ lower
+    sizes = (found.diagonal(axis1=1, axis2=2) * hessian.diagonal(axis1=1, axis2=2))[:, floating]
+    found[~(sizes < 1 / _SINGULAR).all(axis=1)] = np.nan
+    return found

@@ -1,0 +1,1 @@
+"""The NumPy and SciPy calls that can be traced."""
