@@ -13,7 +13,6 @@ if _typing.TYPE_CHECKING:
     from fitgraph.formats.loading import load
     from fitgraph.formats.onnx.network import from_onnx
     from fitgraph.formats.saving import save
-    from fitgraph.graph.node import Graph
     from fitgraph.inference.diagnostics.impacts import grouped_impacts, pulls, rank
     from fitgraph.inference.diagnostics.scans import scan
     from fitgraph.inference.diagnostics.sweights import sweights
@@ -48,6 +47,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.tracing.control import cond, while_loop
     from fitgraph.tracing.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from fitgraph.tracing.function import cache_info, clear_cache, function
+    from fitgraph.tracing.graphs import Graph
     from fitgraph.tracing.modes import mode, reset_mode, set_mode
     from fitgraph.tracing.printing import print as print
 
@@ -135,7 +135,6 @@ _HOMES = {
     "formats.loading": "load",
     "formats.onnx.network": "from_onnx",
     "formats.saving": "save",
-    "graph.node": "Graph",
     "inference.hypothesis.feldman_cousins": "feldman_cousins",
     "inference.fit.fitting": "fit",
     "inference.hypothesis.goodness": "goodness_of_fit",
@@ -170,6 +169,7 @@ _HOMES = {
     "tracing.control": "cond while_loop",
     "tracing.derivatives": "grad hessian jacobian jvp value_and_grad vjp",
     "tracing.function": "cache_info clear_cache function",
+    "tracing.graphs": "Graph",
     "tracing.modes": "mode reset_mode set_mode",
     "tracing.printing": "print",
 }

@@ -9,13 +9,14 @@ import pytest
 from scipy import special
 
 import fitgraph as fg
+from fitgraph import Graph
 from fitgraph.autodiff.derive import gradient
 from fitgraph.graph import document, loops, ops
 from fitgraph.graph import structural as s
 from fitgraph.graph.document.builders import argument_count
 from fitgraph.graph.elementwise import Elementwise, cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import OPERATIONS, Graph, constant, placeholder, table
+from fitgraph.graph.node import OPERATIONS, constant, placeholder, table
 from fitgraph.graph.opaque import with_slopes
 from fitgraph.graph.shapes import Dim
 

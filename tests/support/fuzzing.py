@@ -26,8 +26,8 @@ from hs3.test_reading import GAUSSIAN, TYPES, file_with
 from hs3_models import simultaneous, templates
 
 import fitgraph as fg
+from fitgraph import Graph
 from fitgraph.formats.conversion import document_in
-from fitgraph.graph.node import Graph
 from fitgraph.model.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
 
 # Of the models that are accepted. Compiling takes far longer than reading.

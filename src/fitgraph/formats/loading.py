@@ -14,8 +14,8 @@ from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, read_dataca
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.sources import head_of, is_xml, split_member
 from fitgraph.graph import document
-from fitgraph.graph.node import Graph
 from fitgraph.inference.fit.summary import Summary
+from fitgraph.tracing.graphs import Graph
 
 _EXTENSIONS = (".json", ".json.gz", ".xml", ".xml.gz", ".tar", ".tar.gz", ".tgz")
 
@@ -73,7 +73,10 @@ def _from(content: Any) -> Graph | Summary:
     from fitgraph.formats import results
 
     is_result = isinstance(content, dict) and content.get("format") == results.FORMAT
-    return results.summary_from(content) if is_result else document.graph_from(content)
+    if is_result:
+        return results.summary_from(content)
+    graph = document.graph_from(content)
+    return Graph(graph.inputs, graph.outputs)
 
 
 def is_graph(source: Any) -> bool:

@@ -96,26 +96,13 @@ Operand = Node | float
 
 @dataclass(frozen=True, repr=False)
 class Graph:
-    """Outputs as a function of ordered inputs. It can be called, differentiated, drawn and saved."""
+    """Outputs as a function of ordered inputs."""
 
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
 
-    @staticmethod
-    def of(outputs: Any, inputs: Any = None) -> Graph:
-        """From nodes. The inputs are by default the placeholders and variables, in the order that they are met."""
-        from fitgraph.tracing.graphs import graph_of
-
-        return graph_of(outputs, inputs)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The output, or a tuple of them, for inputs by position or by name."""
-        from fitgraph.tracing.graphs import call_graph
-
-        return call_graph(self, args, kwargs)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.inputs, self.outputs)
+        return type(self), (self.inputs, self.outputs)
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self.inputs)} inputs, {len(self.outputs)} outputs, {len(ordered(self.outputs))} nodes>"

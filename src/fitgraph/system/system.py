@@ -13,7 +13,6 @@ import numpy as np
 
 from fitgraph._cache import Recent
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Graph
 from fitgraph.system import wiring
 from fitgraph.system.cycles import SOLVERS
 from fitgraph.system.models import Model, model_of, renamed
@@ -22,6 +21,7 @@ from fitgraph.system.running import Runner
 from fitgraph.tracing.array import holds_traced
 from fitgraph.tracing.derivatives import jacobian
 from fitgraph.tracing.function import Function
+from fitgraph.tracing.graphs import Graph
 from fitgraph.tracing.replay import Replay, is_compiling, shapes_of
 
 _MOST_REPLAYED = 1000

@@ -15,12 +15,13 @@ from fitgraph.codegen.runtime.kernels import counts, in_memory
 from fitgraph.codegen.runtime.store import trim
 from fitgraph.errors import FitgraphWarning, TraceError
 from fitgraph.graph import labels, ops
-from fitgraph.graph.node import Graph, Node, placeholder
+from fitgraph.graph.node import Node, placeholder
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import UnknownLengthError
 from fitgraph.tracing import modes
 from fitgraph.tracing.array import holds_traced, user_location
 from fitgraph.tracing.eager import run_eagerly
+from fitgraph.tracing.graphs import Graph
 from fitgraph.tracing.python.calls import traced_call
 from fitgraph.tracing.recording import active
 from fitgraph.tracing.traces import NUMBER_KINDS, Call, Trace, needed_values

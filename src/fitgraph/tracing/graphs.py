@@ -1,4 +1,4 @@
-"""Calling an `fg.Graph`, and making one from nodes."""
+"""`fg.Graph`: the engine's graph, which a user can also call, and make from nodes."""
 
 from __future__ import annotations
 
@@ -12,13 +12,26 @@ from fitgraph.errors import InputError, TraceError
 from fitgraph.graph import labels
 from fitgraph.graph.document import unset_lengths
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import INPUT, Graph, Node, ordered
+from fitgraph.graph.node import INPUT, Node, ordered
+from fitgraph.graph.node import Graph as BareGraph
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim, Length, known
 from fitgraph.tracing.array import Array, lift
-from fitgraph.tracing.function import Function
 from fitgraph.tracing.modes import mode
 from fitgraph.tracing.trees import flatten
+
+
+class Graph(BareGraph):
+    """Outputs as a function of ordered inputs. It can be called, differentiated, drawn and saved."""
+
+    @staticmethod
+    def of(outputs: Any, inputs: Any = None) -> Graph:
+        """From nodes. The inputs are by default the placeholders and variables, in the order that they are met."""
+        return graph_of(outputs, inputs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The output, or a tuple of them, for inputs by position or by name."""
+        return call_graph(self, args, kwargs)
 
 
 def nodes_in(tree: Any, what: str) -> list[Node]:
@@ -74,6 +87,8 @@ def call_graph(graph: Graph, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     names = [labels.full_name(node) for node in graph.inputs]
     if len(args) > len(names) or sorted(kwargs) != sorted(names[len(args) :]):
         raise InputError(f"The graph takes {len(names)} inputs: {', '.join(names)}.")
+    from fitgraph.tracing.function import Function
+
     # Kept on the graph, frozen though it is, so that the two are freed together.
     if "_function" not in vars(graph):
         vars(graph)["_function"] = Function(lambda *arguments: _applied(graph, *arguments))

@@ -48,7 +48,7 @@ def check_path(path: Any) -> None:
         raise InputError(f"A report is an HTML page, so its name must end in .html, which '{path}' does not.")
 
 
-def report(result: Result, path: str | os.PathLike[str] | None, title: str, poi: Any) -> Page:
+def report_page(result: Result, path: str | os.PathLike[str] | None, title: str, poi: Any) -> Page:
     if path is not None:
         check_path(path)
     name = None if poi is None else result.names[result._problem.index(poi)]

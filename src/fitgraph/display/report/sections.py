@@ -16,6 +16,7 @@ from fitgraph.display.text.rounding import rounded
 from fitgraph.display.text.tables import other_minima, parameter_rows, strong_correlations
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.diagnostics import impacts
+from fitgraph.inference.diagnostics.yields import Yield
 from fitgraph.inference.diagnostics.yields import yields as yields_of
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.hypothesis import goodness
@@ -93,7 +94,7 @@ def yields(result: Result) -> str:
     return f'<div class="channels">{"".join(parts)}</div>'
 
 
-def _count(each: yields.Yield) -> tuple[str, str]:
+def _count(each: Yield) -> tuple[str, str]:
     """A total that is scaled to the data has an error of mere rounding."""
     return rounded(each.sum, 0.0 if each.sum_error < 1e-9 * abs(each.sum) else each.sum_error)
 

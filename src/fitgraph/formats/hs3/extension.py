@@ -12,7 +12,7 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
 from fitgraph.graph import document
 from fitgraph.graph.document.writing import FORMAT
-from fitgraph.graph.node import Graph, Node
+from fitgraph.graph.node import Node
 from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model import pdf
@@ -20,6 +20,7 @@ from fitgraph.model.density.shape import Sample
 from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.variables import Observable, Parameter, as_value, variables_in
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.graphs import Graph
 
 # The classes that a fitgraph_dist can name, with their arguments that are not single values.
 CLASSES: dict[str, dict[str, str]] = {
@@ -65,7 +66,8 @@ def _built_in(scope: Scope, entry: Entry) -> pdf.Pdf:
 
 def _graph(scope: Scope, entry: Entry, most_axes: int) -> tuple[Node, dict[Node, Array]]:
     """The output, and what each input stands for."""
-    graph = document.graph_from({"format": FORMAT} | entry.get("graph", dict))
+    stored = document.graph_from({"format": FORMAT} | entry.get("graph", dict))
+    graph = Graph(stored.inputs, stored.outputs)
     values = [as_value(each, "An input") for each in scope.values(entry, "inputs")]
     if len(values) != len(graph.inputs) or len(graph.outputs) != 1:
         raise entry.error(f"Its graph must have {len(values)} inputs and one output.")

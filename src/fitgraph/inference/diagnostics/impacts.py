@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, poi_index, reported
 from fitgraph.inference.fit.fitting import fit, result_at
@@ -52,9 +53,7 @@ class Ranking(Outcome):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the `top` largest impacts with their pulls; and save that if `path` is given."""
-        from fitgraph.display.plots.ranking_plot import plot_ranking
-
-        return plot_ranking(self, path, **options)
+        return display.plot_ranking(self, path, **options)
 
 
 def fitted(loss: Loss | Result, options: FitOptions) -> Result:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, problem_for, reported
@@ -35,9 +36,7 @@ class Scan(Outcome):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the profile, or its contours in two parameters; and save that if `path` is given."""
-        from fitgraph.display.plots.scan_plot import plot_scan
-
-        return plot_scan(self, path, **options)
+        return display.plot_scan(self, path, **options)
 
 
 def scan(loss: Loss, poi: Any, points: Any, *, executor: Any = None, **options: Unpack[FitOptions]) -> Scan:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph.errors import FitgraphError, FitgraphWarning
 from fitgraph.inference.fit.conditional_fits import Outcome
 from fitgraph.inference.fit.fitting import lowest_minima
@@ -44,9 +45,7 @@ class Verdict(Outcome):
     comparisons: tuple[Comparison, ...]
 
     def __repr__(self) -> str:
-        from fitgraph.display.text.summaries import check_table
-
-        return check_table(self)
+        return display.check_table(self)
 
 
 def check(result: Result, restarts: int, toys: int, seed: int) -> Verdict:

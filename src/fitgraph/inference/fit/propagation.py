@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
@@ -56,9 +57,7 @@ class Estimate:
         return _product(self._slopes, _product(self._slopes, self._of_parameters).T)
 
     def __repr__(self) -> str:
-        from fitgraph.display.text.tables import estimate_text
-
-        return estimate_text(self)
+        return display.estimate_text(self)
 
 
 def _product(slopes: Floats, matrix: Floats) -> Floats:

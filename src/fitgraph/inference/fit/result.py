@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.bands import band
@@ -99,15 +100,11 @@ class Result(Summary):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the data against the model, or `kind="pulls"`, `"correlations"` or `"contour"`; save it to `path`."""
-        from fitgraph.display.plots.result_plot import plot_result
-
-        return plot_result(self, path, **options)
+        return display.plot_result(self, path, **options)
 
     def report(self, path: str | os.PathLike[str] | None = None, *, title: str = "Fit report", poi: Any = None) -> str:
         """One HTML page that needs no other file, also written to `path`. A `poi` is put first, with impacts on it."""
-        from fitgraph.display.report.page import report
-
-        return report(self, path, title, poi)
+        return display.report_page(self, path, title, poi)
 
     def _parameter(self, name: str) -> Parameter:
         return self.loss.parameters[self.loss._positions[name]]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.fit.propagation import Estimate, propagate
@@ -97,9 +98,7 @@ class Summary:
 
     def to_latex(self) -> str:
         """The parameters as a `tabular`, which needs no package."""
-        from fitgraph.display.text.latex import as_latex
-
-        return as_latex(self)
+        return display.as_latex(self)
 
     def to_json(self) -> str:
         """What `fg.save` writes."""
@@ -120,14 +119,10 @@ class Summary:
             warnings.warn(f"The fit is not valid. {self.problems[0]}", FitgraphWarning, stacklevel=3)
 
     def __repr__(self) -> str:
-        from fitgraph.display.text.tables import as_text
-
-        return as_text(self)
+        return display.as_text(self)
 
     def _repr_html_(self) -> str:
-        from fitgraph.display.text.tables import as_html
-
-        return as_html(self)
+        return display.as_html(self)
 
 
 def unblind(result: Summary, phrase: str) -> dict[str, float]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, check_level, reported
@@ -42,9 +43,7 @@ class Interval(Outcome):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the p-values and the interval; and save that if `path` is given."""
-        from fitgraph.display.plots.interval_plot import plot_interval
-
-        return plot_interval(self, path, **options)
+        return display.plot_interval(self, path, **options)
 
 
 def feldman_cousins(

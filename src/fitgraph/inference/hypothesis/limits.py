@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, check_level, reported
 from fitgraph.inference.hypothesis import asymptotics
@@ -46,9 +47,7 @@ class Limit(Outcome):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the observed CLs over the expected band; and save that if `path` is given."""
-        from fitgraph.display.plots.limit_plot import plot_limit
-
-        return plot_limit(self, path, **options)
+        return display.plot_limit(self, path, **options)
 
 
 def upper_limit(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitgraph import display
 from fitgraph._typing import Floats, Mask
 from fitgraph.inference.fit.conditional_fits import check_level
 from fitgraph.likelihood.loss import Loss
@@ -70,11 +71,7 @@ class ToyStudy:
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the pulls of the valid toys, with their mean and width; and save that if `path` is given."""
-        from fitgraph.display.plots.toy_plot import plot_toys
-
-        return plot_toys(self, path, **options)
+        return display.plot_toys(self, path, **options)
 
     def __repr__(self) -> str:
-        from fitgraph.display.text.toy_tables import toy_table
-
-        return toy_table(self)
+        return display.toy_table(self)
