@@ -8,7 +8,7 @@ import fuzzing
 import numpy as np
 import pytest
 from formats.test_onnx import X, model_of
-from histfactory.specs import two_bins
+from workspace_specs import two_bins
 
 import fitgraph as fg
 

@@ -43,6 +43,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.system.system import System
     from fitgraph.tracing import random as random
     from fitgraph.tracing.array import Array
+    from fitgraph.tracing.batching import vmap
     from fitgraph.tracing.callbacks import custom_derivative, py_function
     from fitgraph.tracing.control import cond, while_loop
     from fitgraph.tracing.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
@@ -120,6 +121,7 @@ __all__ = [
     "upper_limit",
     "value_and_grad",
     "vjp",
+    "vmap",
     "while_loop",
     "write_tensorboard",
     "yields",
@@ -165,6 +167,7 @@ _HOMES = {
     "system.system": "System",
     "tracing": "random",
     "tracing.array": "Array",
+    "tracing.batching": "vmap",
     "tracing.callbacks": "custom_derivative py_function",
     "tracing.control": "cond while_loop",
     "tracing.derivatives": "grad hessian jacobian jvp value_and_grad vjp",

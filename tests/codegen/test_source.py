@@ -8,9 +8,9 @@ import sys
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from custom.test_control_flow import FUNCTIONS, POINTS
 from numpy.testing import assert_allclose
 from scipy import special
+from tracing.test_control_flow import FUNCTIONS, POINTS
 
 import fitgraph as fg
 from fitgraph import Parameter, histfactory, pdf

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from custom.test_control_flow import FUNCTIONS
 from numpy.testing import assert_allclose
+from tracing.test_control_flow import FUNCTIONS
 
 import fitgraph as fg
 
@@ -70,12 +70,12 @@ def test_restored_in_a_new_process(tmp_path):
     session.run(step, steps=150)
     session.save(tmp_path / "half.json")
     script = (
-        "import sys, fitgraph as fg; from front_ends.test_session import spring\n"
+        "import sys, fitgraph as fg; from session.test_session import spring\n"
         "session = fg.Session(); session.restore(sys.argv[1])\n"
         "print(float(session.run(spring(5.0, 0.0, 5.0), steps=150)[-1]))"
     )
     printed = subprocess.check_output(
-        [sys.executable, "-c", script, tmp_path / "half.json"], cwd=Path(__file__).parents[1] / "support"
+        [sys.executable, "-c", script, tmp_path / "half.json"], cwd=Path(__file__).parents[1]
     )
     assert float(printed) == unbroken.run(step, steps=300)[-1]
 

@@ -1,6 +1,7 @@
 """Seeded mutations of valid inputs. Each target makes one case from a seed, and reads and uses it.
 
-`python tests/support/fuzzing.py TARGET SECONDS [FIRST_SEED]` runs one for longer, and lists each kind of fault.
+`PYTHONPATH=tests python tests/support/fuzzing.py TARGET SECONDS [FIRST_SEED]` runs one for longer, and lists
+each kind of fault.
 """
 
 import atexit
@@ -20,10 +21,10 @@ from pathlib import Path
 
 import numpy as np
 from card_files import COUNTING, HISTOGRAMS, TEMPLATES, write_card, write_histograms
-from front_ends.test_graph_format import FREE, NODES, X, as_text_and_back, halved
-from histfactory.specs import random_spec
+from graph.test_graph_format import FREE, NODES, X, as_text_and_back, halved
 from hs3.test_reading import GAUSSIAN, TYPES, file_with
 from hs3_models import simultaneous, templates
+from workspace_specs import random_spec
 
 import fitgraph as fg
 from fitgraph import Graph

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from custom.test_control_flow import iterate
 from numpy.testing import assert_allclose
 from scipy import optimize
+from tracing.test_control_flow import iterate
 from tracing_checks import finite_differences
 
 import fitgraph as fg

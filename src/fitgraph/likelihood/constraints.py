@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.graph.node import table
+from fitgraph.graph.elementwise import cast
+from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import stack, sum_along
 from fitgraph.likelihood.loss import NamedConstraint, Prior
 from fitgraph.likelihood.observations import Observation, ObservedLoss
@@ -76,9 +77,14 @@ class GaussianConstraint(Constraint):
     ) -> None:
         if (sigma is None) == (covariance is None):
             raise InputError("A GaussianConstraint takes either sigma or covariance=.")
-        if isinstance(parameter, list | tuple):
+        if isinstance(parameter, Array) and parameter.ndim == 1:
+            self._take(list(parameter))
+            mean, sigma = (np.full(len(parameter), n) if np.isscalar(n) else n for n in (mean, sigma))
+            self._observations = (self._of_several(parameter.node, mean, sigma, covariance),)
+        elif isinstance(parameter, list | tuple):
             self._take(parameter)
-            self._observations = (self._of_several(mean, sigma, covariance),)
+            subjects = stack([cast(each.node, "float64") for each in self._subjects])
+            self._observations = (self._of_several(subjects, mean, sigma, covariance),)
         elif sigma is None:
             raise InputError("A covariance needs a list of parameters. For one alone, give sigma.")
         else:
@@ -90,7 +96,7 @@ class GaussianConstraint(Constraint):
             self._observations = (Observation(centre, self._subjects[0].node, table(float(sigma))),)
         self._define(self._likelihood_of(self._observations), [], 0.5)
 
-    def _of_several(self, mean: Any, sigma: Any, covariance: Any) -> Observation:
+    def _of_several(self, subjects: Node, mean: Any, sigma: Any, covariance: Any) -> Observation:
         """As independent measurements of combinations of the subjects."""
         count, centres = len(self._subjects), finite_floats(mean, "A constraint's mean")
         if len(centres) != count:
@@ -106,7 +112,7 @@ class GaussianConstraint(Constraint):
         lower = cholesky_of(covariance, names, "A constraint's covariance")
         self._mixing, self._widths = lower / lower.diagonal(), np.linalg.norm(lower, axis=1)
         unmixing = np.linalg.inv(self._mixing)
-        combined = sum_along(table(unmixing) * stack([each.node for each in self._subjects]))
+        combined = subjects if sigma is not None else sum_along(table(unmixing) * subjects)
         return Observation(table(unmixing @ centres), combined, table(lower.diagonal()))
 
     def _measured(self) -> list[Prior]:

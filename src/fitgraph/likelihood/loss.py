@@ -17,16 +17,19 @@ from fitgraph.autodiff import iterations
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.compiled.bound import Compiled, compile_at
+from fitgraph.likelihood.compiled.bound import compile_at
 from fitgraph.likelihood.compiled.derivatives import EAGER
-from fitgraph.likelihood.compiled.objective import NumericalObjective, Objective
+from fitgraph.likelihood.compiled.objective import Earlier, NumericalObjective, Objective
 from fitgraph.likelihood.compiled.source import source_of
+from fitgraph.likelihood.compiled.terms import AnyCompiled
+from fitgraph.likelihood.traced import traced_value, traced_vector
 from fitgraph.model.density.blinding import Blinding, blindings_in, refuse_offsets
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula, warn_of_order
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.variables import Observable, Parameter, complete, distinct, number, variables_in
-from fitgraph.tracing import modes
+from fitgraph.tracing import derivatives, modes
+from fitgraph.tracing.array import holds_traced
 
 # What a copy of a loss makes afresh.
 _DERIVED = frozenset(
@@ -50,6 +53,8 @@ _DERIVED = frozenset(
         "_weights",
         "_parts",
         "_contents",
+        "_places",
+        "_constraints_by_key",
     ]
 )
 
@@ -185,18 +190,27 @@ class Loss:
         return f"<{type(self).__name__} of {len(self.names)} parameters>"
 
     def __call__(self, *values: Any) -> float:
-        """The value, at a mapping by name, or at a vector or separate numbers in the order of `names`."""
+        """The value, at a mapping by name, or at a vector or separate numbers in the order of `names`.
+
+        The values may be traced, so a loss can be part of a compiled function.
+        """
         loss = self._now()
+        if holds_traced(values):
+            return traced_value(loss, traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().value(loss._vector(values))
 
     def grad(self, *values: Any) -> Floats:
         """The first derivatives, in the order of `names`."""
         loss = self._now()
+        if holds_traced(values):
+            return derivatives.grad(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().gradient(loss._vector(values))[1]
 
     def hessian(self, *values: Any) -> Floats:
         """The second derivatives, in the order of `names`."""
         loss = self._now()
+        if holds_traced(values):
+            return derivatives.hessian(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().hessian(loss._vector(values))[2]
 
     def source(self, language: str = "python", *, values: Mapping[Any, float] | None = None) -> str:
@@ -244,23 +258,34 @@ class Loss:
     def _corners(self, values: Mapping[str, float]) -> list[Corner]:
         return []
 
+    @property
+    def _is_bare(self) -> bool:
+        """Whether it is a plain function with no data, which toys and Asimov data leave as it is."""
+        return type(self)._toys is Loss._toys
+
+    @property
+    def _has_bare_term(self) -> bool:
+        parts = [*self._terms(), *(each for term in self._terms() for each in getattr(term, "constraints", ()))]
+        return any(term._is_bare for part in parts for term in part._terms())
+
     def _require_model(self) -> None:
         """Refuse a loss that cannot say what data it expects."""
-        raise InputError(
-            "Tests and toys need a model of the data, which a bare Loss (or LeastSquares without errors) lacks. "
-            "Use an NLL or a workspace; fg.scan and minos work on any loss."
-        )
+        if self._is_bare or not self._has_scale:
+            raise InputError(
+                "Tests and toys need a model of the data, which a bare Loss (or LeastSquares without errors) lacks. "
+                "Use an NLL or a workspace; fg.scan and minos work on any loss."
+            )
 
     def _asimov(self, values: Mapping[str, float]) -> Loss:
         """The loss on the data that are expected at these values."""
-        raise NotImplementedError
+        return self
 
     def _toys(self, values: Mapping[str, float]) -> Draw:
-        raise NotImplementedError
+        return lambda _: {}
 
     def _with_tables(self, tables: Tables) -> Loss:
         """The loss on a toy's data."""
-        raise NotImplementedError
+        return self
 
     def _toys_share_graph(self) -> bool:
         """Whether a toy differs in nothing but the tables that are drawn."""
@@ -319,8 +344,12 @@ class Loss:
         return np.array([priors[name].width if name in priors else math.inf for name in self.names])
 
     @functools.cached_property
-    def _at_start(self) -> Compiled:
-        return compile_at(self._node, self.parameters, self._defaults[0])
+    def _at_start(self) -> Any:
+        return self._compiled_at(self._defaults[0])
+
+    def _compiled_at(self, theta: Floats, level: int = 0, earlier: Earlier = None, *, scatter: str = "") -> AnyCompiled:
+        """With grids adapted at `theta`. With the name of a method as `scatter`, it is of `_scatter` instead."""
+        return compile_at(self._scatter(scatter) if scatter else self._node, self.parameters, theta, level)
 
     @functools.cached_property
     def _misses_slopes(self) -> bool:
@@ -331,7 +360,7 @@ class Loss:
         if not self._at_start.iterates and not any(each.may_miss_slopes for each in self._at_start.grids):
             return False
         device = EAGER if is_eager() else self.device
-        objective = Objective(lambda: self._node, self.parameters, self._at_start, device=device)
+        objective = Objective(self._compiled_at, self.parameters, self._at_start, device=device)
         _, lower, upper, _ = self._defaults
         step = iterations.direction_from(start)
         step = np.minimum(step, (upper - lower) / 100) * np.where(upper - start > start - lower, 1, -1)
@@ -346,7 +375,7 @@ class Loss:
     def _objective(self, start: Floats | None = None) -> Objective:
         misses = self._misses_slopes or (start is not None and self._misses_slopes_at(start))
         kind = Objective if modes.current.autograd and not misses else NumericalObjective
-        return kind(lambda: self._node, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
+        return kind(self._compiled_at, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
 
     def _own_objective(self) -> Objective:
         key, known = f"{modes.current.graph} {modes.current.autograd}", vars(self._local)

@@ -100,10 +100,6 @@ class ObservedLoss(Loss):
         data = [each.data for each in self._observations]
         return evaluate([*with_values(nodes, values), *data], {})[: len(nodes)]
 
-    def _require_model(self) -> None:
-        if not self._has_scale:
-            super()._require_model()
-
     def _checked_expectation(self, values: Mapping[str, float], what: str) -> list[Floats]:
         expected = self._expected(values)
         for each, array in zip(self._observations, expected, strict=True):

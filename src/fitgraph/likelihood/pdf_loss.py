@@ -29,12 +29,18 @@ class ModelLoss(Loss):
     constraints: tuple[Loss, ...]
     _region: Region
     _own_errordef = 0.5
+    # Its label, if it is one category of a simultaneous fit.
+    _category = ""
+
+    @property
+    def _title(self) -> str:
+        return self._category or self.model.name
 
     def _take(self, model: Pdf, constraints: Sequence[Loss]) -> Density:
         if not isinstance(model, Pdf):
             kinds = type(self).__name__, type(model).__name__
             raise InputError("The first argument of {} must be a density from fg.pdf, not {}.".format(*kinds))
-        self.model, self.constraints = model, _constraint_list(constraints)
+        self.model, self.constraints = model, constraint_list(constraints)
         return model._density_for(eager=is_eager())
 
     def _build(self) -> None:
@@ -57,7 +63,8 @@ class ModelLoss(Loss):
 
     def _require_model(self) -> None:
         for constraint in self.constraints:
-            constraint._require_model()
+            if not constraint._is_bare:
+                constraint._require_model()
 
     def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
         own = [(each, self._given() or self._probes) for each in self.model._user_formulas(eager=is_eager())]
@@ -106,7 +113,7 @@ class ModelLoss(Loss):
         return list(filter(None, [problem_with(self._density, values, self._probes)]))
 
 
-def _constraint_list(constraints: Any) -> tuple[Loss, ...]:
+def constraint_list(constraints: Any) -> tuple[Loss, ...]:
     listed = [constraints] if isinstance(constraints, Loss) else constraints or []
     if not isinstance(listed, list | tuple) or not all(isinstance(item, Loss) and item._has_scale for item in listed):
         raise InputError(f"The constraints must be a list such as [fg.GaussianConstraint(...)], not {constraints!r}.")

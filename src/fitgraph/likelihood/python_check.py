@@ -23,11 +23,12 @@ _ROWS = 24
 
 def compare_with_python(loss: Loss, values: Mapping[str, float]) -> None:
     """Once for each function in each structure of loss. A function with side effects is not run again."""
-    for place, (formula, events) in enumerate(loss._user_code()):
-        key = place, getattr(formula.source, "__code__", type(formula.source))
-        if not (formula.eager or formula.has_side_effects or key in loss._at_start.compared):
-            _compare(formula, events, values)
-            loss._at_start.compared.add(key)
+    for term in loss._terms():
+        for place, (formula, events) in enumerate(term._user_code()):
+            key = place, getattr(formula.source, "__code__", type(formula.source))
+            if not (formula.eager or formula.has_side_effects or key in term._at_start.compared):
+                _compare(formula, events, values)
+                term._at_start.compared.add(key)
 
 
 def _compare(formula: Formula, events: Mapping[str, Floats], values: Mapping[str, float]) -> None:

@@ -5,27 +5,62 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import threading
 import warnings
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.node import Node
+from fitgraph.likelihood.compiled.objective import Earlier
+from fitgraph.likelihood.compiled.terms import CompiledSum, CompiledTerm
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, NamedConstraint, Prediction, Prior, Tables, all_of
 from fitgraph.model.density.shape import Corner
-from fitgraph.model.density.user_function import Formula
+from fitgraph.model.variables import Parameter, distinct
 
 
 class LossSum(Loss):
     """Losses that share parameters by name. Mixed kinds are rescaled to errordef 0.5."""
 
     def __init__(self, terms: Sequence[Loss]) -> None:
-        if not all(term._has_scale for term in terms):
-            raise InputError("A LeastSquares with errors=None has no scale of its own, so it cannot be added.")
         self.terms = tuple(terms)
         self._build()
+
+    def _build(self) -> None:
+        terms, self.terms = self.terms, ()
+        self._by_name: dict[str, Parameter] = {}
+        self._constraints_by_key: dict[object, tuple[Any, ...]] = {}
+        self._kinked_at_zero, self._is_weighted, self._blindings = frozenset(), False, ()
+        self.device, self._errordefs = "cpu", frozenset[float]()
+        self._append([term._now() for term in terms])
+
+    def _append(self, terms: Sequence[Loss]) -> None:
+        """Looks at the new terms alone, so that the built-in `sum` takes a time in proportion to their number."""
+        by_name, constraints = dict(self._by_name), dict(self._constraints_by_key)
+        for term in terms:
+            if not term._has_scale:
+                raise InputError("A LeastSquares with errors=None has no scale of its own, so it cannot be added.")
+            if len(gpus := {self.device, term.device} - {"cpu"}) > 1:
+                raise InputError(
+                    f"One loss uses one GPU, and the terms of this sum are on {' and '.join(sorted(gpus))}."
+                )
+            self.device = next(iter(gpus), "cpu")
+            for name, parameter in zip(term.names, term.parameters, strict=True):
+                if (first := by_name.setdefault(name, parameter)).node is not parameter.node:
+                    distinct([first, parameter])
+            for key, each in _keyed_constraints(term):
+                constraints[key] = (*constraints.get(key, ()), each)
+            self._kinked_at_zero |= term._kinked_at_zero
+            self._is_weighted |= term._is_weighted
+            self._blindings = tuple(dict.fromkeys((*self._blindings, *term._blindings)))
+            self._errordefs |= {term.errordef}
+        self.terms, self._by_name, self._constraints_by_key = (*self.terms, *terms), by_name, constraints
+        self.parameters, self.names = tuple(by_name.values()), tuple(by_name)
+        self.errordef = min(self._errordefs) if len(self._errordefs) == 1 else 0.5
+        self._local = threading.local()
 
     def _is_current(self) -> bool:
         return all(term._is_current() for term in self.terms)
@@ -33,16 +68,35 @@ class LossSum(Loss):
     def _events(self) -> dict[Node, str]:
         return {node: name for term in self.terms for node, name in term._events().items()}
 
-    def _build(self) -> None:
-        terms = self.terms = tuple(term._now() for term in self.terms)
-        self._kinked_at_zero = frozenset().union(*(term._kinked_at_zero for term in terms))
-        self._is_weighted = any(term._is_weighted for term in terms)
-        if len(gpus := {term.device for term in terms} - {"cpu"}) > 1:
-            raise InputError(f"One loss uses one GPU, and the terms of this sum are on {' and '.join(sorted(gpus))}.")
-        self.device = next(iter(gpus), "cpu")
-        errordef = terms[0].errordef if len({term.errordef for term in terms}) == 1 else 0.5
-        node = functools.reduce(operator.add, (term._node * (errordef / term.errordef) for term in terms))
-        self._define(node, [parameter for term in terms for parameter in term.parameters], errordef)
+    def _make_node(self) -> Node:
+        """The whole as one graph, for those who read it. Fits compile each term by itself."""
+        return functools.reduce(operator.add, (term._node * (self.errordef / term.errordef) for term in self.terms))
+
+    @functools.cached_property
+    def _places(self) -> list[Any]:
+        return [np.array([self._positions[name] for name in term.names], np.int64) for term in self.terms]
+
+    @functools.cached_property
+    def _at_start(self) -> CompiledSum:
+        return self._joined([term._at_start for term in self.terms])
+
+    def _compiled_at(self, theta: Floats, level: int = 0, earlier: Earlier = None, *, scatter: str = "") -> CompiledSum:
+        accurate = {}
+        if earlier and isinstance(before := earlier[0], CompiledSum):
+            pairs = zip(before.with_grids, earlier[1], strict=True)
+            accurate = {number: before.terms[number].compiled for number, error in pairs if error <= 1}
+        return self._joined(
+            [
+                accurate.get(number) or term._compiled_at(theta[places], level, scatter=scatter)
+                if scatter or term._at_start.grids
+                else term._at_start
+                for number, (term, places) in enumerate(zip(self.terms, self._places, strict=True))
+            ]
+        )
+
+    def _joined(self, compiled: Sequence[Any]) -> CompiledSum:
+        weights = (self.errordef / term.errordef for term in self.terms)
+        return CompiledSum(list(map(CompiledTerm, compiled, self._places, weights)), len(self.names))
 
     def to(self, device: str) -> LossSum:
         other = super().to(device)
@@ -62,7 +116,7 @@ class LossSum(Loss):
         return [corner for term in self.terms for corner in term._corners(values)]
 
     def _require_model(self) -> None:
-        for term in self.terms:
+        for term in [term for term in self.terms if not term._is_bare] or self.terms:
             term._require_model()
 
     def _asimov(self, values: Mapping[str, float]) -> Loss:
@@ -80,18 +134,12 @@ class LossSum(Loss):
     def _doubtful(self, points: Mapping[str, Floats]) -> Any:
         return functools.reduce(operator.or_, (term._doubtful(points) for term in self.terms))
 
-    def _scatter(self, method: str) -> Node:
-        return functools.reduce(operator.add, (t._scatter(method) * (self.errordef / t.errordef) for t in self.terms))
-
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         deviances, counts = zip(*(term._deviance(values, fixed) for term in self.terms), strict=True)
         return sum(deviances), sum(counts)
 
     def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
         return [bins for term in self.terms for bins in term._counted_bins(values)]
-
-    def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
-        return [each for term in self.terms for each in term._user_code()]
 
     def _priors(self) -> dict[str, Prior]:
         return joint_priors(self.terms)
@@ -102,19 +150,27 @@ class LossSum(Loss):
 
 def added(first: Loss, second: Loss) -> Loss:
     """A constraint that came with the models of both is one measurement, and counts once."""
-    _warn_of_repeats(first._terms(), second._terms())
-    known: dict[object, list[NamedConstraint]] = defaultdict(list)
-    for each in (each for term in first._terms() for each in term._named_constraints()):
-        known[each.name].append(each)
-        known[each.parameters].append(each)
-    terms = list(first._terms())
+    start = first if isinstance(first, LossSum) else LossSum([first])
+    known, terms = start._constraints_by_key, list[Loss]()
     for term in second._terms():
+        _warn_of_repeats(term, known)
         repeated = {each.name for each in term._named_constraints() if _is_repeat(each, known)}
         terms += filter(None, [term._without(repeated) if repeated else term])
-    return LossSum(terms)
+    total = object.__new__(LossSum)
+    vars(total).update(LossSum.__getstate__(start), _constraints_by_key=known)
+    total._append([term._now() for term in terms])
+    return total
 
 
-def _is_repeat(new: NamedConstraint, known: Mapping[object, list[NamedConstraint]]) -> bool:
+def _keyed_constraints(term: Loss) -> Iterator[tuple[object, Any]]:
+    """Those of its model by name and by parameters, and those that the user gave it by the parameters' set."""
+    for named in term._named_constraints():
+        yield from ((named.name, named), (named.parameters, named))
+    for given in getattr(term, "constraints", ()):
+        yield frozenset(given.names), given
+
+
+def _is_repeat(new: NamedConstraint, known: Mapping[object, Sequence[NamedConstraint]]) -> bool:
     for old in known.get(new.parameters, []):
         # A workspace's constraint has its parameter's name, and another when it comes from an HS3 file.
         is_same_name = old.name == new.name or (old.name,) == old.parameters or (new.name,) == new.parameters
@@ -133,13 +189,10 @@ def _are_alike(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
     return a[0] == b[0] and len(a) == len(b) and all(map(functools.partial(math.isclose, abs_tol=1e-12), a[1:], b[1:]))
 
 
-def _warn_of_repeats(first: Sequence[Loss], second: Sequence[Loss]) -> None:
+def _warn_of_repeats(term: Loss, known: Mapping[object, Sequence[Any]]) -> None:
     """A constraint that the user gave to two terms counts in each."""
-    earlier, later = (
-        [each for term in terms for each in getattr(term, "constraints", ())] for terms in (first, second)
-    )
-    for new in later:
-        if any(new is old or (new.names == old.names and new._priors() == old._priors() != {}) for old in earlier):
+    for new in getattr(term, "constraints", ()):
+        if any(new is old or new._priors() == old._priors() != {} for old in known.get(frozenset(new.names), ())):
             message = f"The constraint on {', '.join(new.names)} is in several terms, and counts in each."
             warnings.warn(f"{message} Give it to one, or add it to the sum.", FitgraphWarning, stacklevel=4)
 

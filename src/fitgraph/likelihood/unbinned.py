@@ -15,6 +15,7 @@ from fitgraph.graph.node import Node, is_constant, table
 from fitgraph.graph.structural import stack, sum_along
 from fitgraph.likelihood.loss import Draw, Loss, Prediction, Tables, all_of, is_eager
 from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.likelihood.simultaneous import SimultaneousLoss
 from fitgraph.model.data.columns import is_dask_data
 from fitgraph.model.data.unbinned import Events, events_from
 from fitgraph.model.density import log_sum_exp
@@ -25,6 +26,7 @@ from fitgraph.model.density.sampling import sampler
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.ranges import checked_region, intervals_of
 
 
@@ -35,7 +37,10 @@ class NLL(ModelLoss):
     intervals, to fit in. Events outside are left out and counted. Yields and fractions keep their meaning.
     """
 
-    def __new__(cls, model: Any = None, data: Any = None, *_: Any, **__: Any) -> Self:
+    def __new__(cls, model: Any = None, data: Any = None, *_: Any, **options: Any) -> Self:
+        if isinstance(model, Simultaneous):
+            samples = [([own], {"weights": w}) for own, w in model._split(data, options.pop("weights", None))]
+            return SimultaneousLoss(NLL, model, samples, **options)  # type: ignore[return-value]
         if cls is NLL and is_dask_data(data):
             from fitgraph.likelihood.dask_nll import PartitionedNLL
 
@@ -54,11 +59,20 @@ class NLL(ModelLoss):
     ) -> None:
         self.device = checked_device(device)
         density = self._take_in_ranges(model, constraints, ranges)
-        self._data = events_from(data, density.needs, weights, self._region, density.discrete, owner=model.name)
+        self._data = events_from(
+            data,
+            density.needs,
+            weights,
+            self._region,
+            density.discrete,
+            owner=self._title,
+            may_be_empty=bool(self._category),
+        )
         self.events = len(self._data)
         self.events_outside = 0 if self._data.kept is None else len(self._data.kept) - self.events
         self._is_weighted = (
-            self._data.weights is not None and not self._data.weights.min() == self._data.weights.max() == 1
+            self._data.weights is not None
+            and not self._data.weights.min(initial=1) == self._data.weights.max(initial=1) == 1
         )
         self._build()
 
@@ -181,7 +195,7 @@ class NLL(ModelLoss):
         return self._summed(share, None if self._data.weights is None else table(self._data.weights, share.shape))
 
     def _predictions(self) -> list[Prediction]:
-        density, name = self._density, self.model.name or self.model.observable.name
+        density, name = self._density, self._title or self.model.observable.name
         parts = [Density("", (part,), extended=True).weight_in(self._region) for part in density.parts]
         if not density.extended:
             in_range = density.weight_in(self._region)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from fitgraph._typing import Floats
+from fitgraph.linalg.lazy_inverse import DeferredInverse
+from fitgraph.linalg.schur import Arrowhead, SchurFactor
 
 # Up to this size LAPACK's inverse of a triangle is fast, and its square of one would only start threads.
 _SMALL = 48
@@ -29,12 +32,14 @@ class Factor:
 
     @classmethod
     def of(
-        cls, matrix: Floats, chosen: NDArray[np.bool_], scale: Floats | None = None, damping: float = 0.0
+        cls, matrix: Any, chosen: NDArray[np.bool_], scale: Floats | None = None, damping: float = 0.0
     ) -> Factor | None:
         """None unless there is a block which, scaled and with damping on its diagonal, is positive definite."""
         size, held = len(chosen), (~chosen).nonzero()[0].tolist()
         if len(held) == size:
             return None
+        if isinstance(matrix, Arrowhead):
+            return _OfArrowhead.of(matrix, chosen, scale, damping)
         # Cholesky's method is unaffected by scaling, and padding is cheaper than taking the block out.
         work, scale = matrix.copy(), np.ones(size) if scale is None else scale.copy()
         if damping:
@@ -68,6 +73,28 @@ class Factor:
             inverse = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
         inverse[held, held] = 0
         return inverse
+
+
+class _OfArrowhead(Factor):
+    def __init__(self, matrix: Any, schur: SchurFactor, scale: Floats) -> None:
+        self._matrix, self._schur, self._chosen, self._scale = matrix, schur, schur.chosen, scale
+
+    @classmethod
+    def of(
+        cls, matrix: Any, chosen: NDArray[np.bool_], scale: Floats | None = None, damping: float = 0.0
+    ) -> Factor | None:
+        scale = np.where(chosen, 1.0 if scale is None else scale, 0)
+        schur = matrix.factor(chosen, damping * scale * scale)
+        return schur and cls(matrix, schur, scale)
+
+    def unscaled_solve(self, vector: Floats) -> Floats:
+        return self._schur.solve(vector)
+
+    def least_pivot(self) -> float:
+        return self._schur.least_pivot()
+
+    def unscaled_inverse(self) -> Any:
+        return DeferredInverse(self._schur)
 
 
 def _inverted(lower: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.linalg.schur import ArrowFactor
+from fitgraph.linalg.schur import SchurFactor
 
 
 class DeferredInverse:
@@ -16,7 +16,7 @@ class DeferredInverse:
 
     __array_ufunc__ = None
 
-    def __init__(self, factor: ArrowFactor | None, diagonal: Floats | None = None) -> None:
+    def __init__(self, factor: SchurFactor | None, diagonal: Floats | None = None) -> None:
         self._factor, self._scale = factor, 1.0
         self._diagonal: Any = factor.diagonal() if factor else diagonal
 

@@ -1,18 +1,20 @@
-"""A symmetric matrix in which many variables, such as those of single bins, meet none of their own kind.
+"""A symmetric block-arrowhead matrix, and its factorisation by the Schur complement.
 
     | shared   crossᵀ |
-    | cross    local  |    with `local` diagonal
+    | cross    local  |    with `local` block diagonal
 
-Eliminating the local ones leaves only the shared block to factorise.
+Local variables belong to one bin or one category. Eliminating them leaves only the shared block to factorise.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack, solve_triangular
 
 from fitgraph._typing import Floats, Mask
@@ -21,50 +23,118 @@ _ROWS_AT_ONCE = 256
 
 
 def add_squares(matrix: Floats, rows: Any, weights: Floats) -> None:
-    """matrix += rowsᵀ diag(weights) rows, for sparse rows. Neighbours share most of their columns."""
-    for start in range(0, len(weights), _ROWS_AT_ONCE):
-        used, block = _packed(rows[start : start + _ROWS_AT_ONCE])
-        matrix[np.ix_(used, used)] += (block.T * weights[start : start + _ROWS_AT_ONCE]) @ block
+    """matrix += rowsᵀ diag(weights) rows. Neighbouring sparse rows share most of their columns."""
+    for some, used, block in _in_chunks(rows):
+        matrix[np.ix_(used, used)] += (block.T * weights[some]) @ block
 
 
-def _packed(rows: Any) -> tuple[Any, Floats]:
-    """The columns that are used, and those as an array."""
-    used = np.flatnonzero(np.bincount(rows.indices, minlength=rows.shape[1]))
-    return used, rows[:, used].toarray()
+def _in_chunks(rows: Any) -> Iterable[tuple[slice, Any, Floats]]:
+    """Some rows at a time: which they are, the columns that they use, and those columns as an array."""
+    if isinstance(rows, np.ndarray):
+        yield slice(None), np.arange(rows.shape[1]), rows
+        return
+    for start in range(0, rows.shape[0], _ROWS_AT_ONCE):
+        chunk = rows[some := slice(start, start + _ROWS_AT_ONCE)]
+        used = np.flatnonzero(np.bincount(chunk.indices, minlength=rows.shape[1]))
+        yield some, used, chunk[:, used].toarray()
+
+
+def _dense(matrix: Any) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+class Blocks(NamedTuple):
+    """Diagonal blocks of one size. Row i of `places` numbers the local variables of block `values[i]`."""
+
+    places: NDArray[np.int64]
+    values: Floats
+
+
+def _block_diagonal(blocks: Sequence[Blocks], size: int) -> Any:
+    from scipy import sparse
+
+    parts = [np.broadcast_arrays(values, places[:, :, None], places[:, None, :]) for places, values in blocks]
+    values, rows, columns = (np.concatenate([part[i].ravel() for part in parts]) for i in range(3))
+    return sparse.csr_array((values, (rows, columns)), (size, size))
 
 
 @dataclass(frozen=True, eq=False)
-class Arrow:
-    """`is_local` is over all variables, and each block has them in order. `cross` is a sparse matrix."""
+class Arrowhead:
+    """`is_local` is over all variables, and each block has them in order. `cross` is an array or a sparse matrix.
+
+    Code that indexes it gets the dense matrix, at the cost of making that.
+    """
 
     is_local: Mask
     shared: Floats
     cross: Any
-    local: Floats
+    blocks: Sequence[Blocks]
 
-    def diagonal(self) -> Floats:
-        found = np.empty(len(self.is_local))
-        found[self.is_local], found[~self.is_local] = self.local, self.shared.diagonal()
+    @functools.cached_property
+    def _local(self) -> Any:
+        return _block_diagonal(self.blocks, self.cross.shape[0])
+
+    @functools.cached_property
+    def _diagonal(self) -> Floats:
+        found, local = np.empty(len(self.is_local)), np.empty(self.cross.shape[0])
+        for places, values in self.blocks:
+            local[places] = values.diagonal(axis1=1, axis2=2)
+        found[self.is_local], found[~self.is_local] = local, self.shared.diagonal()
         return found
 
-    def dense(self) -> Floats:
-        return _joined(self.is_local, self.shared, self.cross.toarray(), np.diag(self.local))
+    def diagonal(self) -> Floats:
+        return self._diagonal
 
-    def factor(self, chosen: Mask, added: Floats | float = 0.0) -> ArrowFactor | None:
+    def dot(self, vector: Floats) -> Floats:
+        own, shared, found = vector[self.is_local], vector[~self.is_local], np.empty(len(vector))
+        found[self.is_local] = self._local @ own + self.cross @ shared
+        found[~self.is_local] = self.shared @ shared + own @ self.cross
+        return found
+
+    __matmul__ = dot
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return _joined(self.is_local, self.shared, _dense(self.cross), self._local.toarray())
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[key]
+
+    def least_curvature(self, chosen: Mask, scale: Floats) -> tuple[float, Floats]:
+        """The lowest eigenvalue of a diagonal block of the scaled matrix, and its direction."""
+        own = np.flatnonzero(self.is_local)
+        best: tuple[float, Any] = np.inf, np.zeros(len(chosen))
+        whole = [(own[places], values) for places, values in self.blocks if len(places)]
+        for places, values in *whole, (np.flatnonzero(~self.is_local)[None], self.shared[None]):
+            weights = np.where(chosen[places], 1 / scale[places], 0)
+            curvatures, directions = np.linalg.eigh(values * weights[:, :, None] * weights[:, None, :])
+            if curvatures[lowest := curvatures[:, 0].argmin(), 0] < best[0]:
+                best = curvatures[lowest, 0], np.bincount(places[lowest], directions[lowest, :, 0], len(chosen))
+        return best
+
+    def factor(self, chosen: Mask, added: Floats | float = 0.0) -> SchurFactor | None:
         """Of the chosen block with `added` on its diagonal, if that is positive definite."""
         is_local, added = self.is_local, np.broadcast_to(added, chosen.shape)
-        local = np.where(chosen[is_local], self.local + added[is_local], np.inf)
-        if not (local > 0).all():
-            return None
-        rest = self.shared.copy()
-        add_squares(rest, self.cross, -1 / local)
-        rest[np.diag_indices_from(rest)] += added[~is_local]
+        roots, pivot = [], 1.0
+        for places, values in self.blocks:
+            kept, identity = chosen[is_local][places], np.eye(places.shape[1])
+            both = kept[:, :, None] & kept[:, None, :]
+            block = np.where(both, values + added[is_local][places][:, None] * identity, identity)
+            try:
+                lower = np.linalg.cholesky(block)
+            except np.linalg.LinAlgError:
+                return None
+            pivot = (lower.diagonal(axis1=1, axis2=2) ** 2 / block.diagonal(axis1=1, axis2=2)).min(initial=pivot)
+            roots.append(Blocks(places, np.linalg.inv(lower) * both))
+        root, complement = _block_diagonal(roots, self.cross.shape[0]), self.shared.copy()
+        add_squares(complement, root @ self.cross, -np.ones(self.cross.shape[0]))
+        complement[np.diag_indices_from(complement)] += added[~is_local]
         held = np.flatnonzero(~chosen[~is_local])
-        rest[held], rest[:, held], rest[held, held] = 0, 0, 1
-        lower, failed = lapack.dpotrf(rest.T, lower=True, overwrite_a=True)
-        if failed or not np.isfinite(lower.trace()):
+        complement[held], complement[:, held], complement[held, held] = 0, 0, 1
+        lower, failed = lapack.dpotrf(complement.T, lower=True, overwrite_a=True)
+        if failed or not np.isfinite(lower.trace() + pivot):
             return None
-        return ArrowFactor(self, added, chosen, lower, 1 / local)
+        squares = [Blocks(places, values.transpose(0, 2, 1) @ values) for places, values in roots]
+        return SchurFactor(self, added, chosen, lower, _block_diagonal(squares, self.cross.shape[0]), pivot)
 
 
 def _joined(is_local: Mask, shared: Floats, cross: Floats, local: Floats) -> Floats:
@@ -80,40 +150,36 @@ def _joined(is_local: Mask, shared: Floats, cross: Floats, local: Floats) -> Flo
 
 
 @dataclass(frozen=True, eq=False)
-class ArrowFactor:
-    """The inverse of an `Arrow`'s chosen block, among zeros, without its elements."""
+class SchurFactor:
+    """The inverse of an `Arrowhead`'s chosen block, among zeros, without its elements.
 
-    _matrix: Arrow
+    `_lower` is the Cholesky factor of the Schur complement.
+    """
+
+    _matrix: Arrowhead
     _added: Floats
     chosen: Mask
     _lower: Floats
-    _reciprocals: Floats
+    _local_inverse: Any
+    _local_pivot: float
 
     def least_pivot(self) -> float:
         """With the diagonal scaled to 1. It is small where one variable nearly repeats the others."""
         shared = ~self._matrix.is_local
-        diagonal = self._matrix.shared.diagonal() + self._added[shared]
-        return float(
-            np.min(self._lower.diagonal()[self.chosen[shared]] ** 2 / diagonal[self.chosen[shared]], initial=1)
-        )
+        diagonal, chosen = self._matrix.shared.diagonal() + self._added[shared], self.chosen[shared]
+        return float(np.min(self._lower.diagonal()[chosen] ** 2 / diagonal[chosen], initial=self._local_pivot))
 
     def times(self, vector: Floats) -> Floats:
         """The product with the matrix itself, and what was added to it."""
-        matrix, is_local, found = self._matrix, self._matrix.is_local, np.empty(len(vector))
-        own, shared = vector[is_local], vector[~is_local]
-        found[is_local], found[~is_local] = (
-            matrix.local * own + matrix.cross @ shared,
-            matrix.shared @ shared + own @ matrix.cross,
-        )
-        return found + self._added * vector
+        return self._matrix.dot(vector) + self._added * vector
 
     def solve(self, vector: Floats) -> Floats:
         is_local, cross, found = self._matrix.is_local, self._matrix.cross, np.zeros(len(vector))
-        own, shared = vector[is_local] * self._reciprocals, self.chosen[~is_local]
+        own, shared = self._local_inverse @ vector[is_local], self.chosen[~is_local]
         rest = np.where(shared, vector[~is_local] - own @ cross, 0)
         for transposed in False, True:
             rest = solve_triangular(self._lower, rest, transposed, lower=True, check_finite=False)
-        found[~is_local], found[is_local] = rest, own - self._reciprocals * (cross @ rest)
+        found[~is_local], found[is_local] = rest, own - self._local_inverse @ (cross @ rest)
         return found
 
     @functools.cached_property
@@ -124,15 +190,13 @@ class ArrowFactor:
         return lower + np.tril(lower, -1).T  # type: ignore[no-any-return]
 
     def diagonal(self) -> Floats:
-        is_local, found, parts = self._matrix.is_local, np.empty(len(self.chosen)), [np.empty(0)]
-        for start in range(0, len(self._reciprocals), _ROWS_AT_ONCE):
-            used, block = _packed(self._matrix.cross[start : start + _ROWS_AT_ONCE])
-            parts.append(((block @ self._shared[np.ix_(used, used)]) * block).sum(axis=1))
-        found[~is_local] = self._shared.diagonal()
-        found[is_local] = self._reciprocals * (1 + self._reciprocals * np.concatenate(parts))
+        is_local, found, local = self._matrix.is_local, np.empty(len(self.chosen)), self._local_inverse.diagonal()
+        for some, used, block in _in_chunks(self._local_inverse @ self._matrix.cross):
+            local[some] += ((block @ self._shared[np.ix_(used, used)]) * block).sum(axis=1)
+        found[is_local], found[~is_local] = local, self._shared.diagonal()
         return found
 
     def dense(self) -> Floats:
-        pulls = self._matrix.cross * -self._reciprocals[:, None]
+        pulls = -(self._local_inverse @ self._matrix.cross)
         cross = pulls @ self._shared
-        return _joined(self._matrix.is_local, self._shared, cross, pulls @ cross.T + np.diag(self._reciprocals))
+        return _joined(self._matrix.is_local, self._shared, cross, pulls @ cross.T + self._local_inverse.toarray())

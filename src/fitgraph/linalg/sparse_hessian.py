@@ -10,7 +10,7 @@ import numpy as np
 
 from fitgraph._typing import Floats, Mask
 from fitgraph.autodiff.hessian.sparse_hessian import scaled
-from fitgraph.linalg.schur import Arrow, add_squares
+from fitgraph.linalg.schur import Arrowhead, Blocks, add_squares
 
 # Rows with more entries than this, on average, go to BLAS.
 _MOST_IN_LIGHT_ROW = 60
@@ -18,7 +18,7 @@ _MOST_IN_LIGHT_ROW = 60
 Terms = Iterable[tuple[Any, Any, Any]]
 
 
-def assembled(terms: Terms, width: int) -> Arrow:
+def assembled(terms: Terms, width: int) -> Arrowhead:
     """From the terms of a `SparseHessian`."""
     from scipy import sparse
 
@@ -38,17 +38,17 @@ def assembled(terms: Terms, width: int) -> Arrow:
         cross += weighted @ of_others
         local += (weighted @ of_own).diagonal()
         add_squares(shared, of_others, weights)
-    return Arrow(is_local, shared, cross, local)
+    return Arrowhead(is_local, shared, cross, [Blocks(np.arange(len(own))[:, None], local[:, None, None])])
 
 
 def _independent(light: Any, heavy: list[Any]) -> Mask:
-    """Many variables of which no two meet, among those that are in at most one heavy row."""
+    """Many variables of which no two are coupled, among those that are in at most one heavy row."""
     width = light.shape[0]
     chosen = sum((np.bincount(rows.indices, minlength=width) for rows in heavy), np.zeros(width)) <= 1
     for meetings in (*heavy, light):
         among, names = meetings[:, np.flatnonzero(chosen)].tocoo(), np.flatnonzero(chosen)
         if meetings is light:
-            # Of two that meet, the later one goes.
+            # A greedy independent set: of two coupled variables, the one with the higher index is dropped.
             chosen[names[among.col][chosen[among.row] & (among.row < names[among.col])]] = False
         else:
             chosen[np.delete(names[among.col], np.unique(among.row, return_index=True)[1])] = False
@@ -72,16 +72,16 @@ class LargeHessian:
         return self._times(vector)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_arrow, (self.exact,)
+        return _from_arrowhead, (self.exact,)
 
     @functools.cached_property
-    def exact(self) -> Arrow:
+    def exact(self) -> Arrowhead:
         found = assembled(self._terms(), self._width)
         self.shared["diagonal"] = found.diagonal()
         return found
 
-    def convex_part(self) -> Arrow:
-        """Gauss and Newton's approximation: the terms that are squares with a positive weight."""
+    def convex_part(self) -> Arrowhead:
+        """The Gauss-Newton approximation: the terms that are squares with a positive weight."""
         squares = ((rows, np.maximum(weights, 0), None) for rows, weights, other in self._terms() if other is None)
         found = assembled(squares, self._width)
         self.shared["diagonal"] = found.diagonal()
@@ -92,13 +92,13 @@ class LargeHessian:
         return self.shared["diagonal"] if "diagonal" in self.shared else self.exact.diagonal()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        return self.exact.dense()
+        return np.asarray(self.exact)
 
     def __getitem__(self, key: Any) -> Any:
         return np.asarray(self)[key]
 
 
-def _from_arrow(exact: Arrow) -> LargeHessian:
-    made = LargeHessian(lambda vector: exact.dense() @ vector, tuple, len(exact.is_local), {})
+def _from_arrowhead(exact: Arrowhead) -> LargeHessian:
+    made = LargeHessian(exact.dot, tuple, len(exact.is_local), {})
     vars(made)["exact"] = exact
     return made

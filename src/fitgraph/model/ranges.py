@@ -63,6 +63,8 @@ def checked_region(observables: Sequence[Observable], given: Any, what: str) -> 
 
 
 def _checked_intervals(x: Observable, given: Any, what: str) -> list[Interval]:
+    if x.labels and np.ndim(given) < 2 and all(isinstance(each, str) for each in np.atleast_1d(given).tolist()):
+        given = [(code, code) for code in {x._code_of(each) for each in np.atleast_1d(given).tolist()}]
     pairs = np.atleast_2d(np.array(given, object))
     if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
         raise InputError(f"{what} must be (low, high) or a list of such pairs, not {given!r}.")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import difflib
+import functools
+import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import INPUT, Node, ordered, placeholder
 from fitgraph.graph.shapes import Dim
@@ -41,6 +44,36 @@ class _VectorLabel:
     def __repr__(self) -> str:
         return f"{len(self.parameters)} parameters"
 
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [each.name for each in self.parameters]
+
+
+@dataclass(frozen=True, repr=False)
+class _ArrayLabel:
+    """`settings` holds the bytes of four rows: the starts, the lower and upper bounds, and which are fixed."""
+
+    name: str
+    settings: bytes
+
+    def __repr__(self) -> str:
+        return f"Parameter({self.name!r}, {np.array2string(self.rows[0], threshold=6, separator=', ')})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ArrayLabel, (self.name, self.settings)
+
+    @property
+    def rows(self) -> Floats:
+        return np.frombuffer(self.settings).reshape(4, -1)
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [f"{self.name}[{i}]" for i in range(self.rows.shape[1])]
+
+    @functools.cached_property
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(name, *row) for name, row in zip(self.names, self.rows.T.tolist(), strict=True)]
+
 
 @dataclass(frozen=True, repr=False)
 class _ObservableLabel:
@@ -48,10 +81,11 @@ class _ObservableLabel:
     low: Datum
     high: Datum
     values: tuple[float, ...] | None = None
+    labels: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         if self.values:
-            return f"Observable.discrete({self.name!r}, {list(self.values)!r})"
+            return f"Observable.discrete({self.name!r}, {list(self.labels or self.values)!r})"
         return f"Observable({self.name!r}, {self.low!r}, {self.high!r})"
 
 
@@ -100,9 +134,19 @@ class _Variable(Array):
 
 
 class Parameter(_Variable):
-    """A named unknown, with a start value and optional bounds. It never changes: fits return their values."""
+    """A named unknown, with a start value and optional bounds. It never changes: fits return their values.
+
+    With an array as `start` it is one array of unknowns, which results name "v[0]", "v[1]" and so on. The bounds and
+    `fixed` may then be arrays too.
+
+        mean, heights = fg.Parameter("mean", 5, 0, 10), fg.Parameter("v", np.ones(300), lower=0)
+    """
 
     __slots__ = ()
+
+    def __new__(cls, name: Any = None, start: Any = None, *_: Any, **__: Any) -> Parameter:
+        is_array = isinstance(start, list | tuple | np.ndarray) and np.ndim(start) > 0
+        return super().__new__(ParameterArray if is_array and cls is Parameter else cls)
 
     def __init__(
         self, name: str, start: float, lower: float | None = None, upper: float | None = None, fixed: bool = False
@@ -137,6 +181,43 @@ class Parameter(_Variable):
         return self.node.attr.fixed  # type: ignore[no-any-return]
 
 
+class ParameterArray(Parameter):
+    """One leaf of the graph for all its elements. A single element is a `Parameter` of its own."""
+
+    __slots__ = ()
+    _kind = Kind.NUMPY
+
+    def __init__(self, name: str, start: Any, lower: Any = None, upper: Any = None, fixed: Any = False) -> None:
+        _checked_name(name, "Parameter")
+        given = start, -math.inf if lower is None else lower, math.inf if upper is None else upper, fixed
+        try:
+            rows = np.array([np.broadcast_to(each, len(start)) for each in given], float)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The start of '{name}' must be a flat array of numbers, and its bounds numbers or arrays like it."
+            ) from None
+        if not rows.size:
+            raise InputError(f"The start of '{name}' is empty.")
+        wrong = np.flatnonzero(~((rows[1] <= rows[0]) & (rows[0] <= rows[2]) & np.isfinite(rows[0])))
+        if len(wrong):
+            Parameter(f"{name}[{wrong[0]}]", *rows[:, wrong[0]].tolist())
+        self.node = placeholder(_ArrayLabel(name, rows.tobytes()), (len(start),))
+
+    def __getitem__(self, key: Any) -> Array:
+        is_element = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+        return self.node.attr.parameters[key] if is_element else Array(self.node)[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "node" and hasattr(self, "node"):
+            raise InputError(f"The parameter '{self.name}' cannot be changed in place. Change a copy of it.")
+        super().__setattr__(name, value)
+
+    start = property(lambda self: self.node.attr.rows[0])
+    lower = property(lambda self: self.node.attr.rows[1])
+    upper = property(lambda self: self.node.attr.rows[2])
+    fixed = property(lambda self: self.node.attr.rows[3] != 0)
+
+
 class Observable(_Variable):
     """A measured quantity: the name of its column, and the range that densities are normalised on."""
 
@@ -152,21 +233,47 @@ class Observable(_Variable):
 
     @classmethod
     def discrete(cls, name: str, values: Iterable[float]) -> Observable:
-        """One that takes only these values, such as a flavour tag. Densities are summed over them."""
+        """One that takes only these values, such as a flavour tag. Densities are summed over them.
+
+        The values may instead be labels, such as ["barrel", "endcap"], which stand for 0, 1 and so on.
+        """
         _checked_name(name, "Observable")
-        listed = sorted(
-            {number(value, f"Each value of '{name}'") for value in _listed(values, f"The values of '{name}'")}
-        )
+        given, labels = _listed(values, f"The values of '{name}'"), None
+        if given and all(isinstance(each, str) for each in given):
+            labels = tuple(dict.fromkeys(map(str, given)))
+            given = list(range(len(labels)))
+        listed = sorted({number(value, f"Each value of '{name}'") for value in given})
         if len(listed) < 2 or math.isinf(listed[0]) or math.isinf(listed[-1]):
-            raise InputError(f"'{name}' needs at least two different values, all finite, not {listed}.")
+            raise InputError(f"'{name}' needs at least two different values, all finite, not {labels or listed}.")
         made = cls.__new__(cls)
-        made.node = placeholder(_ObservableLabel(name, Datum(listed[0]), Datum(listed[-1]), tuple(listed)))
+        made.node = placeholder(_ObservableLabel(name, Datum(listed[0]), Datum(listed[-1]), tuple(listed), labels))
         return made
 
     @property
     def values(self) -> tuple[float, ...] | None:
-        """Those of a discrete observable, in order."""
+        """The allowed values, sorted, or None if the observable is continuous."""
         return self.node.attr.values  # type: ignore[no-any-return]
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """The label of each of `values`, or None if it was given none."""
+        return self.node.attr.labels  # type: ignore[no-any-return]
+
+    def _code_of(self, label: Any) -> Any:
+        """The value that a label stands for. Anything else is returned as it is."""
+        if not isinstance(label, str) or not self.labels:
+            return label
+        if label not in self.labels:
+            raise unknown_name(label, self.labels, f"'{self.name}' label")
+        return float(self.labels.index(label))
+
+    def __eq__(self, other: Any) -> Any:
+        return super().__eq__(self._code_of(other))
+
+    def __ne__(self, other: Any) -> Any:
+        return super().__ne__(self._code_of(other))
+
+    __hash__ = object.__hash__
 
     @property
     def low(self) -> float:
@@ -183,7 +290,7 @@ V = TypeVar("V", Parameter, Observable)
 def distinct(variables: Iterable[V]) -> tuple[V, ...]:
     """Each variable once, in order. Two that share a name must be defined alike."""
     by_name: dict[str, V] = {}
-    for variable in variables:
+    for variable in (each for whole in variables for each in _elements(whole)):
         first = by_name.setdefault(variable.name, variable)
         if first.node is not variable.node:
             raise InputError(
@@ -191,6 +298,10 @@ def distinct(variables: Iterable[V]) -> tuple[V, ...]:
                 f"{variable!r}. Use one object in both places to share it, or rename one."
             )
     return tuple(by_name.values())
+
+
+def _elements(variable: V) -> Sequence[V]:
+    return variable.node.attr.parameters if isinstance(variable, ParameterArray) else [variable]
 
 
 def variables_in(kind: type[V], nodes: Iterable[Node]) -> tuple[V, ...]:
@@ -201,7 +312,7 @@ def variables_in(kind: type[V], nodes: Iterable[Node]) -> tuple[V, ...]:
         if node.op is INPUT and isinstance(node.attr, label):
             found.append(kind.__new__(kind))
             found[-1].node = node
-        elif node.op is INPUT and isinstance(node.attr, _VectorLabel) and kind is Parameter:
+        elif node.op is INPUT and isinstance(node.attr, _VectorLabel | _ArrayLabel) and kind is Parameter:
             found += node.attr.parameters  # type: ignore[arg-type]
     return distinct(found)
 
@@ -214,10 +325,15 @@ def parameter_vector(parameters: Sequence[Parameter]) -> Node:
 def parameter_leaves(nodes: Iterable[Node]) -> dict[Node, list[str]]:
     """Each leaf that holds parameters, with their names."""
     return {
-        node: [node.attr.name] if isinstance(node.attr, _ParameterLabel) else [p.name for p in node.attr.parameters]
+        node: [node.attr.name] if isinstance(node.attr, _ParameterLabel) else node.attr.names
         for node in ordered(nodes)
-        if node.op is INPUT and isinstance(node.attr, _ParameterLabel | _VectorLabel)
+        if node.op is INPUT and isinstance(node.attr, _ParameterLabel | _VectorLabel | _ArrayLabel)
     }
+
+
+def leaf_values(leaves: Mapping[Node, Sequence[str]], values: Mapping[str, Any]) -> list[Any]:
+    """The value of each of `parameter_leaves`."""
+    return [[values[name] for name in names] if leaf.shape else values[names[0]] for leaf, names in leaves.items()]
 
 
 def unknown_name(name: object, names: Iterable[str], kind: str = "parameter") -> InputError:
@@ -240,13 +356,30 @@ def by_name(mapping: Mapping[Any, Any] | None, example: str = "{'mean': 1.0}") -
     }
 
 
+def by_element(mapping: Mapping[Any, Any] | None, names: Container[str], *, pairs: bool = False) -> dict[str, Any]:
+    """As `by_name`, with the entry of an array parameter spread over its elements. `pairs` are (lower, upper)."""
+    found = {}
+    for name, value in by_name(mapping).items():
+        if name in names or f"{name}[0]" not in names:
+            found[name] = value
+            continue
+        elements = list(itertools.takewhile(names.__contains__, (f"{name}[{i}]" for i in itertools.count())))
+        try:
+            columns = [np.broadcast_to(each, len(elements)).tolist() for each in (value if pairs else [value])]
+        except (TypeError, ValueError):
+            raise InputError(f"'{name}' has {len(elements)} elements, which {value!r:.60} does not fit.") from None
+        # An element's own entry goes before that of the whole.
+        found = dict(zip(elements, zip(*columns, strict=True) if pairs else columns[0], strict=True)) | found
+    return found
+
+
 def complete(parameters: Sequence[Parameter], values: Mapping[Any, Any] | None) -> dict[str, float]:
     """A value for each parameter, by default its start.
 
     Other names may come along, so that a part can take a whole fit's values, but not in place of a
     parameter that is left out: that is what a misspelling looks like.
     """
-    given = by_name(values)
+    given = by_element(values, {p.name for p in parameters}) if values is not None else {}
     found = {p.name: number(given.get(p.name, p.start), f"The value of '{p.name}'") for p in parameters}
     others = [name for name in given if name not in found]
     if others and any(p.name not in given and (not p.fixed or _resembles(p.name, others)) for p in parameters):

@@ -39,9 +39,9 @@ def resolved(problem: Problem, point: Point) -> Point:
     if point.factor and point.factor.least_pivot() > 1e-6:
         return point
     free = problem.free_at(point)
-    block = point.hessian[np.ix_(free, free)]
-    if not 1 < len(block) <= _MAX_PARAMETERS or not problem.objective.is_exact or problem.added_curvature is not None:
+    if not 1 < free.sum() <= _MAX_PARAMETERS or not problem.objective.is_exact or problem.added_curvature is not None:
         return point
+    block = point.hessian[np.ix_(free, free)]
     scale = 1 / np.sqrt(block.diagonal())
     if not np.isfinite(unit_diagonal := block * scale * scale[:, None]).all():
         return point

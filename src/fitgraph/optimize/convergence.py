@@ -44,7 +44,7 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
     """The inverse of a block of the Hessian, in place among zeros, or None if the block is not positive definite."""
     hessian: Any = point.hessian
     if not chosen.any():
-        return np.zeros_like(hessian)
+        return np.zeros((len(chosen),) * 2)
     inverse: Any
     if isinstance(hessian, LargeHessian):
         hessian.shared.pop("preconditioner", None)

@@ -60,11 +60,16 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     curvature, unit = -float(step @ slope), problem.unit(point.value)
     if not 0 < curvature < 1e-3 * unit:
         return None
-    change = np.where(np.outer(free, free), _moved(problem, point, step).hessian - point.hessian, 0)
+    hessians = [each.hessian for each in (_moved(problem, point, step), point)]
+    after, before = (np.nan_to_num(each) if isinstance(each, np.ndarray) else each for each in hessians)
+
+    def change(along: Floats) -> Floats:
+        return np.where(free, after @ along - before @ along, 0)
+
     # One power iteration drops what another minimiser left to do in the directions that are well behaved.
-    direction = factor.unscaled_solve(push := change @ step)
+    direction = factor.unscaled_solve(push := change(step))
     curvature = float(direction @ push)
-    is_unsteady = abs(direction @ change @ direction) > _MAX_CHANGE * curvature > 0
+    is_unsteady = abs(direction @ change(direction)) > _MAX_CHANGE * curvature > 0
     return direction * math.sqrt(2 * unit / curvature) if is_unsteady else None
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize.convergence import has_converged
 from fitgraph.optimize.problem import Point, Problem
 
@@ -39,7 +38,7 @@ def _is_minimum(problem: Problem, point: Point) -> bool:
 def _are_same(problem: Problem, a: Point, b: Point) -> bool:
     moved = np.flatnonzero(a.x != b.x)
     shift, unit = (a.x - b.x)[moved], problem.unit(a.value)
-    is_large = isinstance(b.hessian, LargeHessian)
+    is_large = not isinstance(b.hessian, np.ndarray)
     apart = float(shift @ ((b.hessian @ (a.x - b.x))[moved] if is_large else b.hessian[np.ix_(moved, moved)] @ shift))
     return abs(a.value - b.value) < 1e-5 * unit and abs(apart) < _SAME * unit
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph._typing import Floats, Mask
-from fitgraph.linalg.schur import ArrowFactor
+from fitgraph.linalg.schur import SchurFactor
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize.problem import Point, Problem
 
@@ -26,7 +26,7 @@ _LEAST_CURVATURE = 0.2
 class _Steps:
     """Where the Hessian H is not positive definite, a share of the preconditioner M is mixed in: (1 - s) H + s M."""
 
-    def __init__(self, problem: Problem, point: Point, factor: ArrowFactor, share: float) -> None:
+    def __init__(self, problem: Problem, point: Point, factor: SchurFactor, share: float) -> None:
         self._problem, self._point, self._factor, self.share = problem, point, factor, share
         self.is_slow = False
 
@@ -104,9 +104,9 @@ def minimise(problem: Problem, point: Point, tolerance: float) -> Point:
     return point
 
 
-def _preconditioner(problem: Problem, hessian: LargeHessian, is_stale: bool) -> ArrowFactor | None:
+def _preconditioner(problem: Problem, hessian: LargeHessian, is_stale: bool) -> SchurFactor | None:
     """It serves any fit that holds the same parameters, or a few more."""
-    known: ArrowFactor | None = hessian.shared.get("preconditioner")
+    known: SchurFactor | None = hessian.shared.get("preconditioner")
     if known is None or is_stale or (~problem.fixed & ~known.chosen).any():
         hessian.shared["preconditioner"], matrix = None, hessian.convex_part()
         diagonal = matrix.diagonal()

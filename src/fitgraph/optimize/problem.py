@@ -15,8 +15,7 @@ from fitgraph.errors import InputError
 from fitgraph.likelihood.compiled.objective import Objective
 from fitgraph.likelihood.loss import Loss
 from fitgraph.linalg.cholesky import Factor
-from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.model.variables import Parameter, by_name, check_start, checked_bounds, number, unknown_name
+from fitgraph.model.variables import Parameter, by_element, check_start, checked_bounds, number, unknown_name
 
 # A dense matrix of more parameters than this is made only if the user asks for it.
 MOST_DENSE = 4000
@@ -26,7 +25,7 @@ class Point(NamedTuple):
     x: Floats
     value: float
     gradient: Floats
-    # An array, or a `LargeHessian`.
+    # An array, an `Arrowhead` or a `LargeHessian`.
     hessian: Any
     # Set by the minimiser, to spare a second look.
     converged: bool = False
@@ -72,7 +71,7 @@ class Problem:
             raise InputError(f"Expected a loss, such as fg.NLL(model, data), and got {type(loss).__name__}.")
         loss = loss._now()
         x, lower, upper, held = (column.copy() for column in loss._defaults)
-        for index, name, pair in _entries(loss, bounds):
+        for index, name, pair in _entries(loss, bounds, pairs=True):
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
                 raise InputError(f"The bounds of '{name}' must be (lower, upper), not {pair!r}.")
             lower[index], upper[index] = checked_bounds(name, *pair)
@@ -98,7 +97,7 @@ class Problem:
         """Whether the value is, and the derivatives in the parameters that can move."""
         if not math.isfinite(point.value):
             return False
-        if isinstance(point.hessian, LargeHessian):
+        if not isinstance(point.hessian, np.ndarray):
             return bool(np.isfinite(point.gradient[self.free_at(point)]).all())
         count = np.count_nonzero(np.isfinite(point.gradient)) + np.count_nonzero(np.isfinite(point.hessian))
         if count == point.gradient.size + point.hessian.size:
@@ -122,7 +121,9 @@ class Problem:
     def index(self, parameter: Any) -> int:
         if not isinstance(parameter, str | Parameter):
             raise InputError(f"Expected one parameter or its name, and got {parameter!r:.200}.")
-        ((index, _, _),) = _entries(self.loss, {parameter: None})
+        (index, name, _), *others = _entries(self.loss, {parameter: None})
+        if others:
+            raise InputError(f"Expected one parameter, and got an array of them. Name an element, such as '{name}'.")
         return index
 
     def starting(self, x: Floats, holding: Iterable[int] = ()) -> Problem:
@@ -143,8 +144,8 @@ def _as_mapping(fixed: Any) -> Any:
     return dict.fromkeys(fixed, True) if isinstance(fixed, list | tuple | set) else fixed
 
 
-def _entries(loss: Loss, mapping: Mapping[Any, Any] | None) -> Iterable[tuple[int, str, Any]]:
-    for name, value in by_name(mapping).items():
+def _entries(loss: Loss, mapping: Mapping[Any, Any] | None, *, pairs: bool = False) -> Iterable[tuple[int, str, Any]]:
+    for name, value in by_element(mapping, loss._positions, pairs=pairs).items():
         if name not in loss._positions:
             raise unknown_name(name, loss.names)
         yield loss._positions[name], name, value

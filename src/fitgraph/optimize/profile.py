@@ -127,6 +127,7 @@ class Profile:
         with np.errstate(all="ignore"), blas_threads.suited_to(len(x)):
             if (factor := known.factor_on(free)) is None:
                 return x
-            pull = (x - known.x)[moved].dot(known.hessian[moved])
+            shift, hessian = x - known.x, known.hessian
+            pull = shift[moved].dot(hessian[moved]) if isinstance(hessian, np.ndarray) else hessian @ shift
             shift = factor.unscaled_solve(np.where(free & np.isfinite(pull), pull, 0.0))
         return np.where(free, (x - shift).clip(problem.lower, problem.upper), x)

@@ -6,12 +6,13 @@ Vectors here are in scaled variables, in which the Hessian's diagonal is at most
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitgraph._typing import Floats, Mask
 from fitgraph.linalg.cholesky import Factor
+from fitgraph.linalg.schur import Arrowhead
 from fitgraph.optimize.problem import Point
 
 _LEAST_DAMPING = 1e-14
@@ -24,7 +25,7 @@ _MOST_CORRECTION = 0.3
 class Quadratic:
     """The model of a loss in its `free` variables. `factor` is None unless it is positive definite."""
 
-    def __init__(self, gradient: Floats, hessian: Floats, free: Mask, scale: Floats) -> None:
+    def __init__(self, gradient: Floats, hessian: Any, free: Mask, scale: Floats) -> None:
         self.free, self.scale, self._hessian = free, scale, hessian
         self.gradient = self.scaled(gradient)
         self.factor = self.factorised(free, 0.0)
@@ -56,6 +57,8 @@ class Quadratic:
         return float((self._hessian.diagonal() / self.scale**2)[self.free].min())
 
     def least_curvature(self) -> tuple[float, Floats]:
+        if isinstance(self._hessian, Arrowhead):
+            return self._hessian.least_curvature(self.free, self.scale)
         scale, direction = self.scale[self.free], np.zeros(len(self.free))
         curvatures, directions = np.linalg.eigh(self._hessian[np.ix_(self.free, self.free)] / scale / scale[:, None])
         direction[self.free] = directions[:, 0]

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from histfactory.specs import assert_same_likelihood, modifier, pyhf_model, sample, spec_of
+from workspace_specs import assert_same_likelihood, modifier, pyhf_model, sample, spec_of
 
 import fitgraph as fg
 from fitgraph.likelihood.histfactory import Channel, HistoSys, NormFactor, NormSys, Sample, ShapeSys, StatError

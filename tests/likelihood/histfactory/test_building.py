@@ -6,8 +6,8 @@ import json
 import boost_histogram as bh
 import numpy as np
 import pytest
-from histfactory.specs import assert_same_likelihood, pyhf_model, two_bins
 from scipy import stats
+from workspace_specs import assert_same_likelihood, pyhf_model, two_bins
 
 import fitgraph as fg
 

@@ -12,7 +12,7 @@ import jsonpatch
 import numpy as np
 import pyhf
 import pytest
-from histfactory.specs import modifier, sample, two_bins
+from workspace_specs import modifier, sample, two_bins
 
 import fitgraph as fg
 from fitgraph.formats import sources

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pyhf
 import pytest
-from histfactory.specs import assert_same_likelihood, pyhf_model, random_point, random_spec, twice_nll
+from workspace_specs import assert_same_likelihood, pyhf_model, random_point, random_spec, twice_nll
 
 import fitgraph as fg
 from fitgraph.codegen.runtime import kernels

@@ -9,7 +9,7 @@ import numpy as np
 import pyhf.readxml
 import pytest
 import uproot
-from histfactory.specs import assert_same_likelihood, pyhf_model
+from workspace_specs import assert_same_likelihood, pyhf_model
 
 import fitgraph as fg
 from fitgraph.formats import root_files

@@ -61,6 +61,12 @@ class Batch:
         words, alive = joined_rows(bound.layout.inputs[1:], bound.lengths, datasets, lambda a: (a, a.ctypes.data))
         return cls(bound, words, len(datasets), alive)
 
+    @classmethod
+    def of_bounds(cls, bounds: Sequence[Bound]) -> Batch:
+        """A row for each binding of one program."""
+        rows = [bound.words() for bound in bounds]
+        return cls(bounds[0], {slot: np.array([row[slot] for row in rows]) for slot in rows[0]}, len(rows), bounds)
+
     def _job(self, frame: Frame) -> NDArray[np.int64]:
         if len(self._frames) > 1:
             frame.slots[THREADS] = 1

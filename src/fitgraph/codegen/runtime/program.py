@@ -130,6 +130,15 @@ class Bound:
         other._take(self._program.renewed(data, changed, self.lengths.values()))
         return other
 
+    @property
+    def is_native(self) -> bool:
+        """Whether it never calls back to the user's Python."""
+        return not self._program.routines
+
+    def words(self) -> dict[int, int]:
+        """By slot, what a frame holds of the data and their lengths."""
+        return self._words | self.lengths
+
     def slot_of(self, dim: Dim) -> int:
         return self.layout.dims[self._program.dims.index(dim)]
 

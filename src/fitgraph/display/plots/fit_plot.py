@@ -116,7 +116,7 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
             own = [template_panel(term, values, banded)]
         elif observable is None and isinstance(term, LeastSquares):
             own = [curve_panel(term, values, len(result.names) - len(result.fixed), banded)]
-        name = (term.model.name if isinstance(term, ModelLoss) else "") or f"Term {number}"
+        name = (term._title if isinstance(term, ModelLoss) else "") or f"Term {number}"
         panels += [dataclasses.replace(panel, title=name if len(terms) > 1 else "") for panel in own]
     return panels
 

@@ -143,7 +143,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
             covariance = 2 * loss.errordef * weighted_errors.corrected(problem, point, np.asarray(inverse), covered)
             problems += weighted_errors.problems_with(covariance, loss.names)
         if (of_samples := sample_errors.added_covariance(problem, point, inverse, covered)) is not None:
-            covariance = covariance + of_samples
+            covariance = np.asarray(covariance) + of_samples
             growth = np.nanmax(np.sqrt(covariance.diagonal() / (covariance - of_samples).diagonal()), initial=1) - 1
             notes.append(f"Errors include that of the normalising sample, which adds up to {growth:.1%}.")
         root = None

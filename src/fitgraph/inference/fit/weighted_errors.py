@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +29,8 @@ def checked_method(method: str) -> str:
 
 def corrected(problem: Problem, point: Point, inverse: Floats, covered: Mask) -> Floats:
     """H⁻¹ D H⁻¹, where D is the variance of the gradient."""
-    middle = problem.objective.of(problem.loss._scatter(problem.errors), point.x).hessian(point.x)[2]
+    scatter = functools.partial(problem.loss._compiled_at, scatter=problem.errors)
+    middle = problem.objective.of(scatter, point.x).hessian(point.x)[2]
     known = np.nan_to_num(inverse)
     return np.where(np.isnan(inverse), np.nan, known @ np.where(np.outer(covered, covered), middle, 0) @ known)
 

@@ -118,7 +118,9 @@ class Tester:
         problem, truth = self.observed.problem, self.held(self._alternative).x
         loss = problem.loss._asimov(problem.named(truth))
         problem = dataclasses.replace(problem, loss=loss, objective=loss._objective(), start=truth)
-        return Fits(problem, self.problems, problem.at(truth), " to the Asimov data")
+        # A bare term stays as it is, and so may pull the fit elsewhere.
+        best = None if loss._has_bare_term else problem.at(truth)
+        return Fits(problem, self.problems, best, " to the Asimov data")
 
     def q(self, fits: Fits, value: float) -> float:
         if self.is_zero(fits.best.x[self.index], value):

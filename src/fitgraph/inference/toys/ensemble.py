@@ -13,10 +13,9 @@ from numpy.random import PCG64, Generator, SeedSequence
 
 from fitgraph._typing import Floats, Mask
 from fitgraph.errors import InputError
-from fitgraph.likelihood.compiled.bound import Compiled, compile_at
+from fitgraph.likelihood.compiled.terms import AnyCompiled
 from fitgraph.likelihood.loss import Tables, is_eager
 from fitgraph.likelihood.python_check import compare_with_python
-from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.optimize import batched_newton, corners
 from fitgraph.optimize.problem import Problem
 from fitgraph.parallel.executors import Workers
@@ -78,7 +77,7 @@ class Ensemble:
         is_plain = not (loss._kinked_at_zero or corners.moving(problem, truth) or loss._problems(named))
         size = sum(array.size for array in self._draw(Streams(0, _PILOT_FAMILY).of(0)).values()) + 2 * len(truth) ** 2
         self._pilots = min(_MOST_NUMBERS // size + 1, _MOST_PILOTS)
-        self.compiled: Compiled | None = None
+        self.compiled: AnyCompiled | None = None
         if (
             is_plain
             and loss._toys_share_graph()
@@ -86,8 +85,7 @@ class Ensemble:
             and modes.current.autograd
             and not loss._misses_slopes
         ):
-            has_grids = bool(integrals_in([loss._node]))
-            self.compiled = compile_at(loss._node, loss.parameters, truth) if has_grids else loss._at_start
+            self.compiled = loss._compiled_at(truth) if loss._at_start.grids else loss._at_start
         # With room to spare, since the toys vary in size.
         self.batch = max(min(int(0.9 * _MOST_NUMBERS / size), _MOST_IN_GROUP if self.compiled else _MOST_ALONE), 1)
 
@@ -107,7 +105,7 @@ class Ensemble:
         loss = self.problem.loss._with_tables(tables)
         return dataclasses.replace(self.problem, loss=loss, objective=loss._objective())
 
-    def evaluator(self, group: Sequence[Tables], compiled: Compiled | None = None) -> batched_newton.Evaluate | None:
+    def evaluator(self, group: Sequence[Tables], compiled: AnyCompiled | None = None) -> batched_newton.Evaluate | None:
         """None if the toys must be fitted one by one."""
         batch = (compiled or self.compiled).on(self.problem.loss.device).batch(group) if self.compiled else None
         if batch is None:

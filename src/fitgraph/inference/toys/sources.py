@@ -16,10 +16,9 @@ from fitgraph.errors import FitgraphError, InputError
 from fitgraph.inference.fit import weighted_errors
 from fitgraph.inference.fit.fitting import find_minimum, result_at
 from fitgraph.inference.toys.ensemble import Ensemble, Streams
-from fitgraph.likelihood.compiled.bound import compile_at
 from fitgraph.likelihood.loss import Loss, Tables
 from fitgraph.linalg import blas_threads
-from fitgraph.model.variables import by_name, complete
+from fitgraph.model.variables import by_element, complete
 from fitgraph.optimize import batched_newton
 from fitgraph.optimize.problem import Problem
 from fitgraph.parallel import checkpoints
@@ -77,7 +76,7 @@ def _problem(loss: Any, options: tuple[Any, Any, str]) -> Problem:
 
 
 def _truth(problem: Problem, values: Mapping[Any, float]) -> Floats:
-    given, chosen = by_name(values), complete(problem.loss.parameters, values)
+    given, chosen = by_element(values, problem.loss._positions), complete(problem.loss.parameters, values)
     return np.array([chosen[name] if name in given else start for name, start in problem.named(problem.start).items()])
 
 
@@ -120,7 +119,7 @@ class Drawn:
         """For one thread."""
         ensemble, loss, scatter = self._ensemble(), self.problem.loss, None
         if ensemble.compiled and loss._is_weighted and self.problem.errors != "uncorrected":
-            scatter = compile_at(loss._scatter(self.problem.errors), loss.parameters, self.truth)
+            scatter = loss._compiled_at(self.truth, scatter=self.problem.errors)
         return lambda numbers: (found for _, found in fitted_groups(ensemble, scatter, numbers))
 
 

@@ -16,14 +16,13 @@ from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.codegen.runtime.blocks import Blocks
 from fitgraph.codegen.runtime.program import Bound, Program, Runnable
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Graph, Node, placeholder, table
-from fitgraph.graph.rewrite import separate_data, substitute
+from fitgraph.graph.node import Graph, Node, table
 from fitgraph.graph.shapes import Dim, learn_sizes
-from fitgraph.graph.structural import element, gather
 from fitgraph.likelihood.compiled.derivatives import AnyProgram, Programs, programs_of
+from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters, separated
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_in
-from fitgraph.model.variables import Parameter, parameter_leaves
+from fitgraph.model.variables import Parameter
 
 # A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
 _MOST_WORKING_BYTES = 2**30
@@ -33,29 +32,9 @@ _CACHE_BYTES = 2**23
 THINNING, _LEAST_THINNED = 17, 300_000
 
 
-def closed(
-    nodes: Sequence[Node], parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]
-) -> tuple[Node, list[Node]]:
-    """One vector θ; and as functions of it the nodes, followed by the errors of their quadratures."""
-    results: dict[Node, Node] = {}
-    errors = []
-    for integral, grid in grids.items():
-        own = integral.on(grid)
-        results[integral.leaf()], error = substitute(own, results) if integrals_in(own) else own
-        errors.append(error)
-    nodes = [*(substitute(nodes, results) if results else nodes), *errors]
-    leaves, positions = parameter_leaves(nodes), {parameter.name: i for i, parameter in enumerate(parameters)}
-    theta = placeholder("θ", (Dim("θ") if any(leaf.shape for leaf in leaves) else len(parameters),))
-    picked = {}
-    for leaf, names in leaves.items():
-        indices = [positions[name] for name in names]
-        picked[leaf] = gather(theta, table(indices, leaf.shape)) if leaf.shape else element(theta, indices[0])
-    return theta, substitute(nodes, picked)
-
-
 def value_and_jacobian(node: Node, parameters: Sequence[Parameter], theta: Floats) -> tuple[Floats, Floats]:
     """Of a vector, in NumPy."""
-    source, (node, *_) = closed([node], parameters, grids_at([node], parameters, theta))
+    source, (node, *_) = pack_parameters(on_grids([node], grids_at([node], parameters, theta)), parameters)
     (node,) = linearised([node], {source})
     slopes = dense(jacobians([node], source).get(node, {}), node.shape, source.shape[0])
     value, jacobian = evaluate([node, slopes], {source: theta})
@@ -67,9 +46,8 @@ class Compiled:
 
     def __init__(self, value: Node, parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]) -> None:
         self.grids = grids
-        theta, outputs = closed([value], parameters, grids)
-        graph, self.tables = separate_data(Graph((theta,), tuple(outputs)))
-        self._graph, self._device = graph, "cpu"
+        graph, self.tables = separated(on_grids([value], grids), parameters)
+        self._graph, self.device = graph, "cpu"
         self._bounds: dict[AnyProgram, Runnable] = {}
         # What another loss has bound already, and where the tables differ from its own in nothing but their values.
         self._like: tuple[dict[AnyProgram, Runnable], tuple[int, ...]] = {}, ()
@@ -78,7 +56,7 @@ class Compiled:
     def with_tables(self, replacements: Mapping[Node, Node]) -> Compiled:
         """The same loss on other data."""
         other = Compiled.__new__(Compiled)
-        other.grids, other._graph, other._sizes, other._device = self.grids, self._graph, self._sizes, self._device
+        other.grids, other._graph, other._sizes, other.device = self.grids, self._graph, self._sizes, self.device
         other.tables = [replacements.get(node, node) for node in self.tables]
         other._bounds, other._like = {}, ({}, ())
         if replacements:
@@ -88,17 +66,22 @@ class Compiled:
         return other
 
     def on(self, device: str) -> Compiled:
-        if device == self._device:
+        if device == self.device:
             return self
         others: dict[str, Compiled] = vars(self).setdefault("_others", {})
         if device not in others:
             other = self.with_tables({})
-            other._device, others[device] = device, other
+            other.device, others[device] = device, other
         return others[device]
 
     @functools.cached_property
     def _programs(self) -> Programs:
-        return programs_of(self._graph, self._device)
+        return programs_of(self._graph, self.device)
+
+    @property
+    def structure(self) -> Graph:
+        """One and the same object for losses that differ only in their data."""
+        return self._graph
 
     def approximated(self) -> list[str]:
         """The functions in it whose first derivatives are numerical."""
@@ -166,7 +149,7 @@ class Compiled:
         pairs = list(zip(self._graph.inputs[1:], self.tables, strict=True))
         lengths = {leaf.shape[0]: len(node.attr.array) for leaf, node in pairs if leaf.shape}
         events = max(lengths, key=lengths.__getitem__, default=0)
-        if not isinstance(events, Dim) or lengths[events] < _LEAST_THINNED or self._device != "cpu" or self.is_large:
+        if not isinstance(events, Dim) or lengths[events] < _LEAST_THINNED or self.device != "cpu" or self.is_large:
             return None
         if any(events in leaf.shape[1:] for leaf, _ in pairs) or not self._programs.is_additive(events):
             return None
@@ -185,11 +168,23 @@ class Compiled:
     def _sparse_hessian(self) -> Runnable:
         return self._bound(self._programs.sparse_hessian[1])
 
-    def large_hessian(self, theta: Floats, shared: dict[str, Any]) -> LargeHessian:
-        def terms() -> Any:
-            return self._programs.sparse_hessian[0].terms(self._sparse_hessian(theta), len(theta))
+    def hessian_terms(self, theta: Floats) -> Any:
+        """Of a large model, the sparse products that its Hessian is the sum of."""
+        return self._programs.sparse_hessian[0].terms(self._sparse_hessian(theta), len(theta))
 
-        return LargeHessian(functools.partial(self.hessian_times, theta), terms, len(theta), shared)
+    def curvature(self, theta: Floats, shared: dict[str, Any]) -> list[Any]:
+        """As `hessian`, but that of a large model is an operator, which is worked out as far as it is needed."""
+        if not self.is_large:
+            slopes, matrix, *rest = self.hessian(theta)
+            return [slopes, matrix.copy(), *rest]
+        (slopes, *rest), theta = self.gradient(theta), theta.copy()
+        times, terms = (functools.partial(each, theta) for each in (self.hessian_times, self.hessian_terms))
+        return [slopes, LargeHessian(times, terms, len(theta), shared), *rest]
+
+    def kernel(self, program: str) -> Bound | None:
+        """The "value", "gradient" or "hessian", if that is one native call."""
+        bound = (None if self.is_large else self._hessian) if program == "hessian" else getattr(self, program)
+        return bound if isinstance(bound, Bound) and bound.is_native else None
 
     @functools.cached_property
     def skips_hessian(self) -> Bound | None:
@@ -199,8 +194,8 @@ class Compiled:
 
     def hessian(self, theta: Floats) -> list[Any]:
         if self.is_large:
-            slopes, *rest = self.gradient(theta)
-            return [slopes, np.asarray(self.large_hessian(theta, {})), *rest]
+            slopes, operator, *rest = self.curvature(theta, {})
+            return [slopes, np.asarray(operator), *rest]
         if self._hessian:
             return self._hessian(theta)
         rows = np.array([self.hessian_times(theta, direction) for direction in np.eye(len(theta))])

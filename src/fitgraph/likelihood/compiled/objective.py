@@ -11,34 +11,38 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.autodiff import numerical
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.compiled.bound import Compiled, compile_at, named
+from fitgraph.likelihood.compiled.bound import named
+from fitgraph.likelihood.compiled.terms import AnyCompiled
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Adapted, Quadrature
 from fitgraph.model.variables import Parameter
+
+# What was compiled before, and the errors that its quadratures have now.
+Earlier = tuple[AnyCompiled, Sequence[Any]] | None
+# With grids adapted at a point, for a level of refinement.
+Compile = Callable[[Floats, int, Earlier], AnyCompiled]
 
 
 class Objective:
     """One caller's view of a loss. It adapts the grids again whenever a quadrature reports too large an error."""
 
     def __init__(
-        self, value: Callable[[], Node], parameters: Sequence[Parameter], compiled: Compiled, *, device: str
+        self, compile_at: Compile, parameters: Sequence[Parameter], compiled: AnyCompiled, *, device: str
     ) -> None:
-        self._value, self._parameters, self._device = value, parameters, device
+        self._compile_at, self._parameters, self._device = compile_at, parameters, device
         self._use(compiled)
         self.evaluations = self.level = 0
         self._shared: dict[str, Any] = {}
 
-    def _use(self, compiled: Compiled) -> None:
+    def _use(self, compiled: AnyCompiled) -> None:
         self._compiled = compiled.on(self._device)
 
     def approximated(self) -> list[str]:
         return self._compiled.approximated()
 
-    def of(self, value: Node, theta: Floats) -> Objective:
+    def of(self, compile_at: Compile, theta: Floats) -> Objective:
         """For another function of the same parameters, always with exact derivatives."""
-        return Objective(
-            lambda: value, self._parameters, compile_at(value, self._parameters, theta, self.level), device=self._device
-        )
+        return Objective(compile_at, self._parameters, compile_at(theta, self.level, None), device=self._device)
 
     @property
     def grids(self) -> Mapping[Quadrature, Adapted]:
@@ -76,7 +80,7 @@ class Objective:
         self._compiled, self.level = other._compiled, other.level
 
     def adapt(self, theta: Floats) -> None:
-        self._use(compile_at(self._value(), self._parameters, theta, self.level))
+        self._use(self._compile_at(theta, self.level, None))
 
     def value(self, theta: Floats) -> float:
         return float(self._run("value", theta, 1)[0])
@@ -114,17 +118,18 @@ class Objective:
 
     def curvature(self, theta: Floats) -> tuple[float, Floats, Any]:
         """As `hessian`, but that of a large model is left to be worked out as far as it is needed."""
-        if not self._compiled.is_large or isinstance(self, NumericalObjective):
+        if type(self) is not Objective:
             return self.hessian(theta)
-        return *self.gradient(theta), self._compiled.large_hessian(theta.copy(), self._shared)
+        slopes, curvature, value, *_ = self._run("curvature", theta, 3, self._shared)
+        return float(value), slopes.copy(), curvature
 
-    def _run(self, program: str, theta: Floats, results: int) -> list[Any]:
+    def _run(self, program: str, theta: Floats, results: int, *more: Any) -> list[Any]:
         self.evaluations += 1
-        outputs: list[Any] = getattr(self._compiled, program)(theta)
+        outputs: list[Any] = getattr(self._compiled, program)(theta, *more)
         if all(error <= 1 for error in outputs[results:]):
             return outputs
-        self.adapt(theta)
-        return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
+        self._use(self._compile_at(theta, self.level, (self._compiled, outputs[results:])))
+        return getattr(self._compiled, program)(theta, *more)  # type: ignore[no-any-return]
 
 
 class _Thinned(Objective):
@@ -133,7 +138,7 @@ class _Thinned(Objective):
     def __init__(self, whole: Objective) -> None:
         vars(self).update(vars(whole))
 
-    def _run(self, program: str, theta: Floats, results: int) -> list[Any]:
+    def _run(self, program: str, theta: Floats, results: int, *more: Any) -> list[Any]:
         outputs = self._estimated(program, theta)
         if all(error <= 1e5 for error in outputs[results:]):
             return outputs

@@ -12,7 +12,8 @@ from fitgraph.codegen.text.source import source
 from fitgraph.graph.node import Graph, Node, placeholder
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element
-from fitgraph.likelihood.compiled.bound import closed, grids_at
+from fitgraph.likelihood.compiled.bound import grids_at
+from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters
 from fitgraph.model.variables import Parameter
 
 
@@ -21,7 +22,7 @@ def source_of(
 ) -> str:
     """The events are arguments. All other data are written into the code."""
     grids = grids_at([node], parameters, at)
-    theta, (value, *_) = closed([node], parameters, grids)
+    theta, (value, *_) = pack_parameters(on_grids([node], grids), parameters)
     inputs = {theta: placeholder("parameters", (len(parameters),))}
     inputs |= {column: placeholder(object(), column.shape) for column in events}
     (value,), vector = substitute([value], inputs), inputs[theta]

@@ -56,6 +56,30 @@ def numeric_column(data: Any, name: str, *, only: bool = False) -> NDArray[np.fl
     )
 
 
+def raw_column(data: Any, name: str) -> NDArray[Any]:
+    """The column `name` of a table, whatever it holds."""
+    labels = column_labels(data)
+    if labels is None:
+        return numeric_column(data, name)
+    label = labels[find_column([str(label) for label in labels], name, "the data")]
+    return _one_value_per_event(data[label], f"Column {str(label)!r}")
+
+
+def coded(values: Any, name: str, labels: Sequence[str]) -> NDArray[np.float64]:
+    """The position of each value among `labels`. Numbers may be labels such as "2017", or else those positions."""
+    array = np.asarray(values)
+    distinct, rows = np.unique(array.astype(str) if array.dtype.kind in "OS" else array, return_inverse=True)
+    texts = [f"{each:.15g}" if isinstance(each, float) else str(each) for each in distinct.tolist()]
+    positions = {label: float(i) for i, label in enumerate(labels)}
+    unknown = [text for text in texts if text not in positions]
+    if not unknown:
+        return np.array([positions[text] for text in texts])[rows].reshape(array.shape)
+    if array.dtype.kind in "iuf" and not positions.keys() & texts and np.isin(distinct, range(len(labels))).all():
+        return array.astype(float)
+    row = describe_row(int(np.argmax(rows == texts.index(unknown[0]))))
+    raise InputError(f"'{name}' is {unknown[0]!r} at {row}, which is not one of its labels: {list_names(labels)}.")
+
+
 def is_dask_data(data: Any) -> bool:
     """A Dask collection, or a mapping with one in it."""
     columns = data.values() if isinstance(data, dict) else [data]

@@ -37,7 +37,7 @@ from fitgraph.model.integration.largest_exponent import LargestExponent
 from fitgraph.model.integration.monte_carlo import sum_by_moments
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside
-from fitgraph.model.variables import Observable, Parameter, variables_in
+from fitgraph.model.variables import Observable, Parameter, leaf_values, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array, Datum, lift
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
@@ -58,7 +58,7 @@ class _Line(NamedTuple):
     """A shape along one observable. `suspects` may move a corner that no comparison shows."""
 
     x: Observable
-    variables: list[Parameter | Observable]
+    variables: dict[Node, list[str]]
     integrals: list[Quadrature]
     landmarks: Landmarks
     suspects: list[Parameter]
@@ -216,12 +216,9 @@ class Shape:
         found = []
         for x in (x for x in self.observables if x.name not in self.discrete):
             node = along(self.heights, x)
-            variables: list[Parameter | Observable] = [
-                *variables_in(Parameter, [node]),
-                *variables_in(Observable, [node]),
-            ]
+            variables = parameter_leaves([node]) | {each.node: [each.name] for each in variables_in(Observable, [node])}
             integrals = integrals_in([node])
-            leaves = [*(each.node for each in variables), *(each.leaf() for each in integrals)]
+            leaves = [*variables, *(each.leaf() for each in integrals)]
             found.append(_Line(x, variables, integrals, Landmarks(node, POINTS, leaves), suspects(node)))
         return found
 
@@ -234,7 +231,7 @@ class Shape:
                 found += [Corner(self.label, [name], kind) for name, kind in hidden_corners(whole, moving, values)]
             if not landmarks.may_have_corners:
                 continue
-            numbers = [(values if isinstance(each, Parameter) else event)[each.name] for each in variables]
+            numbers = leaf_values(variables, {**event, **values})
             numbers += [each.adapt(values).integral for each in integrals]
             found += [
                 Corner(self.label, [parameter.name for parameter in variables_in(Parameter, [switch])], kind)

@@ -23,7 +23,7 @@ from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError
 from fitgraph.graph.structural import REDUCTIONS, broadcast_to
 from fitgraph.model.density.blinding import offsets_in
 from fitgraph.model.observable_leaves import POINTS, column, in_columns, observables_in, with_columns
-from fitgraph.model.variables import Observable, Parameter, distinct, variables_in
+from fitgraph.model.variables import Observable, Parameter, distinct, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array, cannot, lift
 from fitgraph.tracing.callbacks import Callback, name_of
 from fitgraph.tracing.eager import run_eagerly
@@ -115,12 +115,17 @@ class Formula:
         return [leaf.node for leaf in leaves if isinstance(leaf, Array)]
 
     def _variables(self, nodes: Sequence[Node]) -> list[Node]:
-        return [parameter.node for parameter in variables_in(Parameter, nodes)]
+        return list(parameter_leaves(nodes))
 
     def _called(self, traced: Node | None) -> Node:
         given = self._given()
         leaves = list(
-            dict.fromkeys([*(n for n in given if n.shape), *self._variables([*given, *filter(None, [traced])])])
+            dict.fromkeys(
+                [
+                    *(n for n in given if n.shape and not parameter_leaves([n])),
+                    *self._variables([*given, *filter(None, [traced])]),
+                ]
+            )
         )
 
         # As arguments, so that the loss knows of them even if there is no trace.
@@ -144,11 +149,12 @@ class Formula:
     def _value_of(self, known: dict[Node, Any], value: Any) -> Any:
         if not isinstance(value, Array):
             return value
-        for parameter in variables_in(Parameter, [value.node]):
-            if parameter.node not in known:
-                raise InputError(
-                    f"In eager mode, pass '{parameter.name}' to '{name_of(self._function)}' as an argument."
-                )
+        for leaf, names in parameter_leaves([value.node]).items():
+            elements = [each.node for each in variables_in(Parameter, [leaf])] if leaf not in known else []
+            if elements and all(each in known for each in elements):
+                known = known | {leaf: np.array([known[each] for each in elements])}
+            if leaf not in known:
+                raise InputError(f"In eager mode, pass '{names[0]}' to '{name_of(self._function)}' as an argument.")
         found = known[value.node] if value.node in known else evaluate([value.node], known)[0]
         return found if np.ndim(found) else found.item()
 
@@ -239,7 +245,8 @@ class ShapeFormula(Formula):
 
     def _variables(self, nodes: Sequence[Node]) -> list[Node]:
         others = (each.node for each in variables_in(Observable, nodes) if each.node is not self._x.node)
-        return [*super()._variables(nodes), *others]
+        # A call for each event takes only scalars beside the events.
+        return [*(each.node for each in variables_in(Parameter, nodes)), *others]
 
     def _cores(self, leaves: Sequence[Node]) -> None:
         return None

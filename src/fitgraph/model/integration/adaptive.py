@@ -29,7 +29,7 @@ from fitgraph.model.integration import gauss_legendre, singular_ends
 from fitgraph.model.integration.breakpoints import Landmark, Landmarks
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS
-from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
+from fitgraph.model.variables import Parameter, leaf_values, parameter_leaves, variables_in
 
 TOLERANCE = 1e-9
 FIRST_PANELS = 16
@@ -63,9 +63,9 @@ class Quadrature(ABC):
 
     def __init__(self, shape: Node, name: str) -> None:
         self.shape, self.name = shape, name
-        self.parameters = variables_in(Parameter, [shape])
+        self._parameter_leaves = parameter_leaves([shape])
         self._inner = _own_integrals([shape])
-        self._leaves = [*(each.node for each in self.parameters), *(each.leaf() for each in self._inner)]
+        self._leaves = [*self._parameter_leaves, *(each.leaf() for each in self._inner)]
         self._last: tuple[Mapping[str, float] | None, list[Any]] = None, []
 
     def leaf(self) -> Node:
@@ -99,7 +99,7 @@ class Quadrature(ABC):
 
     def _numbers(self, values: Mapping[str, float]) -> list[Any]:
         """A value for each of `_leaves`."""
-        own = [values[parameter.name] for parameter in self.parameters]
+        own = leaf_values(self._parameter_leaves, values)
         known, inner = self._last
         if self._inner and known != values:
             inner = [each.adapt(values).integral for each in self._inner]

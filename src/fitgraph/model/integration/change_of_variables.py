@@ -24,6 +24,8 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     The range is cut into equal pieces, and each is stretched onto what lies between two of those edges.
     """
     leaves = [node for node in ordered([shape]) if node.op is INPUT and node is not POINTS]
+    if any(leaf.shape == POINTS.shape for leaf in leaves):
+        return shape
     landmarks = Landmarks(shape, POINTS, leaves)
     zeros = landmarks.straight_zeros()
     samples = [{leaf: _typical(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]

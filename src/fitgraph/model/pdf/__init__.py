@@ -15,6 +15,7 @@ from fitgraph.model.pdf.polynomials import Bernstein, Chebyshev, Legendre, Polyn
 from fitgraph.model.pdf.products import Product
 from fitgraph.model.pdf.projection import Projection
 from fitgraph.model.pdf.resonances import BreitWigner, RelativisticBreitWigner
+from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.pdf.skewed import BifurcatedGaussian, JohnsonSU, LogNormal, Novosibirsk
 from fitgraph.model.pdf.statistical import Gamma, Poisson, StudentT
 from fitgraph.model.pdf.tabulated import Histogram, KernelDensity, Spline
@@ -48,6 +49,7 @@ __all__ = [
     "Product",
     "Projection",
     "RelativisticBreitWigner",
+    "Simultaneous",
     "Spline",
     "StudentT",
     "Sum",

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError, TraceError
 from fitgraph.graph.node import Node, constant
-from fitgraph.model.data.columns import column_labels
+from fitgraph.model.data.columns import coded, column_labels
 from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
@@ -215,9 +215,11 @@ class Pdf:
             picked = generator.integers(rows, size=count)
             columns = {name: each[picked] for name, each in columns.items()}
         events = sampling.sampler(density, chosen, {})(count, generator, columns)
+        events = {**events, **columns}
+        events |= {x.name: np.take(x.labels, events[x.name].astype(int)) for x in density.needs if x.labels}
         if len(density.needs) == 1:
             return events[self.observable.name]
-        return {x.name: events[x.name] for x in self.observables} | columns
+        return {x.name: events[x.name] for x in density.needs}
 
     def fit(self, data: Any, **options: Any) -> Result:
         """Short for `fg.fit(fg.NLL(self, data))`. Each option goes to whichever of the two takes it."""
@@ -299,10 +301,15 @@ class Pdf:
         return found
 
     def _columns(self, x: Any) -> dict[str, Floats]:
-        names = [observable.name for observable in self._for_lone_call().needs]
+        needs = self._for_lone_call().needs
+        names = [observable.name for observable in needs]
+
+        def floats(values: Any, of: Observable) -> Floats:
+            return coded(values, of.name, of.labels) if of.labels else np.asarray(values, float)
+
         if (labels := column_labels(x)) is not None:
             if set(names) <= set(labels):
-                return {name: np.asarray(x[name], float) for name in names}
+                return {each.name: floats(x[each.name], each) for each in needs}
         elif len(names) == 1:
-            return {names[0]: np.asarray(x, float)}
+            return {names[0]: floats(x, needs[0])}
         raise InputError(f"The density '{self.label}' needs a value for each of: {', '.join(names)}. Give a dict.")

@@ -1,0 +1,53 @@
+"""A loss at traced values, as part of a larger function."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitgraph.errors import InputError
+from fitgraph.graph.elementwise import cast
+from fitgraph.graph.node import table
+from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.structural import element, gather
+from fitgraph.model.variables import by_name, parameter_leaves, unknown_name
+from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.callbacks import custom_derivative, py_function
+
+if TYPE_CHECKING:
+    from fitgraph.likelihood.loss import Loss
+
+
+def traced_vector(loss: Loss, values: tuple[Any, ...]) -> Array:
+    """From a mapping by name, a vector or separate numbers."""
+    if len(values) == 1 and isinstance(values[0], dict):
+        given: dict[str, Any] = {}
+        for name, value in by_name(values[0]).items():
+            given |= {f"{name}[{i}]": each for i, each in enumerate(value)} if np.ndim(value) else {name: value}
+        if unknown := given.keys() - loss._positions.keys():
+            raise unknown_name(unknown.pop(), loss.names)
+        values = tuple(given.get(each.name, each.start) for each in loss.parameters)
+    vector = Array(cast(lift(values[0] if len(values) == 1 and np.ndim(values[0]) else list(values)), "float64"))
+    if vector.ndim != 1 or len(vector) != len(loss.names):
+        raise InputError(f"The loss takes {len(loss.names)} values, in the order of its names. For many, use fg.vmap.")
+    return vector
+
+
+def traced_value(loss: Loss, vector: Array) -> Any:
+    if loss._at_start.grids:
+        return _called_back(loss, vector)
+    picked = {}
+    for leaf, names in parameter_leaves([loss._node]).items():
+        places = [loss._positions[name] for name in names]
+        picked[leaf] = gather(vector.node, table(places, leaf.shape)) if leaf.shape else element(vector.node, places[0])
+    return Array(substitute([loss._node], picked)[0])
+
+
+def _called_back(loss: Loss, vector: Array) -> Any:
+    """Its grids must follow the values, so it runs by itself, and hands over its exact derivatives."""
+
+    def gradient(v: Any) -> tuple[Any]:
+        return (py_function(loss.grad, v, shape=(len(loss.names),), grad=lambda at: (loss.hessian(at),)),)
+
+    return custom_derivative(lambda v: py_function(loss, v, shape=()), gradient)(vector)
