@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 import fitgraph as fg
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.optimize import lbfgs
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.subproblem import Quadratic, with_third_order
 
 

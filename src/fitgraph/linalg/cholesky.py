@@ -27,7 +27,7 @@ class Factor:
         """As None: a point keeps it only to spare work."""
         return type(None), ()
 
-    def is_of(self, matrix: Floats, chosen: NDArray[np.bool_]) -> bool:
+    def is_of(self, matrix: object, chosen: NDArray[np.bool_]) -> bool:
         return matrix is self._matrix and chosen.tobytes() == self._chosen.tobytes()
 
     @classmethod

@@ -34,14 +34,16 @@ class DeferredInverse:
     def __setitem__(self, key: tuple[int, int], value: float) -> None:
         self._diagonal[key[0]] = value
 
-    def __getitem__(self, key: tuple[slice, list[int]]) -> Floats:
-        """Whole columns."""
+    def __getitem__(self, key: tuple[Any, Any]) -> Any:
+        """Some rows of a column, or of a list of columns."""
+        if not np.ndim(key[1]):
+            return self[:, [key[1]]][key[0], 0]
         columns = np.zeros((len(self._diagonal), len(key[1])))
         for column, index in zip(columns.T, key[1], strict=True):
             column[index] = 1
             column[:] = self @ column
             column[index] = self._diagonal[index]
-        return columns
+        return columns[key[0]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         whole = self._factor.dense() if self._factor else np.zeros((len(self._diagonal),) * 2)

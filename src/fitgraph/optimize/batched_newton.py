@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from fitgraph._typing import Floats, Mask
-from fitgraph.optimize.problem import Problem
+from fitgraph.optimize.bounded import BoundedProblem
 
 Rows = NDArray[np.int64]
 # From some rows and a point for each, to the values, gradients and Hessians of all rows as last evaluated.
@@ -37,13 +37,13 @@ class Minima(NamedTuple):
     converged: Mask
 
 
-def minimise(problem: Problem, evaluate: Evaluate, start: Floats, information: Callable[[], Floats]) -> Minima:
+def minimise(problem: BoundedProblem, evaluate: Evaluate, start: Floats, information: Callable[[], Floats]) -> Minima:
     """`information` gives a positive-definite matrix that stands in for a Hessian that is not."""
     x, active = start.copy(), np.arange(len(start))
     latest, gradient, hessian = evaluate(active, x)
     value = latest.copy()
     converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value)]
-    halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.loss.errordef
+    halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.unit(0.0)
     curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
     for _ in range(_MOST_STEPS):
         shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
@@ -68,8 +68,8 @@ def minimise(problem: Problem, evaluate: Evaluate, start: Floats, information: C
     return Minima(x, value, hessian, converged)
 
 
-def _onto_bounds(problem: Problem, x: Floats, shift: Floats) -> Floats:
-    """Exactly, whatever the rounding."""
+def _onto_bounds(problem: BoundedProblem, x: Floats, shift: Floats) -> Floats:
+    """Take the step, and snap to the bounds."""
     low, high = problem.lower, problem.upper
     return np.where(shift <= low - x, low, np.where(shift >= high - x, high, np.clip(x + shift, low, high)))
 
@@ -104,7 +104,7 @@ class _Solver:
         return -found
 
 
-def _steps(problem: Problem, x: Floats, gradient: Floats, solver: _Solver) -> tuple[Floats, Floats]:
+def _steps(problem: BoundedProblem, x: Floats, gradient: Floats, solver: _Solver) -> tuple[Floats, Floats]:
     """Newton's steps within the bounds; and the distance to the minimum, which is infinite where there is none."""
     low, high = problem.lower - x, problem.upper - x
     free = ~(problem.fixed | ((low >= 0) & (gradient > 0)) | ((high <= 0) & (gradient < 0)))

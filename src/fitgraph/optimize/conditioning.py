@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 from fitgraph.linalg.cholesky import Factor
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import BoundedProblem, Point
 
 # Eigenvalues of a Hessian with a diagonal of ones: below the first it has too few digits, and below the second even
 # its products have none, so that the data really do determine only a combination.
@@ -34,7 +34,7 @@ class Whitened(Factor):
         return self.root @ self.root.T
 
 
-def resolved(problem: Problem, point: Point) -> Point:
+def resolved(problem: BoundedProblem, point: Point) -> Point:
     """The minimum with a `Whitened` factor, if it needs one and the loss is a parabola in it. Else `point`."""
     if point.factor and point.factor.least_pivot() > 1e-6:
         return point
@@ -51,7 +51,9 @@ def resolved(problem: Problem, point: Point) -> Point:
     return _minimum(problem, problem.at(point.x), free, root, unit_diagonal) or point
 
 
-def _minimum(problem: Problem, point: Point, free: NDArray[np.bool_], root: Floats, matrix: Floats) -> Point | None:
+def _minimum(
+    problem: BoundedProblem, point: Point, free: NDArray[np.bool_], root: Floats, matrix: Floats
+) -> Point | None:
     """`matrix` is the Hessian in the basis that the columns of `root` make."""
     sizes, before = np.sqrt(np.where(free, point.hessian.diagonal(), 0)), math.inf
     for _ in range(_MAX_STEPS):
@@ -77,7 +79,7 @@ def _minimum(problem: Problem, point: Point, free: NDArray[np.bool_], root: Floa
     return None
 
 
-def _is_parabolic(problem: Problem, point: Point, directions: Floats) -> bool:
+def _is_parabolic(problem: BoundedProblem, point: Point, directions: Floats) -> bool:
     """A flat valley that bends, as that of a·b does, has a tiny curvature too, but no straight line stays in it."""
     unit = problem.unit(point.value)
     steps = (sign * math.sqrt(2 * unit) * each for each in directions.T for sign in (1, -1))

@@ -11,8 +11,9 @@ import numpy as np
 from fitgraph._typing import Mask
 from fitgraph.linalg.lazy_inverse import DeferredInverse
 from fitgraph.linalg.sparse_hessian import LargeHessian
+from fitgraph.optimize.bounded import MOST_DENSE, Point
 from fitgraph.optimize.conditioning import Whitened
-from fitgraph.optimize.problem import MOST_DENSE, Point, Problem
+from fitgraph.optimize.problem import Problem
 
 # The largest estimated distance to the minimum of a valid fit, in units of errordef: 0.01 σ.
 _VALID_DISTANCE = 1e-4
@@ -45,15 +46,12 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
     hessian: Any = point.hessian
     if not chosen.any():
         return np.zeros((len(chosen),) * 2)
-    inverse: Any
     if isinstance(hessian, LargeHessian):
         hessian.shared.pop("preconditioner", None)
-        inverse = (blocks := hessian.exact.factor(chosen)) and DeferredInverse(blocks)
         hessian = hessian.exact
-    else:
-        inverse = (factor := point.factor_on(chosen)) and factor.unscaled_inverse()
-        if isinstance(factor, Whitened):
-            return inverse
+    inverse: Any = (factor := point.factor_on(chosen)) and factor.unscaled_inverse()
+    if isinstance(factor, Whitened):
+        return inverse
     if inverse is None or (inverse.diagonal() * hessian.diagonal())[chosen].max() > 1 / _SINGULAR:
         return None
     return inverse

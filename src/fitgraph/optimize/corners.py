@@ -6,8 +6,9 @@ from fitgraph._typing import Floats
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.integration.breakpoints import CornerKind
 from fitgraph.optimize import end_points, nonsmooth
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import listed
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 
 def moving(problem: Problem, x: Floats) -> list[Corner]:

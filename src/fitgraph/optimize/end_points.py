@@ -12,8 +12,9 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.optimize import trust_region
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import has_converged, inverse_on
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 _POINTS, _MAX_ZOOMS, _MAX_DOUBLINGS, _MAX_CANDIDATES = 48, 4, 40, 4
 # In units of errordef: where the scan gives up going outwards, and what it looks at more closely.
@@ -104,7 +105,7 @@ class _Scan:
             return point
         pairs = [inside[0], inside[0] - 1], [inside[-1], inside[-1] + 1]
         low, high = (np.interp(2, np.minimum(roots[pair], 1e9), values[pair]) for pair in pairs)
-        hessian = point.hessian.copy()
+        hessian = np.array(point.hessian)
         hessian[index, index] += 2 * self._unit * (4 / (high - low)) ** 2 - 1 / inverse[index, index]
         note = (
             f"'{self._problem.loss.names[index]}' moves an end point, so the likelihood has many minima. It was "

@@ -11,7 +11,8 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.trust_region import model_at, natural_scale
 
 _ROUNDS = 8

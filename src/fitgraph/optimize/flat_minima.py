@@ -13,8 +13,9 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.linalg.sparse_hessian import LargeHessian
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import listed
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 _MAX_CHANGE = 0.25
 _MAX_ESCAPES = 3

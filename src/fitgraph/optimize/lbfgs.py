@@ -13,7 +13,7 @@ from scipy.linalg.blas import daxpy, ddot
 
 from fitgraph._typing import Floats
 from fitgraph.linalg.cholesky import Factor
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import BoundedProblem, Point
 from fitgraph.optimize.subproblem import Quadratic
 
 # With fewer, Python's share of each step outweighs what is saved.
@@ -24,7 +24,7 @@ _ROUNDING = 1e-10
 
 
 def further(
-    problem: Problem, here: Point, model: Quadratic, factor: Factor, shift: Floats, enough: float
+    problem: BoundedProblem, here: Point, model: Quadratic, factor: Factor, shift: Floats, enough: float
 ) -> Floats | None:
     """A lower point than `shift` leads to, if one is found. It stops at a distance from the minimum of `enough`."""
     x, value, gradient = here.x, here.value, model.gradient

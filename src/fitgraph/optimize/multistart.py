@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitgraph._typing import Floats
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import has_converged
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 # Minima closer than this, in units of errordef as the Hessian predicts it, are one and the same.
 _SAME = 1e-2

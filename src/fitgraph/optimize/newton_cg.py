@@ -14,7 +14,7 @@ import numpy as np
 from fitgraph._typing import Floats, Mask
 from fitgraph.linalg.schur import SchurFactor
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import BoundedProblem, Point
 
 _MOST_STEPS = 200
 _MOST_PRODUCTS = 40
@@ -26,7 +26,7 @@ _LEAST_CURVATURE = 0.2
 class _Steps:
     """Where the Hessian H is not positive definite, a share of the preconditioner M is mixed in: (1 - s) H + s M."""
 
-    def __init__(self, problem: Problem, point: Point, factor: SchurFactor, share: float) -> None:
+    def __init__(self, problem: BoundedProblem, point: Point, factor: SchurFactor, share: float) -> None:
         self._problem, self._point, self._factor, self.share = problem, point, factor, share
         self.is_slow = False
 
@@ -48,7 +48,7 @@ class _Steps:
         size = float(rest @ direction)
         # Loose far from the minimum, and tight enough near it to keep the convergence fast.
         whole = float(slope @ self._factor.solve(slope)) if shift.any() else size
-        goal = whole * min(0.01, max(0.03 * math.sqrt(max(whole, 0) / self._problem.loss.errordef), 1e-5))
+        goal = whole * min(0.01, max(0.03 * math.sqrt(max(whole, 0) / self._problem.unit(self._point.value)), 1e-5))
         for _ in range(_MOST_PRODUCTS):
             if not size > goal:
                 return shift
@@ -73,7 +73,7 @@ class _Steps:
         return shift
 
 
-def minimise(problem: Problem, point: Point, tolerance: float) -> Point:
+def minimise(problem: BoundedProblem, point: Point, tolerance: float) -> Point:
     """Until the distance to the minimum is below `tolerance`, in units of errordef."""
     unit, is_stale, share, distance = problem.unit(point.value), False, 0.0, math.inf
     for _ in range(_MOST_STEPS):
@@ -104,7 +104,7 @@ def minimise(problem: Problem, point: Point, tolerance: float) -> Point:
     return point
 
 
-def _preconditioner(problem: Problem, hessian: LargeHessian, is_stale: bool) -> SchurFactor | None:
+def _preconditioner(problem: BoundedProblem, hessian: LargeHessian, is_stale: bool) -> SchurFactor | None:
     """It serves any fit that holds the same parameters, or a few more."""
     known: SchurFactor | None = hessian.shared.get("preconditioner")
     if known is None or is_stale or (~problem.fixed & ~known.chosen).any():
@@ -117,7 +117,7 @@ def _preconditioner(problem: Problem, hessian: LargeHessian, is_stale: bool) -> 
     return known
 
 
-def _lower_along(problem: Problem, point: Point, shift: Floats) -> Point | None:
+def _lower_along(problem: BoundedProblem, point: Point, shift: Floats) -> Point | None:
     low, high = problem.lower - point.x, problem.upper - point.x
     for share in 0.3 ** np.arange(12):
         step = share * shift

@@ -12,7 +12,8 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.optimize import trust_region
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 
 # How far each way a secant reaches, and how near the slope must change sign, in standard deviations.
 _REACH = 2.0

@@ -9,8 +9,9 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.optimize import trust_region
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import has_converged, idle_in
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 
 def lowest(problem: Problem, point: Point, minimise: Callable[[Problem, Point], Point]) -> Point:

@@ -12,7 +12,8 @@ from fitgraph._typing import Floats
 from fitgraph.linalg import blas_threads
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize import trust_region
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 
 _MOST_FITS = 60
 _MOST_APPROACHES = 8

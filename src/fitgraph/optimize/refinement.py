@@ -9,8 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fitgraph._typing import Floats
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import inverse_on
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 _MAX_REFINEMENTS = 4
 # In standard deviations, as a share of an error, and in units of errordef.
@@ -81,7 +82,7 @@ def _effect(problem: Problem, here: Point, there: Point, inverse: Floats) -> str
     with np.errstate(all="ignore"):
         moves = inverse @ np.where(is_known, there.gradient - here.gradient, 0)
         shifts = np.where(is_known, abs(moves) / np.sqrt(2 * unit * variances), 0)
-        bend = np.where(np.outer(is_known, is_known), there.hessian - here.hessian, 0)
+        bend = np.where(np.outer(is_known, is_known), np.subtract(there.hessian, here.hessian), 0)
         changes = np.where(is_known, 0.5 * abs((inverse @ bend @ inverse).diagonal()) / variances, 0)
     if shifts.max(initial=0) > _MAX_SHIFT:
         return f"moves '{names[shifts.argmax()]}' by {shifts.max():.2g} σ"

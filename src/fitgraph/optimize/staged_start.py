@@ -14,7 +14,8 @@ import numpy as np
 from fitgraph.likelihood.constraints import Constraint
 from fitgraph.likelihood.pdf_loss import ModelLoss
 from fitgraph.optimize import trust_region
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 
 _ROUNDS, _MOST_STEPS = 3, 20
 # In standard deviations.

@@ -13,7 +13,7 @@ import numpy as np
 from fitgraph._typing import Floats, Mask
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.schur import Arrowhead
-from fitgraph.optimize.problem import Point
+from fitgraph.optimize.bounded import Point
 
 _LEAST_DAMPING = 1e-14
 _MOST_RESOLVES = 6

@@ -13,8 +13,9 @@ import numpy as np
 from fitgraph._typing import Floats, Mask
 from fitgraph.likelihood.compiled.bound import THINNING
 from fitgraph.optimize import trust_region
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import inverse_on
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.staged_start import prelude
 
 _MOST_STEPS = 40

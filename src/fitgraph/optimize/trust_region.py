@@ -15,7 +15,7 @@ from fitgraph.linalg import blas_threads
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize import conditioning, lbfgs, newton_cg
-from fitgraph.optimize.problem import MOST_DENSE, Point, Problem
+from fitgraph.optimize.bounded import MOST_DENSE, BoundedProblem, Point
 from fitgraph.optimize.subproblem import Quadratic, Step, norm, with_third_order, within_box, within_radius
 
 # The estimated distance to the minimum at which to stop, in units of errordef.
@@ -34,11 +34,11 @@ _JUST_BELOW = -1e-100
 _ALMOST = 1 - 1e-12
 
 
-def model_at(problem: Problem, point: Point, scale: Floats) -> Quadratic:
+def model_at(problem: BoundedProblem, point: Point, scale: Floats) -> Quadratic:
     return Quadratic(point.gradient, point.hessian, problem.free_at(point), scale)
 
 
-def natural_scale(problem: Problem, point: Point, farthest: Floats | None = None) -> Floats:
+def natural_scale(problem: BoundedProblem, point: Point, farthest: Floats | None = None) -> Floats:
     """One over the distance in each parameter at which the loss changes by about errordef."""
     root = math.sqrt(problem.unit(point.value))
     farthest = _farthest(problem) if farthest is None else farthest
@@ -49,12 +49,13 @@ def natural_scale(problem: Problem, point: Point, farthest: Floats | None = None
     return np.where(flat, root / np.where(point.x == 0, 1.0, abs(point.x)), scale)
 
 
-def _farthest(problem: Problem) -> Floats:
-    return np.minimum(problem.upper - problem.lower + problem.fixed, problem.loss._prior_widths * math.sqrt(0.5))
+def _farthest(problem: BoundedProblem) -> Floats:
+    widths: Floats = problem.widths
+    return np.minimum(problem.upper - problem.lower + problem.fixed, widths * math.sqrt(0.5))
 
 
 class _Search:
-    def __init__(self, problem: Problem, point: Point, for_errors: bool) -> None:
+    def __init__(self, problem: BoundedProblem, point: Point, for_errors: bool) -> None:
         self._problem, self._for_errors, self._farthest = problem, for_errors, _farthest(problem)
         self._radius, self._probe, self._damping = math.inf, math.inf, 0.0
         self._neared_bound: Mask | None = None
@@ -73,8 +74,7 @@ class _Search:
         distance = math.inf
         for number in range(1, most_steps):
             model, problem = self._model, self._problem
-            # A loss can fall without end once a density or rate is negative where there are no events.
-            if number % 100 == 0 and problem.loss._problems(problem.named(self._point.x)):
+            if number % 100 == 0 and problem.is_meaningless(self._point.x):
                 break
             before, distance, newton = distance, math.inf, None
             if factor := model.factor:
@@ -215,21 +215,21 @@ class _Search:
         return norm((there.gradient / model.scale)[model.free]) < 0.5 * norm(model.gradient)
 
 
-def minimise(problem: Problem, start: Point, *, for_errors: bool = True) -> Point:
+def minimise(problem: BoundedProblem, start: Point, *, for_errors: bool = True) -> Point:
     """The best point found from a finite start. Without `for_errors` its Hessian may be a step old."""
     with np.errstate(all="ignore"), blas_threads.suited_to(len(start.x)):
-        if problem.loss._kinked_at_zero:
-            return _side_by_side(problem, start, for_errors)
+        if (kinked := problem.kinked) is not None:
+            return _with_kinks(problem, start, kinked, for_errors)
         return _search(problem, start, for_errors)
 
 
-def approach(problem: Problem, start: Point, near_enough: float, most_steps: int) -> Point:
+def approach(problem: BoundedProblem, start: Point, near_enough: float, most_steps: int) -> Point:
     """Only to within that distance of a minimum, in units of errordef."""
     with np.errstate(all="ignore"), blas_threads.suited_to(len(start.x)):
         return _Search(problem, start, False).run(most_steps, near_enough)
 
 
-def _search(problem: Problem, start: Point, for_errors: bool) -> Point:
+def _search(problem: BoundedProblem, start: Point, for_errors: bool) -> Point:
     if isinstance(start.hessian, LargeHessian):
         # With no polishing step, a value needs the tighter tolerance too.
         start = newton_cg.minimise(problem, start, TOLERANCE)
@@ -240,10 +240,9 @@ def _search(problem: Problem, start: Point, for_errors: bool) -> Point:
     return conditioning.resolved(problem, _Search(problem, start, for_errors).run())
 
 
-def _side_by_side(problem: Problem, point: Point, for_errors: bool) -> Point:
-    """Where the slope jumps at 0, that acts as a bound, which a parameter crosses if the loss falls beyond it."""
-    kinked = np.array([name in problem.loss._kinked_at_zero for name in problem.loss.names])
-    kinked &= ~problem.fixed & (problem.lower < 0) & (problem.upper > 0)
+def _with_kinks(problem: BoundedProblem, point: Point, kinked: Mask, for_errors: bool) -> Point:
+    """An active set: a kink at 0 acts as a bound, which a parameter crosses if the loss falls beyond it."""
+    kinked = kinked & ~problem.fixed & (problem.lower < 0) & (problem.upper > 0)
     point = problem.at(point.x)
     for _ in range(_MOST_CROSSINGS):
         below = kinked & (point.x < 0)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from fitgraph.display.plots.contour_plot import plot_contours
 from fitgraph.display.plots.correlation_plot import plot_correlations
-from fitgraph.display.plots.fit_plot import plot_curves
+from fitgraph.display.plots.fit_plot import has_panels, plot_curves
 from fitgraph.display.plots.pull_plot import plot_pulls
 from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
 from fitgraph.model.variables import unknown_name
@@ -31,9 +31,9 @@ _KINDS: dict[str, Callable[..., Figure]] = {
 def plot_result(
     result: Result, path: str | os.PathLike[str] | None = None, *, kind: str | None = None, **options: Any
 ) -> Figure:
-    """By default the data against the model: as "yields" for a workspace, and as "curves" otherwise."""
+    """By default the data against the model: as "curves" where there are any, but as "yields" for a workspace."""
     if kind is None:
-        kind = "yields" if is_stacked(result) else "curves"
+        kind = "yields" if is_stacked(result) or (not has_panels(result) and result.loss._predictions()) else "curves"
     if kind not in _KINDS:
         raise unknown_name(kind, _KINDS, "plot")
     known = list(inspect.signature(_KINDS[kind]).parameters)[2:]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitgraph.display.text.columns import aligned, printable
 from fitgraph.display.text.rounding import rounded
-from fitgraph.optimize.problem import MOST_DENSE
+from fitgraph.optimize.bounded import MOST_DENSE
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.propagation import Estimate

@@ -18,8 +18,9 @@ from fitgraph.inference.fit.weighted_errors import refuse_weights
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import describe, number, unknown_name
 from fitgraph.optimize import corners, end_points
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import has_converged, inverse_on
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.profile import Profile
 
 

@@ -23,10 +23,11 @@ from fitgraph.likelihood.unbinned import NLL
 from fitgraph.linalg import blas_threads
 from fitgraph.model.variables import describe
 from fitgraph.optimize import corners, external, flat_minima, other_starts, refinement, trust_region
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.conditioning import Whitened
 from fitgraph.optimize.convergence import judge, listed
 from fitgraph.optimize.multistart import minima
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.profile import LowerMinimumError, Profile
 from fitgraph.optimize.staged_start import prelude
 from fitgraph.optimize.subsample_start import head_start

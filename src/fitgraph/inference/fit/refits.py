@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from fitgraph._typing import Floats
 from fitgraph.inference.fit.conditional_fits import Fits
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 from fitgraph.parallel.executors import Workers
 
 Held = Mapping[int, float]

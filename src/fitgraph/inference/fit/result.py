@@ -16,7 +16,8 @@ from fitgraph.inference.fit.propagation import Estimate
 from fitgraph.inference.fit.summary import Summary
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import Parameter, describe, number
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.profile import LowerMinimumError, Profile
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from fitgraph.graph.node import TABLE, Node, ordered, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.inference.fit.propagation import linearised_at
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.problem import Problem
 
 # This many events give the variance to a few percent.
 _ROWS_PER_SUM = 8192

@@ -10,8 +10,9 @@ import numpy as np
 from fitgraph._typing import Floats, Mask
 from fitgraph.errors import InputError
 from fitgraph.likelihood.loss import Loss
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import listed
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 _METHODS = {
     "sandwich": "Errors allow for the weights by the sandwich formula, from each event's exact derivatives.",

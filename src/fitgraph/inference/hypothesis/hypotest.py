@@ -21,8 +21,9 @@ from fitgraph.inference.hypothesis.asymptotics import BAND, tail
 from fitgraph.inference.hypothesis.toy_calculator import ToyStatistics, share_from, too_few_toys
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import complete, number
+from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import idle_in, listed
-from fitgraph.optimize.problem import Point, Problem
+from fitgraph.optimize.problem import Problem
 
 _STATISTICS = ("qtilde", "q", "q0", "t")
 
