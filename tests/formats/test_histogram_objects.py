@@ -21,7 +21,6 @@ def filled(axis):
 @pytest.mark.parametrize("axis", [bh.axis.Integer(2, 6), bh.axis.IntCategory([2, 3, 4, 5])])
 def test_an_axis_of_integers(axis):
     assert fg.BinnedNLL(MODEL, filled(axis))() == fg.BinnedNLL(MODEL, COUNTS, [2, 3, 4, 5, 6])()
-    assert bins_from(filled(axis), None, None, "It", discrete=True).edges.tolist() == [1.5, 2.5, 3.5, 4.5, 5.5]
 
 
 @pytest.mark.parametrize("axis", [bh.axis.StrCategory(["2", "3", "4", "5"]), bh.axis.IntCategory([2, 5, 3, 4])])
@@ -36,7 +35,7 @@ def test_a_labelled_th1_keeps_its_edges(tmp_path):
         file["h"] = filled(bh.axis.StrCategory(["ee", "em", "mm", "tt"]))
     with uproot.open(tmp_path / "h.root") as file:
         found = bins_from(file["h"], None, None, "It")
-    assert (found.counts.tolist(), found.edges.tolist()) == (COUNTS, [0, 1, 2, 3, 4])
+    assert (found.counts.tolist(), found.axes[0].edges.tolist()) == (COUNTS, [0, 1, 2, 3, 4])
 
 
 @pytest.mark.parametrize("storage", [bh.storage.Mean(), bh.storage.WeightedMean()])

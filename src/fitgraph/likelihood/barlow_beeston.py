@@ -22,7 +22,7 @@ from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import concatenate, sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
-from fitgraph.model.data.histogram import bins_from
+from fitgraph.model.data.histogram import Bins, bin_number, bins_from
 from fitgraph.model.density.blinding import shown
 from fitgraph.model.density.positivity import Signs
 from fitgraph.model.density.shape import added
@@ -33,8 +33,17 @@ from fitgraph.model.variables import Parameter, Value, as_values, describe, vari
 class TemplateNLL(Loss):
     """`counts` as a sum of `templates`, each scaled to its entry of `yields`.
 
-    Each histogram is an array, what `np.histogram` gives, or a UHI histogram. `templates` is a list, or a dict by
-    name. `variances` has, for each template, its sums of squared weights.
+    Args:
+        counts: The data, with any number of axes: an array, what `np.histogram`, `np.histogram2d` or
+            `np.histogramdd` returns, or a UHI histogram.
+        templates: A list of histograms with the same bins, or a dict of them by name. Named axes and categories are
+            matched to those of the data by name.
+        yields: A parameter or an expression for each template.
+        variances: For each template, its sums of squared weights.
+        device: "cpu" or "cuda".
+
+    Example:
+        >>> fg.fit(fg.TemplateNLL(data, {"signal": signal, "background": background}, [n_signal, n_background]))
     """
 
     _has_shapes = False
@@ -55,23 +64,25 @@ class TemplateNLL(Loss):
             raise InputError(f"Each of the {len(listed)} templates needs a yield, and variances if any has them.")
         default = (each.name if isinstance(each, Parameter) else f"template {i}" for i, each in enumerate(self.yields))
         self.labels = tuple(map(str, templates) if isinstance(templates, Mapping) else default)
-        self.counts, self.edges, weighted = bins_from(counts, None, None, "The data")
-        if weighted is not None:
+        data = bins_from(counts, None, None, "The data")
+        self.counts, self._axes, self._shape = data.counts.ravel(), data.axes, data.counts.shape
+        if data.variances is not None:
             raise InputError("The data of a template fit must be plain counts, with no weights.")
         self.templates, self.variances = [], []
         own_variances = [None] * len(listed) if variances is None else variances
         for label, given, squares in zip(self.labels, listed, own_variances, strict=True):
-            contents, edges, squares = bins_from(given, None, squares, f"The template '{label}'")
-            if len(contents) != len(self.counts) or not (
-                edges is None or self.edges is None or np.allclose(edges, self.edges, 1e-9, 0)
-            ):
-                raise InputError(f"The template '{label}' has other bins than the data.")
+            what = f"The template '{label}'"
+            contents, _, squares = _aligned(bins_from(given, None, squares, what), data, what)
             if not contents.sum() > 0:
                 raise InputError(f"The template '{label}' is empty: its bins sum to {contents.sum():g}.")
-            self.templates.append(contents)
-            self.variances.append(contents if squares is None else squares)
-        for index in np.flatnonzero((self.counts > 0) & (np.max(self.templates, axis=0) <= 0))[:1]:
-            raise InputError(f"Bin {index} holds {self.counts[index]:g} events, and no template has any. Merge bins.")
+            self.templates.append(contents.ravel())
+            self.variances.append((contents if squares is None else squares).ravel())
+        if (is_unexplained := (self.counts > 0) & (np.max(self.templates, axis=0) <= 0)).any():
+            index = int(np.argmax(is_unexplained))
+            raise InputError(
+                f"Bin {bin_number(index, self._shape)} holds {self.counts[index]:g} events, and no template has any. "
+                "Merge bins."
+            )
         self._build()
 
     def _build(self) -> None:
@@ -106,8 +117,8 @@ class TemplateNLL(Loss):
         pass
 
     def _checked_prediction(self, values: Mapping[str, float], what: str) -> Floats:
-        for problem in self._problems(values):
-            raise InputError(f"There are no {what} at these values. {problem}")
+        if problems := self._problems(values):
+            raise InputError(f"There are no {what} at these values. {problems[0]}")
         return self._at(self._contents, values)
 
     def _asimov(self, values: Mapping[str, float]) -> TemplateNLL:
@@ -153,7 +164,29 @@ class TemplateNLL(Loss):
         expected, own = self._at(self._contents, values), describe({name: values[name] for name in self.names})
         bad = ~(expected >= 0) | ((expected == 0) & (self.counts > 0) & np.any(self.templates, axis=0))
         amounts = [(i, shown(expected[i], 4, [self._contents])) for i in np.flatnonzero(bad)[:1]]
-        return [f"The templates add up to {amount} in bin {i}{own}." for i, amount in amounts]
+        return [
+            f"The templates add up to {amount} in bin {bin_number(int(i), self._shape)}{own}." for i, amount in amounts
+        ]
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         return next(iter(self._problems(values)), None)
+
+
+def _aligned(template: Bins, data: Bins, what: str) -> Bins:
+    """The template with its axes and categories in the data's order."""
+    names = [axis.name for axis in data.axes]
+    if any(names) or len(template.axes) != len(names):
+        template = template.in_order_of(names, what, "the data")
+    for place, (own, axis) in enumerate(zip(template.axes, data.axes, strict=True)):
+        if own.categories and axis.categories:
+            # A category that was never filled may be missing from an axis that grows.
+            is_same = set(own.categories) <= set(axis.categories)
+            template = template.with_categories(place, axis.categories)
+        else:
+            is_same = template.counts.shape[place] == data.counts.shape[place] and (
+                own.edges is None or axis.edges is None or np.allclose(own.edges, axis.edges, 1e-9, 0)
+            )
+        if not is_same:
+            where = "" if len(names) == 1 else f" on the axis {axis.name!r}" if axis.name else f" on axis {place}"
+            raise InputError(f"{what} has other bins than the data{where}.")
+    return template

@@ -13,20 +13,20 @@ from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, table
-from fitgraph.graph.structural import concatenate, gather, sum_along
+from fitgraph.graph.structural import concatenate, sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.model.data.binning import binned
 from fitgraph.model.data.histogram import bins_from
+from fitgraph.model.density.bin_contents import expected_in_bins
 from fitgraph.model.density.checks import problem_with
-from fitgraph.model.density.log_scale import scaled
-from fitgraph.model.density.shape import added
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.ranges import checked_region, intervals_of, is_within
+from fitgraph.model.ranges import intervals_of
 
 
 class BinnedLoss(ModelLoss):
-    """`counts` and `variances` are those of the bins in the fit range, which are the `used` ones among `edges`."""
+    """`counts` and `variances` are those of the bins in the fit range, flat, with the last observable running fastest."""
 
     # Whether the variances were given as errors, and so do not follow the counts.
     _has_own_errors = False
@@ -44,44 +44,44 @@ class BinnedLoss(ModelLoss):
     ) -> None:
         self.device = checked_device(device)
         density = self._take(model, constraints)
-        if len(density.needs) > 1:
-            raise InputError(f"A binned fit needs a density of one observable alone, which '{model.label}' is not.")
-        (x,) = density.needs
-        is_discrete = x.name in density.discrete
-        counts, edges, variances = bins_from(counts, edges, variances, "The histogram", discrete=is_discrete)
-        if edges is None:
+        if density.conditions:
+            name = density.conditions[0].name
             raise InputError(
-                f"{type(self).__name__} needs the bin edges too. For events, pass np.histogram(events, bins)."
+                f"'{model.label}' is conditional on '{name}', whose value for each event a histogram does not keep. "
+                f"Multiply it by a density of '{name}' with fg.pdf.Product, and give the histogram an axis for that."
             )
-        slack = 0.5 if x.name in density.discrete else 1e-9 * (x.high - x.low)
-        if edges[0] < x.low - slack or edges[-1] > x.high + slack:
-            raise InputError(f"The bins, from {edges[0]:g} to {edges[-1]:g}, reach outside the range of {x!r}.")
-        self.edges = edges if x.name in density.discrete else np.clip(edges, x.low, x.high)
-        intervals = checked_region([x], ranges, "The fit range").get(x.name) or [(self.edges[0], self.edges[-1])]
-        for end in (end for interval in intervals for end in interval if edges[0] < end < edges[-1]):
-            if abs(edges - end).min() > slack:
-                raise InputError(f"The fit range of '{x.name}' ends at {end:g}, inside a bin. Move it to an edge.")
-        self._used = np.flatnonzero(is_within((edges[:-1] + edges[1:]) / 2, intervals))
-        self._region = {x.name: [(max(low, x.low), min(high, x.high)) for low, high in intervals]}
-        self.ranges = {x.name: list(intervals_of(x, self._region))}
-        self.counts, self.variances = counts[self._used], None if variances is None else variances[self._used]
+        bins = bins_from(counts, edges, variances, "The histogram")
+        self._binning, self.counts, self.variances = binned(
+            bins, model.observables, density.discrete, ranges, model.label
+        )
+        self._region = self._binning.region
+        self.ranges = {x.name: list(intervals_of(x, self._region)) for x in model.observables}
         if not self.counts.sum() > 0:
             raise InputError(
-                f"The histogram of '{model.name or x.name}' is empty: "
-                f"its bins in the fit range sum to {self.counts.sum():g}."
+                f"The histogram of '{self._channel}' is empty: its bins in the fit range sum to {self.counts.sum():g}."
             )
         self._prepare()
         self._build()
+
+    @property
+    def edges(self) -> Any:
+        """An array for one observable, and a list of arrays for several."""
+        edges = list(self._binning.edges.values())
+        return edges[0] if len(edges) == 1 else edges
+
+    @property
+    def _channel(self) -> str:
+        return self.model.name or "_".join(self._binning.edges)
 
     def _prepare(self) -> None:
         self._is_weighted = self.variances is not None
 
     def _of_data(self) -> Node:
-        counts, used = table(self.counts), table(self._used)
-        parts = [gather(part, used) for part in self._density.in_bins(self.edges)]
-        scale = 1.0 if self._density.extended else sum_along(counts) / sum_along(added(parts))
+        counts = table(self.counts)
         self._tables = {"counts": counts, "variances": table(self.counts if self.variances is None else self.variances)}
-        self._parts, self._contents = [part * scale for part in parts], added(parts) * scale
+        total = None if self._density.extended else sum_along(counts)
+        self._parts, self._expectation = expected_in_bins(self._density, self._binning, total)
+        self._contents = self._expectation.value()
         return self._of_bins()
 
     def _of_bins(self) -> Node:
@@ -146,20 +146,20 @@ class BinnedLoss(ModelLoss):
         return deviance_of_counts(counts, expected)
 
     def _predictions(self) -> list[Prediction]:
-        name, count = self.model.name or self.model.observable.name, len(self.counts)
+        name, count = self._channel, len(self.counts)
         labels = enumerate(part.factor.label for part in self._density.parts)
         places = [(name, label, slice(i * count, (i + 1) * count)) for i, label in labels]
         return [Prediction(concatenate(self._parts), places, {name: self.counts})]
 
     def _bin(self, index: int) -> str:
-        low, high = self.edges[self._used[index] : self._used[index] + 2]
-        return f"the bin from {low:g} to {high:g} of '{self.model.observable.name}'"
+        return self._binning.describe(self._binning.used[index])
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         if problem := problem_with(self._density, values, self._probes):
             return problem
         expected = self._predicted(values)
-        for index in np.flatnonzero(~(expected > 0) & (self.counts != 0))[:1]:
+        if (is_impossible := ~(expected > 0) & (self.counts != 0)).any():
+            index = int(np.argmax(is_impossible))
             return f"The model expects {expected[index]:.3g} in {self._bin(index)}, which holds {self.counts[index]:g}."
         return super()._why_not_finite(values)
 
@@ -167,17 +167,30 @@ class BinnedLoss(ModelLoss):
 class BinnedNLL(BinnedLoss):
     """Half the Poisson deviance of a histogram: `counts` with `edges`, what `np.histogram` gives, or a UHI histogram.
 
-    A model with no yields is scaled to the histogram's total. `variances` are the sums of squared weights.
+    Args:
+        model: A density of any number of observables. With no yields it is scaled to the histogram's total.
+        counts: An array with a dimension for each observable; what `np.histogram`, `np.histogram2d` or
+            `np.histogramdd` returns; or a UHI histogram, whose named axes are matched to the observables by name.
+        edges: The bin edges: for several observables a list of arrays in the order of `model.observables`, or a
+            dict by name in the order of the dimensions. None gives a discrete observable a bin for each value.
+        variances: The sums of squared weights, in the shape of `counts`.
+        constraints: Terms to add, such as a `GaussianConstraint`.
+        ranges: The fit range of each observable, by name. It must end on edges.
+        device: "cpu" or "cuda".
+
+    Example:
+        >>> model = fg.pdf.Product([fg.pdf.Gaussian(x, mean, sigma), fg.pdf.Exponential(t, slope)])
+        >>> fg.fit(fg.BinnedNLL(model, np.histogram2d(xs, ts, [x_edges, t_edges])))
     """
 
     def _of_bins(self) -> Node:
-        return 0.5 * summed(poisson_deviance(self._tables["counts"], scaled(self._contents)))
+        return 0.5 * summed(poisson_deviance(self._tables["counts"], self._expectation))
 
     def _scatter(self, method: str) -> Node:
         if not self._is_weighted:
             return self._node
         counts, variances, expected = self._tables["counts"], self._tables["variances"], self._contents
-        logarithms = scaled(expected).log()
+        logarithms = self._expectation.log()
         if method == "sandwich":
             change = logarithms - ops.stop_gradient(logarithms)
             own = 0.5 * summed(ops.where(variances > 0, variances * change * change, 0))
@@ -226,11 +239,10 @@ class Chi2(BinnedLoss):
         if self._has_own_errors and self.variances is None:
             self.variances = self.counts
         self._errors = self._errors or ("expected" if self.variances is None else "observed")
-        if self._errors != "expected":
-            for index in np.flatnonzero((self.counts if self.variances is None else self.variances) == 0)[:1]:
-                raise InputError(
-                    f"There is no error in {self._bin(index)}. Merge bins, narrow the range, or use BinnedNLL."
-                )
+        is_exact = (self.counts if self.variances is None else self.variances) == 0
+        if self._errors != "expected" and is_exact.any():
+            place = self._bin(int(np.argmax(is_exact)))
+            raise InputError(f"There is no error in {place}. Merge bins, narrow the range, or use BinnedNLL.")
 
     def _of_bins(self) -> Node:
         counts, expected = self._tables["counts"], self._contents

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, SymmetricalLogLocator
 
-from fitgraph.display.plots.bin_panel import bin_panel, template_panel
+from fitgraph.display.plots.bin_panel import bin_panel, template_axes, template_panel
 from fitgraph.display.plots.curve_panel import curve_panel
 from fitgraph.display.plots.event_panel import event_panel
 from fitgraph.display.plots.figures import BLUE, RED, chosen_names, finish, frame_pulls, label, legend, new_figure
@@ -97,7 +97,9 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
             "This loss has no data or model to draw as curves. That takes a density, templates or a function."
         )
     terms, banded = [term for term in result.loss._terms() if isinstance(term, _DRAWN)], result if band else None
-    known = list(dict.fromkeys(x.name for term in terms if isinstance(term, ModelLoss) for x in term.model.observables))
+    known = [x.name for term in terms if isinstance(term, ModelLoss) for x in term.model.observables]
+    known += [name for term in terms if isinstance(term, TemplateNLL) for name in _projected_axes(term)]
+    known = list(dict.fromkeys(known))
     wanted = known if observable is None else chosen_names(observable, known, "observable")
     if bins is not None and not any(isinstance(term, NLL) for term in terms):
         raise InputError("bins applies only to unbinned events. This fit is drawn as it was given.")
@@ -111,7 +113,9 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
             shown = (x for x in term.model.observables if x.name in wanted)
             own = [event_panel(term, values, binning.get(x.name), x, banded) for x in shown]
         elif isinstance(term, BinnedLoss):
-            own = [bin_panel(term, values, banded)] if term.model.observable.name in wanted else []
+            own = [bin_panel(term, values, banded, x) for x in term.model.observables if x.name in wanted]
+        elif isinstance(term, TemplateNLL) and (axes := _projected_axes(term)):
+            own = [template_panel(term, values, banded, place) for place, name in enumerate(axes) if name in wanted]
         elif observable is None and isinstance(term, TemplateNLL):
             own = [template_panel(term, values, banded)]
         elif observable is None and isinstance(term, LeastSquares):
@@ -119,6 +123,11 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
         name = (term.model.name if isinstance(term, ModelLoss) else "") or f"Term {number}"
         panels += [dataclasses.replace(panel, title=name if len(terms) > 1 else "") for panel in own]
     return panels
+
+
+def _projected_axes(term: TemplateNLL) -> list[str]:
+    """Those that `observable` can choose. A lone axis with no name is no observable."""
+    return template_axes(term) if len(term._axes) > 1 or term._axes[0].name else []
 
 
 def _draw_fit(axes: Axes, panel: Panel) -> None:
@@ -166,7 +175,7 @@ def _scale_axes(axes: Axes, panel: Panel, log: bool) -> None:
         if bottom < -1e-6 * top:
             axes.axhline(0, color="0.6", linewidth=0.7, zorder=0)
     if panel.ticks is not None and len(panel.ticks) <= _MOST_TICKS:
-        axes.set_xticks(panel.ticks)
+        axes.set_xticks(panel.ticks, panel.tick_labels and list(map(label, panel.tick_labels)))
     elif panel.ticks is not None and (panel.ticks % 1 == 0).all():
         axes.locator_params(axis="x", integer=True)
 

@@ -35,6 +35,7 @@ class Panel:
     is_histogram: bool = False
     #: The values of a discrete observable.
     ticks: Floats | None = None
+    tick_labels: list[str] | None = None
     title: str = ""
 
 

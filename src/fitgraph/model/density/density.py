@@ -100,15 +100,6 @@ class Density:
             return self.total
         return added(weight * (factor.probability(region) or constant(1.0)) for weight, factor in self.parts)
 
-    def in_bins(self, edges: Floats) -> list[Node]:
-        """Each part's yield or probability between each two edges."""
-        found = []
-        for weight, factor in self.parts:
-            if len(self.needs) > 1 or not isinstance(factor, Shape):
-                raise InputError(f"Bins need a density of one observable alone, which '{self.label}' is not.")
-            found.append(weight * factor.in_bins(edges))
-        return found
-
     def on(self, nodes: Sequence[Node], columns: Columns) -> tuple[list[Node], dict[str, Node]]:
         """The nodes at events; and the table that holds each column."""
         events = (Dim(object()),)

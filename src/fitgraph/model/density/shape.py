@@ -17,17 +17,16 @@ from fitgraph.errors import InputError, TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, ordered, placeholder, table
+from fitgraph.graph.node import Node, constant, ordered, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import broadcast_to, segment_sum, sum_along
+from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import Scaled, scaled
 from fitgraph.model.density.log_sum_exp import Component
 from fitgraph.model.density.samples import Sample as Sample
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Integral, Quadrature, integrals_in, with_values
-from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.breakpoint_search import hidden_corners, suspects
 from fitgraph.model.integration.breakpoints import CornerKind, Landmarks
 from fitgraph.model.integration.change_of_variables import with_fixed_edges, with_smooth_ends
@@ -129,27 +128,6 @@ class Shape:
             marker = SampleSum(np.ones(()), self._terms(*self.sample), self.sample, kept - np.int64(1)).node()
             return self._sum_over(columns, self.sample.weights[kept]) * marker
         return added(map(self._over_box, boxes(self.observables, region, self.discrete)))
-
-    def in_bins(self, edges: Floats) -> Node:
-        """The probability between each two edges of its one observable."""
-        (x,) = self.observables
-        if not self.is_line:
-            points = self.sample.columns[x.name] if self.sample else self.discrete[x.name]
-            return self._share(Scaled(self._binned_sum(points, edges)))
-        low, high = placeholder("low"), placeholder("high")
-        if (closed := self._closed_between(low, high)) is None:
-            areas = BinIntegrals(along(self.scaled_heights, x), edges, self.label).areas()
-            return self.component.coefficient * areas.value()
-        return self._share(self._scaled(substitute([closed], {low: table(edges[:-1]), high: table(edges[1:])})[0]))
-
-    def _binned_sum(self, points: Floats, edges: Floats) -> Node:
-        kept, dims = (edges[0] <= points) & (points <= edges[-1]), (Dim(object()),)
-        (heights,) = substitute([self._along], {POINTS: table(points[kept], dims)})
-        bins, count = np.searchsorted(edges[1:-1], points, "right"), len(edges) - 1
-        if not self.sample:
-            return segment_sum(heights, table(bins[kept], dims), count)
-        marker = SampleSum(np.ones(count), self._terms(*self.sample), self.sample, np.where(kept, bins, -1)).node()
-        return segment_sum(heights * table(self.sample.weights[kept], dims), table(bins[kept], dims), count) * marker
 
     @functools.cached_property
     def _along(self) -> Node:
