@@ -115,6 +115,34 @@ def test_the_grid_follows_a_peak_that_narrows(sigma):
     assert loss({"mean": 1.7, "sigma": sigma}) == pytest.approx(chi2, rel=3e-7)
 
 
+@pytest.mark.parametrize("tilt", [0, 0.37])
+def test_a_kink_that_moves_across_bins(tilt):
+    def strip(y, low, high, mean):
+        return np.ptp(stats.laplace.cdf([low, high], mean + tilt * y)) * (1 + y)
+
+    model = pdf.Custom([X, Y], lambda x, y, m: np.exp(-abs(x - m - tilt * y)) * (1 + y), m=fg.Parameter("m", 1.3))
+    loss, (x_bins, y_bins) = fg.BinnedNLL(model, COUNTS, EDGES), (np.column_stack([e[:-1], e[1:]]) for e in EDGES)
+    for mean in 1.3, 1.6, 2.5:
+        areas = [integrate.quad(strip, *y, (*x, mean), epsabs=1e-11)[0] for x in x_bins for y in y_bins]
+        assert loss(mean) == pytest.approx(COUNTS.sum() * stats.entropy(COUNTS.ravel(), areas), rel=1e-7)
+    if not tilt:
+        check_derivatives(loss)
+
+
+def test_an_edge_that_cuts_across_bins():
+    model = pdf.Custom([X, Y], lambda x, y: 1.0 * (x > 2 * y))
+    loss = fg.BinnedNLL(pdf.Sum([model], yields=[N]), np.ones((2, 2)), [[0, 3, 4], [0, 1, 2]])
+    assert_allclose(expected(loss), 2000 * np.array([2, 0.25, 1, 0.75]) / 4, rtol=1e-7)
+
+
+def test_a_fit_range_far_in_a_tail():
+    model = pdf.Product([pdf.Gaussian(X, fg.Parameter("m", -40), 1.0), decay()])
+    loss = fg.BinnedNLL(model, [[70, 20], [8, 2]], [[0, 0.05, 0.1], [0, 1, 2]])
+    tails = stats.norm.logsf([40, 40.05, 40.1])
+    shares = np.outer(np.diff(np.exp(tails - tails[0])), np.diff(np.exp([0, -0.7, -1.4])))
+    assert loss() == pytest.approx(100 * stats.entropy([70, 20, 8, 2], shares.ravel()), rel=1e-9)
+
+
 def test_a_fit_agrees_with_iminuit():
     def cdf(xy, mean, sigma, slope, n):
         x = stats.truncnorm.cdf(xy[0], -mean / sigma, (4 - mean) / sigma, mean, sigma)
@@ -278,6 +306,7 @@ def test_the_graph_does_not_depend_on_the_data_or_grow_with_the_bins(name):
         (lambda m: fg.BinnedNLL(pdf.Gaussian(X, Y, SIGMA), COUNTS, EDGES), "conditional on 'y'"),
         (lambda m: fg.BinnedNLL(tagged(), COUNTS[:3], [EDGES[1], [-2, -0.5, 0.5, 2]]), "from -0.5 to 0.5, where"),
         (lambda m: fg.TemplateNLL(COUNTS, [COUNTS.T], [N]), "other bins than the data on axis 0"),
+        (lambda m: fg.TemplateNLL(COUNTS.T, [named(), named("xy")], [N, N]), "other bins .* on the axis 'y'"),
         (lambda m: fg.TemplateNLL(named(), [named("yz")], [N]), r"\('y', 'z'\), but the data has 2 \('y', 'x'\)"),
     ],
 )

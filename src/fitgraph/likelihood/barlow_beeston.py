@@ -72,7 +72,10 @@ class TemplateNLL(Loss):
         own_variances = [None] * len(listed) if variances is None else variances
         for label, given, squares in zip(self.labels, listed, own_variances, strict=True):
             what = f"The template '{label}'"
-            contents, _, squares = _aligned(bins_from(given, None, squares, what), data, what)
+            contents, axes, squares = _aligned(bins_from(given, None, squares, what), data, what)
+            if all(axis.edges is None and not (axis.name or axis.categories) for axis in data.axes):
+                # The data are a bare array, but the templates must still agree with each other.
+                data = data._replace(axes=axes)
             if not contents.sum() > 0:
                 raise InputError(f"The template '{label}' is empty: its bins sum to {contents.sum():g}.")
             self.templates.append(contents.ravel())

@@ -26,7 +26,7 @@ from fitgraph.model.ranges import intervals_of
 
 
 class BinnedLoss(ModelLoss):
-    """`counts` and `variances` are those of the bins in the fit range, flat, with the last observable running fastest."""
+    """`counts` and `variances` are those of the bins in the fit range, flat, with the last axis running fastest."""
 
     # Whether the variances were given as errors, and so do not follow the counts.
     _has_own_errors = False

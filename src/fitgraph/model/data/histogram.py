@@ -64,9 +64,11 @@ def bins_from(counts: Any, edges: Any, variances: Any, what: str) -> Bins:
         if variances is None and (variances := counts.variances()) is None:
             raise InputError(f"{what} was filled with weights, and does not know their squares. Give variances=.")
         counts, axes = counts.values(), [_axis_from(axis) for axis in counts.axes]
-    elif isinstance(counts, tuple) and len(counts) > 1 and edges is None and (ndim := np.ndim(counts[0])):
-        if len(counts) in (2, ndim + 1):
-            counts, edges = counts[0], counts[1] if len(counts) == 2 else counts[1:]
+    elif isinstance(counts, tuple) and len(counts) > 1 and edges is None and np.ndim(counts[0]):
+        if len(counts) == 2:
+            counts, edges = counts
+        elif len(counts) == np.ndim(counts[0]) + 1:
+            counts, *edges = counts
     given = _given_axes(edges)
     counts = _finite_array(counts, what)
     if axes is None and len(given) < 2 and counts.shape[1:] == (1,):

@@ -16,7 +16,6 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
-from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, constant, placeholder, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
@@ -28,6 +27,7 @@ from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.density.shape import Shape, added
 from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.cells import CellIntegrals, Edges, bin_indices, mesh_of, shape_of
+from fitgraph.model.integration.stretched_bins import bin_number
 from fitgraph.model.observable_leaves import POINTS, along, column, with_columns
 from fitgraph.model.variables import Observable
 
@@ -133,7 +133,7 @@ def _of_chain(densities: Sequence[Density], edges: Edges, label: str) -> Node:
         x = density.observables[0]
         closed = None if x.name in given else _by_bin_number(density, x, edges[x.name])
         if closed is not None:
-            discrete[x.name] = np.arange(len(edges[x.name]) - 1.0)
+            discrete[x.name] = np.arange(len(edges[x.name]) - 1, dtype=np.float64)
             own_edges[x.name] = np.arange(len(edges[x.name])) - 0.5
         terms.append(closed or density.normalised())
     return CellIntegrals(functools.reduce(operator.mul, terms), observables, own_edges, discrete, label).leaf()
@@ -141,7 +141,7 @@ def _of_chain(densities: Sequence[Density], edges: Edges, label: str) -> Node:
 
 def _by_bin_number(density: Density, x: Observable, edges: Floats) -> Node | None:
     """The probability of a bin in closed form, where the column of `x` holds the bin's number. None if it has none."""
-    number = cast(column(x), "int64")
+    number = bin_number(column(x), len(edges) - 1)
     ends: Mapping[Node, Node] = {_LOW: gather(table(edges[:-1]), number), _HIGH: gather(table(edges[1:]), number)}
     terms = []
     for weight, shape in density.parts:

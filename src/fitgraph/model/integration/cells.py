@@ -30,7 +30,8 @@ from fitgraph.model.integration.adaptive import Exact, Quadrature, _own_integral
 from fitgraph.model.integration.breakpoints import Landmarks
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.gauss_legendre import is_divisible
-from fitgraph.model.observable_leaves import POINTS, along, column
+from fitgraph.model.integration.stretched_bins import stretched
+from fitgraph.model.observable_leaves import POINTS, along, column, with_columns
 from fitgraph.model.variables import Observable
 
 # The bin edges of each observable, by name, in the order of the axes.
@@ -94,7 +95,7 @@ class _Panels(NamedTuple):
         lows, highs = self.edges[panels], self.edges[panels + 1]
         half = (highs - lows) / 2
         # Just inside, since the shape may jump or diverge at the edge itself.
-        inset = np.minimum(32 * np.spacing(np.maximum(abs(lows), abs(highs))), half / 200)
+        inset = np.clip(32 * np.spacing(np.maximum(abs(lows), abs(highs))), half * 1e-9, half / 200)
         points = np.clip(lows + half * (nodes + 1), lows + inset, highs - inset)
         return _Rule(points, half * weights, panels, np.searchsorted(bin_edges[1:-1], lows, "right"))
 
@@ -133,18 +134,27 @@ class CellIntegrals(Quadrature):
         self._arguments = heights, observables, edges, discrete, name
         # A norm that differs by row needs this grid's points, so it is integrated here, and is no leaf of the loss.
         rows = [each for each in _own_integrals([heights]) if isinstance(each, RowIntegral)]
-        self._rows = {each: placeholder(object(), POINTS.shape) for each in rows}
-        (heights,) = substitute([heights], {each.leaf(): own for each, own in self._rows.items()})
-        self._heights = broadcast_to(heights, POINTS.shape)
+        norms = {each: placeholder(object()) for each in rows}
+        (heights,) = substitute([heights], {each.leaf(): broadcast_to(norms[each], POINTS.shape) for each in rows})
+        heights = broadcast_to(heights, POINTS.shape)
         # The sum only tells which parameters and integrals are needed.
-        super().__init__(sum((each.shape for each in rows), self._heights), name)
-        self._observables, self._edges = {x.name: x for x in observables}, edges
-        self._result = (math.prod(shape_of(edges)),)
+        super().__init__(sum((each.shape for each in rows), heights), name)
+        self._result, by_name = (math.prod(shape_of(edges)),), {x.name: x for x in observables}
         self._sums = {key: _summed(key, discrete[key], each) for key, each in edges.items() if key in discrete}
-        self._inputs = [*(column(self._observables[key]) for key in edges), *self._rows.values()]
+        # Breakpoints are sought on the lines through the middle of the other axes.
+        middles = {key: (each[0] + each[-1]) / 2 for key, each in edges.items()}
+        middles |= {key: discrete[key][len(discrete[key]) // 2] for key in self._sums}
+        held = {by_name[key].node: table(each) for key, each in middles.items()}
+        held |= dict.fromkeys(norms.values(), constant(1.0))
+        lines = {key: substitute([along(heights, by_name[key])], held)[0] for key in edges if key not in discrete}
+        self._landmarks = {key: Landmarks(line, POINTS, self._leaves) for key, line in lines.items()}
+        conditions = {x.name for each in rows for x in each.conditions}
+        heights, self._cuts = stretched(heights, [by_name[key] for key in lines if key not in conditions], edges)
+        self._edges = {key: np.arange(len(e), dtype=float) if key in self._cuts else e for key, e in edges.items()}
+        self._rows = {each: placeholder(object(), POINTS.shape) for each in rows}
+        self._heights = with_columns([heights], {norms[r]: self._rows[r] for r in rows})[0] if rows else heights
+        self._inputs = [*(column(by_name[key]) for key in edges), *self._rows.values()]
         self._evaluate = Evaluator(without_models([self._heights]), [*self._inputs, *self._leaves])
-        self._landmarks = {key: self._landmarks_along(key) for key in edges if key not in discrete}
-        self.may_miss_slopes = any(each.may_have_corners for each in self._landmarks.values())
         if self._result[0] * _MIN_ORDER ** len(self._landmarks) > _MAX_FIRST_POINTS:
             raise InputError(
                 f"'{name}' does not factorise, and {self._result[0]:,} bins are too many to integrate it over. "
@@ -154,21 +164,13 @@ class CellIntegrals(Quadrature):
     def __reduce__(self) -> tuple[Any, ...]:
         return CellIntegrals, self._arguments
 
-    def _landmarks_along(self, name: str) -> Landmarks:
-        """On the line through the middle of the other axes."""
-        middles = {key: (each[0] + each[-1]) / 2 for key, each in self._edges.items()}
-        middles |= {key: rule.points[len(rule.points) // 2] for key, rule in self._sums.items()}
-        ones = dict.fromkeys(self._rows.values(), broadcast_to(constant(1.0), POINTS.shape))
-        line = along(substitute([self._heights], ones)[0], self._observables[name])
-        held = {x.node: table(middles[key]) for key, x in self._observables.items()}
-        return Landmarks(substitute([line], held)[0], POINTS, self._leaves)
-
     def _first_panels(self, values: Mapping[str, float], order: int) -> dict[str, _Panels]:
         panels = {}
         for name, landmarks in self._landmarks.items():
-            edges = self._edges[name]
-            marks = np.array([mark.position for mark in landmarks.find(edges[0], edges[-1], self._numbers(values))])
-            edges = np.union1d(edges, marks[abs(marks[:, None] - edges).min(axis=1) > 1e-13 * abs(edges).max()])
+            edges = self._cuts.get(name, self._edges[name])
+            if name not in self._cuts:
+                marks = np.array([mark.position for mark in landmarks.find(edges[0], edges[-1], self._numbers(values))])
+                edges = np.union1d(edges, marks[abs(marks[:, None] - edges).min(axis=1) > 1e-13 * abs(edges).max()])
             panels[name] = _Panels(edges, np.full(len(edges) - 1, order))
         return panels
 
@@ -295,7 +297,8 @@ def _summed(name: str, values: Floats, edges: Floats) -> _Rule:
 
 
 def _weights(rules: Mapping[str, _Rule]) -> Floats:
-    return functools.reduce(np.multiply.outer, [rule.weights for rule in rules.values()])
+    weights: Floats = functools.reduce(np.multiply.outer, [rule.weights for rule in rules.values()])
+    return weights
 
 
 def _allowed(sizes: Floats, mean: Any) -> Any:
