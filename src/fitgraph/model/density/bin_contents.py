@@ -134,7 +134,7 @@ def _of_chain(densities: Sequence[Density], edges: Edges, label: str) -> Node:
         closed = None if x.name in given else _by_bin_number(density, x, edges[x.name])
         if closed is not None:
             discrete[x.name] = np.arange(len(edges[x.name]) - 1, dtype=np.float64)
-            own_edges[x.name] = np.arange(len(edges[x.name])) - 0.5
+            own_edges[x.name] = np.arange(len(edges[x.name]), dtype=np.float64) - 0.5
         terms.append(closed or density.normalised())
     return CellIntegrals(functools.reduce(operator.mul, terms), observables, own_edges, discrete, label).leaf()
 

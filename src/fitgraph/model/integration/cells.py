@@ -244,7 +244,8 @@ class CellIntegrals(Quadrature):
         norms = [own.adapt(values, level).integral[picks] for own, picks in self._row_integrals(rules)]
         columns = mesh_of({name: rule.points for name, rule in rules.items()})
         weights = _weights(rules)
-        return weights * self._evaluate([*columns.values(), *norms, *self._numbers(values)])[0].reshape(weights.shape)
+        heights: Floats = self._evaluate([*columns.values(), *norms, *self._numbers(values)])[0]
+        return weights * heights.reshape(weights.shape)
 
     def _row_integrals(self, rules: Mapping[str, _Rule]) -> list[tuple[RowIntegral, Integers]]:
         """Each on the mesh of just its own conditions, with the row of that for each point of the whole mesh."""
