@@ -65,14 +65,33 @@ def _channel_in(scope: Scope, entry: Entry, constraints: list[str]) -> Entry:
     return channels[0]
 
 
+def _binned_loss(scope: Scope, entry: Entry, data: Dataset) -> Loss:
+    """The density lies inside one `binsampling_dist` for each axis."""
+    if data.edges is None or data.weights is None:
+        raise entry.error("Its data must be binned.")
+    left = set(data.observables)
+    while True:
+        entry.allow("epsilon", "observable")
+        if len(left) == 1:
+            break
+        inner = scope.index.find("distributions", entry.get("pdf"), entry)
+        name = entry.get("observable", str)
+        if name not in left or inner.content.get("type") not in _INTEGRATED or inner.content.get("observable") == name:
+            raise entry.error("Its data have several axes, and the density must be integrated along each.")
+        left.remove(name)
+        entry.finish()
+        entry = inner
+    edges = {x.name: each for x, each in zip(data.observables.values(), data.edges, strict=True)}
+    with scope.inside(entry):
+        return BinnedNLL(
+            scope.pdf(entry.get("pdf"), entry), data.weights.reshape([len(e) - 1 for e in data.edges]), edges
+        )
+
+
 def _loss(scope: Scope, entry: Entry, data: Dataset) -> Loss:
     scope = scope.over(data.observables)
     if entry.content.get("type") in _INTEGRATED:
-        entry.allow("epsilon", "observable")
-        with scope.inside(entry):
-            if data.edges is None or len(data.edges) > 1:
-                raise entry.error("Its data must be binned, on one axis.")
-            return BinnedNLL(scope.pdf(entry.get("pdf"), entry), data.weights, data.edges[0])
+        return _binned_loss(scope, entry, data)
     model = scope.pdf(entry.name, entry)
     columns = {x.name: data.columns[name] for name, x in data.observables.items()}
     with entry.placing():

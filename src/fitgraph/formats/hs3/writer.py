@@ -80,18 +80,20 @@ class _Likelihood:
         self._channel(self._densities.write(term.model), data, term)
 
     def _binned(self, term: BinnedNLL) -> None:
-        x = term.model.observable
-        if term.variances is not None or len(term.counts) < len(term.edges) - 1:
+        observables, binning = term.model.observables, term._binning
+        if term.variances is not None or len(term.counts) < np.prod(binning.shape):
             raise Inexpressible("it has variances or a fit range")
-        if x.values or (term.edges[0], term.edges[-1]) != (x.low, x.high):
+        if binning.region or any(x.values for x in observables):
             raise Inexpressible("its bins do not span its observable's range")
-        # ROOT keeps one binning for each variable, so no other data can share this one.
-        name = (draft := self._draft.apart()).observable(x)
-        # Without this, RooFit takes the density at the centres.
-        content = {"type": "binsampling_dist", "pdf": Densities(draft).write(term.model), "observable": name}
-        wrapped = self._draft.add("distributions", f"{term.model.label}_in_bins", **content, epsilon=1e-10)
-        data = {"type": "binned", "axes": [{"name": name, "edges": term.edges.tolist()}]}
-        self._channel(wrapped, data | {"contents": term.counts.tolist()}, term)
+        # ROOT keeps one binning for each variable, so no other data can share these.
+        draft = self._draft.apart()
+        axes = [{"name": draft.observable(x), "edges": binning.edges[x.name].tolist()} for x in observables]
+        wrapped = Densities(draft).write(term.model)
+        # Without this, RooFit takes the density at the centres. Each integrates along one axis.
+        for axis in axes:
+            content = {"type": "binsampling_dist", "pdf": wrapped, "observable": axis["name"]}
+            wrapped = self._draft.add("distributions", f"{term.model.label}_in_bins", **content, epsilon=1e-10)
+        self._channel(wrapped, {"type": "binned", "axes": axes, "contents": term.counts.tolist()}, term)
 
     def _templates(self, term: WorkspaceNLL) -> None:
         if self._has_templates:
