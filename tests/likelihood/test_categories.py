@@ -54,6 +54,16 @@ def test_a_simultaneous_fit_is_the_sum_of_its_categories(data):
     )
 
 
+@pytest.mark.parametrize("kind", [fg.BinnedNLL, fg.Chi2])
+def test_binned_categories(kind):
+    histograms = {label: np.histogram(DATA["x"][DATA["year"] == label], 20, (0, 10)) for label in YEAR.labels}
+    expected = fg.fit(sum(kind(MODEL.pdfs[label], each) for label, each in histograms.items()))
+    assert fg.fit(kind(MODEL, histograms)).values == expected.values
+    counts = {label: each[0] for label, each in histograms.items()}
+    assert kind(MODEL, counts, np.linspace(0, 10, 21))(expected.values) == pytest.approx(expected.fval)
+    assert list(fg.yields(kind(MODEL, counts | {"2017": np.zeros(20)}, np.linspace(0, 10, 21)))) == ["2017", "2018"]
+
+
 def test_the_density_and_its_samples():
     expected = MODEL.pdfs["2018"].pdf(4.5) * 500 / 900
     assert MODEL.pdf({"x": [4.5, 1], "year": ["2018", "2017"]})[0] == pytest.approx(expected)

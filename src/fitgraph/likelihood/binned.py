@@ -17,11 +17,13 @@ from fitgraph.graph.structural import concatenate, sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.likelihood.simultaneous import SimultaneousLoss, histograms_of
 from fitgraph.model.data.binning import binned
 from fitgraph.model.data.histogram import bins_from
 from fitgraph.model.density.bin_contents import expected_in_bins
 from fitgraph.model.density.checks import problem_with
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.ranges import intervals_of
 
 
@@ -30,6 +32,14 @@ class BinnedLoss(ModelLoss):
 
     # Whether the variances were given as errors, and so do not follow the counts.
     _has_own_errors = False
+
+    def __new__(cls, model: Any = None, counts: Any = None, edges: Any = None, **options: Any) -> Self:
+        if not isinstance(model, Simultaneous):
+            return super().__new__(cls)
+        given = {"counts": counts, "edges": edges} | {
+            key: options.pop(key) for key in ("variances", "errors") if key in options
+        }
+        return SimultaneousLoss(cls, model, histograms_of(model, given), **options)  # type: ignore[return-value]
 
     def __init__(
         self,
@@ -56,7 +66,7 @@ class BinnedLoss(ModelLoss):
         )
         self._region = self._binning.region
         self.ranges = {x.name: list(intervals_of(x, self._region)) for x in model.observables}
-        if not self.counts.sum() > 0:
+        if not self.counts.sum() > 0 and not (self._category and not self.counts.any()):
             raise InputError(
                 f"The histogram of '{self._channel}' is empty: its bins in the fit range sum to {self.counts.sum():g}."
             )
@@ -71,7 +81,7 @@ class BinnedLoss(ModelLoss):
 
     @property
     def _channel(self) -> str:
-        return self.model.name or "_".join(self._binning.edges)
+        return self._title or "_".join(self._binning.edges)
 
     def _prepare(self) -> None:
         self._is_weighted = self.variances is not None
@@ -109,7 +119,9 @@ class BinnedLoss(ModelLoss):
 
     def _mean_weight(self) -> float:
         """Events that all had this weight would give the total its variance."""
-        return 1.0 if self.variances is None else float(self.variances.sum() / self.counts.sum())
+        return (
+            1.0 if self.variances is None or not self.counts.any() else float(self.variances.sum() / self.counts.sum())
+        )
 
     def _own_toys(self, means: Floats) -> Draw:
         weight, counts, variances = self._mean_weight(), self._tables["counts"], self._tables["variances"]

@@ -14,6 +14,20 @@ from fitgraph.model.ranges import checked_region, is_within
 from fitgraph.model.variables import by_name, distinct
 
 
+def histograms_of(model: Simultaneous, given: Mapping[str, Any]) -> list[tuple[Sequence[Any], Mapping[str, Any]]]:
+    """Each category's arguments. The counts are a dict by label, and each other argument may be one."""
+    labels = model.pdfs.keys()
+    if not isinstance(given["counts"], Mapping):
+        raise InputError(f"'{model.label}' is simultaneous, so it takes a dict with a histogram for each label.")
+    by_label = {
+        key for key, each in given.items() if isinstance(each, Mapping) and (key != "edges" or labels & each.keys())
+    }
+    for key in by_label:
+        if odd := labels ^ given[key].keys():
+            raise InputError(f"The {key} and the densities must have the same labels, and one lacks {odd.pop()!r}.")
+    return [((), {key: each[label] if key in by_label else each for key, each in given.items()}) for label in labels]
+
+
 class SimultaneousLoss(LossSum):
     """`kind` is the class of each term. `samples` has the arguments that follow the density, for each category."""
 

@@ -267,6 +267,10 @@ class ShapeFormula(Formula):
         return super()._value_of({node: x for node, x in known.items() if node not in columns}, value)
 
 
+def _has_array_parameter(node: Node) -> bool:
+    return any(leaf.shape for leaf in parameter_leaves([node]))
+
+
 def _mixes_points(node: Node, points: Sequence[Node], function: Any) -> bool:
     """Whether the value at one point depends on others. A sum or extreme of all of them is refused outright."""
     order = ordered([node])
