@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.formats.events.reading import read_events
     from fitgraph.formats.histfactory.patchsets import load_patchset
     from fitgraph.formats.loading import load
+    from fitgraph.formats.merging import merge
     from fitgraph.formats.onnx.network import from_onnx
     from fitgraph.formats.saving import save
     from fitgraph.inference.diagnostics.impacts import grouped_impacts, pulls, rank
@@ -99,6 +100,7 @@ __all__ = [
     "jvp",
     "load",
     "load_patchset",
+    "merge",
     "mode",
     "outputs",
     "pdf",
@@ -133,6 +135,7 @@ _HOMES = {
     "formats.events.reading": "read_events",
     "formats.histfactory.patchsets": "load_patchset",
     "formats.loading": "load",
+    "formats.merging": "merge",
     "formats.onnx.network": "from_onnx",
     "formats.saving": "save",
     "inference.hypothesis.feldman_cousins": "feldman_cousins",

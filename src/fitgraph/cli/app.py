@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fitgraph._version import __version__
-from fitgraph.cli.commands import convert, demo, draw, fit, hypotheses, inspect, rank, report, scan, toys
+from fitgraph.cli.commands import convert, demo, draw, fit, hypotheses, inspect, merge, rank, report, scan, toys
 from fitgraph.cli.groups import with_groups
 from fitgraph.cli.messages import reporting
 
@@ -32,6 +32,7 @@ _COMMANDS: list[Callable[..., None]] = [
     inspect.inspect,
     draw.draw,
     convert.convert,
+    merge.merge,
     demo.demo,
 ]
 for command in _COMMANDS:

@@ -98,6 +98,8 @@ def _fingerprint(job: Job) -> dict[str, Any]:
     assert isinstance(question, functools.partial)
     keywords = dict(question.keywords)
     toys, model = keywords.pop("toys", {}), [choices.measurement, choices.poi, choices.interpolation]
+    if mask := (choices.card or {}).get("mask"):
+        model.append(list(mask))
     return {
         "kind": "patchset",
         "command": question.func.__name__.strip("_").removesuffix("_answer"),

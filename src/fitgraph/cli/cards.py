@@ -19,18 +19,20 @@ def _gathered(
     strength: Annotated[
         list[str] | None, _repeatable("[NAME=]PROCESS,...", "a signal strength for these processes, in place of r")
     ] = None,
-    mask: Annotated[list[str] | None, _repeatable("CHANNEL", "leave this channel out")] = None,
+    mask: Annotated[
+        list[str] | None, typer.Option(metavar="CHANNEL", help="Leave this channel out of the fit. Repeatable.")
+    ] = None,
     freeze: Annotated[list[str] | None, _repeatable("NAME", "hold this group or parameter at its start")] = None,
 ) -> CardOptions | None:
     """None if none is given."""
     named = [text if "=" in text else f"r_{text}={text}" for text in strength or []]
-    strengths = assignments("--strength", named, lambda text: _filled(text).split(","), "PROCESS or NAME=PROCESS,...")
-    keywords = assignments("--keyword", keyword, _filled, "WORD=VALUE")
+    strengths = assignments("--strength", named, lambda text: filled(text).split(","), "PROCESS or NAME=PROCESS,...")
+    keywords = assignments("--keyword", keyword, filled, "WORD=VALUE")
     options = CardOptions(mass=mass, keywords=keywords, strengths=strengths, mask=mask, freeze=freeze)
     return options if mass is not None or any(options.values()) else None
 
 
-def _filled(text: str) -> str:
+def filled(text: str) -> str:
     if not text:
         raise ValueError(text)
     return text

@@ -14,6 +14,7 @@ from fitgraph.formats.datacard.reader import read_datacard
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
 from fitgraph.formats.histfactory.patchsets import load_patchset
+from fitgraph.formats.loading import with_mask
 from fitgraph.formats.sources import split_member
 from fitgraph.likelihood.histfactory.workspace import Workspace
 
@@ -51,9 +52,10 @@ class Points:
     def load(self, name: str | None) -> Workspace:
         """With the point's patch, if one is named, and then the others."""
         choices, patches = self.choices, self.patches if name is None else [self.signals[name], *self.patches]
-        return self.background.workspace(
+        found = self.background.workspace(
             patches, measurement=choices.measurement, poi=choices.poi, interpolation=choices.interpolation
         )
+        return with_mask(found, (choices.card or {}).get("mask"))
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ class Source:
         if patching.name is not None and patching.patchset is None:
             raise InputError("--name chooses a point of a patchset. Add --patchset FILE.")
         if not is_datacard(self.workspace):
-            if choices.card:
-                raise InputError("--mass, --keyword, --strength, --mask and --freeze apply only to a datacard.")
+            if any(value or value == 0 for option, value in (choices.card or {}).items() if option != "mask"):
+                raise InputError("--mass, --keyword, --strength and --freeze apply only to a datacard.")
         elif patching.patch or patching.patchset or choices.measurement or choices.interpolation:
             raise InputError("A datacard takes no --patch, --patchset, --measurement or --interpolation.")
         if self._files.count("-") > 1:

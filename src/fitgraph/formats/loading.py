@@ -9,12 +9,14 @@ from typing import Any, Unpack
 
 from fitgraph import files
 from fitgraph.errors import InputError
+from fitgraph.formats import native
 from fitgraph.formats.datacard.lines import is_datacard
-from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, read_datacard
+from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, Names, chosen, read_datacard
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.sources import head_of, is_xml, split_member
 from fitgraph.graph import document
 from fitgraph.inference.fit.summary import Summary
+from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.tracing.graphs import Graph
 
 _EXTENSIONS = (".json", ".json.gz", ".xml", ".xml.gz", ".tar", ".tar.gz", ".tgz")
@@ -40,23 +42,32 @@ def load(
         measurement: The name of the measurement, by default the first. For HS3, an analysis or a likelihood.
         poi: The parameter of interest, in place of the measurement's.
         interpolation: pyhf's codes, such as "code1" or ["code1", "code0"]. By default code4 and code4p.
-        card: For a Combine datacard: `mass`, `keywords`, `strengths`, `mask` and `freeze`.
+        card: For a Combine datacard: `mass`, `keywords`, `strengths`, `mask` and `freeze`. Any workspace takes `mask`.
     """
     if is_datacard(source):
         if patches or measurement or interpolation:
             raise InputError("A datacard takes no patches, measurement or interpolation.")
         return read_datacard(source, poi, **card)
-    for option in (option for option, value in card.items() if value is not None):
+    for option in (option for option, value in card.items() if value is not None and option != "mask"):
         raise InputError(f"The option '{option}' is not for this file. {CARD_ONLY}")
     if head_of(source).startswith(b"root\0"):
         raise InputError(
             f"'{source}' is a ROOT file. Read its trees with fg.read_events, or export a RooWorkspace as HS3 JSON."
         )
     if is_graph(source):
-        if patches or measurement or poi or interpolation:
-            raise InputError("A graph or a result takes no patches, measurement, poi or interpolation.")
+        if patches or measurement or poi or interpolation or card.get("mask"):
+            raise InputError("A graph or a result takes no patches, measurement, poi, interpolation or mask.")
         return _own(source)
-    return Background.read(source).workspace(patches, measurement=measurement, poi=poi, interpolation=interpolation)
+    found = Background.read(source).workspace(patches, measurement=measurement, poi=poi, interpolation=interpolation)
+    return with_mask(found, card.get("mask"))
+
+
+def with_mask(workspace: Workspace, patterns: Names | None) -> Workspace:
+    """With the channels that match masked, beside those that the file masks."""
+    if not patterns:
+        return workspace
+    contents = workspace._contents
+    return workspace.mask(contents.masked | chosen(patterns, contents.channel_names, "channel"))
 
 
 def _own(source: Any) -> Graph | Summary:
@@ -80,12 +91,14 @@ def _from(content: Any) -> Graph | Summary:
 
 
 def is_graph(source: Any) -> bool:
-    """Whether it names any of our own formats. The reader of graphs says best what is wrong with the others."""
+    """Whether it names any of our own formats but that of workspaces.
+
+    The reader of graphs says best what is wrong with the others."""
     if isinstance(source, Mapping):
-        return str(source.get("format")).startswith("fitgraph.")
+        return str(source.get("format")).startswith("fitgraph.") and not native.is_native(source)
     # The key comes first, even once another tool has sorted or indented the file.
     # Without the zero bytes, UTF-16 reads as ASCII.
-    return bool(re.search(rb'"format"\s*:\s*"fitgraph\.', head_of(source).replace(b"\0", b"")))
+    return bool(re.search(rb'"format"\s*:\s*"fitgraph\.(?!workspace")', head_of(source).replace(b"\0", b"")))
 
 
 def is_workspace(path: str | os.PathLike[str]) -> bool:

@@ -15,13 +15,13 @@ from fitgraph.formats import sources
 from fitgraph.graph import document
 from fitgraph.graph.node import Graph
 from fitgraph.inference.fit.summary import Summary
-from fitgraph.likelihood.combine.workspace import Datacard
 
 
 def save(subject: Any, /, path: str | os.PathLike[str], format: str | None = None) -> None:
     """Write a graph or a result as JSON, or a workspace, a density or a loss as "pyhf" or "hs3" JSON.
 
-    By default a pyhf workspace stays one, and other models become HS3. They are gzipped if `path` ends in `.gz`.
+    By default a pyhf workspace stays one, and other models become HS3. A datacard, and a merged or masked
+    workspace that pyhf JSON cannot hold, get the format "fitgraph". They are gzipped if `path` ends in `.gz`.
     A failure leaves an existing file as it was."""
     import msgspec
 
@@ -35,8 +35,6 @@ def save(subject: Any, /, path: str | os.PathLike[str], format: str | None = Non
     if isinstance(subject, Summary) and format is None:
         _check_plain(file, "Results")
         return files.write(file, subject.to_json().encode() + b"\n")
-    if isinstance(subject, Datacard):
-        raise InputError("A datacard cannot be saved: neither pyhf JSON nor HS3 has Combine's interpolation.")
     if file.name.lower().endswith((".xml", ".root", ".tar", ".tar.gz", ".tgz")):
         raise InputError(f"Workspaces are written as JSON, so '{file}' would be misnamed. End it in .json or .json.gz.")
     content, lost = document_in(subject, format)

@@ -108,9 +108,11 @@ def test_asimov_data_and_toys_with_an_asymmetric_constraint(load):
 def test_what_would_lose_the_rules_is_refused(load, tmp_path):
     card = load(COUNTING)
     other = fg.Workspace([fg.histfactory.Channel("c", [1], [fg.histfactory.Sample("s", [1])])])
-    for action in lambda: fg.save(card, tmp_path / "w.json"), lambda: card.prune(channels=["a"]):
-        with pytest.raises(fg.InputError, match="A datacard cannot be"):
-            action()
+    for format in "pyhf", "hs3":
+        with pytest.raises(fg.InputError, match="Use the format 'fitgraph'"):
+            fg.save(card, tmp_path / "w.json", format)
+    with pytest.raises(fg.InputError, match="lacks its datacard's parameters"):
+        fg.Workspace(card.channels).nll()
     with pytest.raises(fg.InputError, match="interpolations differ"):
         other.combine(card)
 
@@ -144,7 +146,7 @@ def test_commands(tmp_path, monkeypatch, command):
 def test_options_are_refused_where_they_do_nothing(tmp_path):
     (tmp_path / "w.json").write_text("{}")
     card = write_card(tmp_path, COUNTING)
-    for arguments in [tmp_path / "w.json", "--mask", "a"], [card, "--measurement", "m"], [card, "--mask", "c"]:
+    for arguments in [tmp_path / "w.json", "--freeze", "a"], [card, "--measurement", "m"], [card, "--mask", "c"]:
         outcome = CliRunner().invoke(app, ["fit", *map(str, arguments)])
         assert outcome.exit_code == 2 and ("datacard" in outcome.output or "no channel named" in outcome.output)
     with pytest.raises(fg.InputError, match="A datacard takes mass"):

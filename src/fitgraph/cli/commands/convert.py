@@ -19,7 +19,8 @@ def convert(
     file: Annotated[str, typer.Argument(metavar="IN", help="A workspace in any format, or - for standard input.")],
     output_file: Annotated[Path, typer.Argument(metavar="OUT", help="A .json or .json.gz file.")],
     format: Annotated[
-        Literal["hs3", "pyhf"] | None, typer.Option(help="By default pyhf for pyhf JSON and XML, and otherwise hs3.")
+        Literal["hs3", "pyhf", "fitgraph"] | None,
+        typer.Option(help="By default pyhf for pyhf JSON and XML, hs3 for HS3, and otherwise fitgraph."),
     ] = None,
     patching: PatchingOptions,
     measurement: Annotated[str | None, typer.Option(metavar="NAME", help="Keep only this one.")] = None,
@@ -32,7 +33,12 @@ def convert(
     source.protect(output_file)
     workspace = source.load()
     if measurement is not None and isinstance(workspace, Workspace):
-        workspace = workspace._with(workspace.channels, [workspace.measurement])
+        workspace = workspace.prune(measurements=[m.name for m in workspace.measurements if m.name != measurement])
+    save_whole(workspace, output_file, format)
+
+
+def save_whole(workspace: Workspace, output_file: Path, format: str | None) -> None:
+    """Refuse to write a file that would lack part of the workspace."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", LossyWarning)
         try:

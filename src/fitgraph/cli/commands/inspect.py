@@ -44,7 +44,10 @@ def _contents(workspace: Workspace) -> dict[str, Any]:
     kinds: dict[str, list[str]] = {}
     for name, kind in modifiers:
         kinds.setdefault(name, []).append(kind)
-    return {
+    contents = workspace._contents
+    densities = [name for each in contents.densities for name in each.channels.values() if name not in contents.masked]
+    extras = {"densities": densities, "masked": sorted(contents.masked)}
+    return {key: names for key, names in extras.items() if names} | {
         "channels": [(channel.name, len(channel.observed)) for channel in channels],
         "samples": sorted({sample.name for sample in samples}),
         "modifiers": dict(modifiers),
@@ -67,6 +70,7 @@ def _table(record: dict[str, Any], chosen: str) -> str:
         aligned([("parameter", "constraint", "modifiers"), *parameters], "<<<"),
         aligned([("measurement", "poi", "settings"), *measurements], "<<<"),
     ]
-    if "points" in record:
-        blocks.append(aligned([[name] for name in ("point", *record["points"])], "<"))
+    for key, heading in {"densities": "density", "masked": "masked channel", "points": "point"}.items():
+        if key in record:
+            blocks.append(aligned([[name] for name in (heading, *record[key])], "<"))
     return "\n\n".join(blocks)

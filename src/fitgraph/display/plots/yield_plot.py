@@ -21,6 +21,7 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.diagnostics.yields import ChannelYields, yields
 from fitgraph.inference.fit.result import Result
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
+from fitgraph.likelihood.histfactory.terms import masked_in, predictions_of
 
 # Petroff's ten colours, which colour-blind readers can tell apart, and then a tint of each.
 _PETROFF = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd"
@@ -33,7 +34,8 @@ _INCHES_PER_LETTER = 0.07
 
 def is_stacked(result: Result) -> bool:
     """Whether this is the plot that suits the fit."""
-    return not result.loss._is_weighted and any(isinstance(term, WorkspaceNLL) for term in result.loss._terms())
+    terms = [*result.loss._terms(), *masked_in(result.loss)]
+    return not result.loss._is_weighted and any(isinstance(term, WorkspaceNLL) for term in terms)
 
 
 def plot_yields(
@@ -61,6 +63,8 @@ def plot_yields(
     if channels:
         names = chosen_names(channels if isinstance(channels, str) else list(channels), shown, "channel")
         shown = {name: shown[name] for name in names}
+    masked = {name for term in masked_in(result.loss) for each in predictions_of(term) for name in each.observed}
+    shown = {f"{name} (masked)" if name in masked else name: each for name, each in shown.items()}
     layers = layers_of(shown)
     rows = rows_of(shown, layers)
     filled = np.concatenate([row.total[row.total > 0] for row in rows])

@@ -9,7 +9,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Process, Sideband, counted, normal
+from fitgraph.likelihood.combine.parts import (
+    BinErrors,
+    CardParameter,
+    Process,
+    Sideband,
+    bin_parameter,
+    counted,
+    normal,
+)
 from fitgraph.likelihood.histfactory.modifiers import NormFactor
 
 
@@ -22,7 +30,7 @@ def with_bin_errors(
     left_out: set[str],
 ) -> tuple[list[Process], list[CardParameter]]:
     """The processes `left_out` do not count towards the threshold, but their errors are in the model."""
-    prefix, bins = f"prop_bin{channel}", len(processes[0].nominal)
+    prefix, bins = bin_parameter(channel), len(processes[0].nominal)
     contents = np.array([each.nominal for each in processes]).clip(0)
     spreads = np.array([errors.get(each.name, np.zeros(bins)) for each in processes])
     weights = np.array([[0.0 if each.name in left_out else _start_factor(each, starts)] for each in processes])
@@ -34,11 +42,11 @@ def with_bin_errors(
     own: list[dict[int, str]] = [{} for _ in processes]
     for place in np.flatnonzero(total_errors > 0).tolist():
         if total_events[place] > threshold:
-            shared[place] = f"{prefix}_bin{place}"
+            shared[place] = bin_parameter(channel, place)
             parameters.append(_unit_normal(shared[place]))
             continue
         for row in np.flatnonzero(spreads[:, place] > 0).tolist():
-            name = own[row][place] = f"{prefix}_bin{place}_{processes[row].name}"
+            name = own[row][place] = bin_parameter(channel, place, processes[row].name)
             count = float(events[row, place])
             # An error above the content is less than one event, which no count can describe.
             is_count = contents[row, place] >= 0.999 * spreads[row, place] and count <= threshold

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from fitgraph.errors import InputError
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
 from fitgraph.formats.datacard.card import Card, Column, matching
 from fitgraph.formats.datacard.channels import ChannelReader
@@ -20,6 +22,9 @@ from fitgraph.formats.datacard.shapes import Shapes
 from fitgraph.likelihood.combine.parts import CardParameter, free
 from fitgraph.likelihood.combine.workspace import Datacard
 from fitgraph.likelihood.histfactory.channels import Channel
+from fitgraph.likelihood.histfactory.contents import Contents
+from fitgraph.likelihood.histfactory.interpolation import COMBINE
+from fitgraph.likelihood.histfactory.measurement import Measurement
 from fitgraph.model.variables import number, unknown_name
 
 Names = str | Sequence[str]
@@ -47,24 +52,42 @@ def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) 
     if isinstance(mass, int | float) and "MH" not in card.names:
         given.append(free("MH", float(mass), (-math.inf, math.inf), fixed=True))
     parameters = Parameters(card, given)
-    masked = _chosen(options.get("mask") or (), card.observed, "channel")
-    with Shapes(card, _spelt(mass)) as shapes:
-        built = [_channel(card, shapes, name, strengths, parameters) for name in card.observed if name not in masked]
-    channels, of_bins = [channel for channel, _ in built], [name for _, names in built for name in names]
-    if not channels:
+    masked = chosen(options.get("mask") or (), card.observed, "channel")
+    if masked.issuperset(card.observed):
         raise InputError(f"Every channel of '{file}' is masked.")
+    built = []
+    with Shapes(card, _spelt(mass)) as shapes:
+        for name in card.observed:
+            try:
+                built.append(_channel(card, shapes, name, strengths, parameters))
+            except InputError as error:
+                if name not in masked:
+                    raise
+                message = f"The masked channel '{name}' cannot be read, so yields and plots will lack it. {error}"
+                warnings.warn(message, FitgraphWarning, stacklevel=3)
+    channels, of_bins = [channel for channel, _ in built], [name for _, names in built for name in names]
     groups = {name: list(members) for name, members in card.groups.items()}
     if card.statistics:
         groups.setdefault("autoMCStats", []).extend(of_bins)
-    frozen = _chosen(options.get("freeze") or (), {**groups, **parameters.declared}, "group or parameter")
+    frozen = chosen(options.get("freeze") or (), {**groups, **parameters.declared}, "group or parameter")
     frozen = card.frozen.union(frozen, *(groups[name] for name in frozen & groups.keys()))
     modifiers = (m.name for channel in channels for sample in channel.samples for m in sample.modifiers)
     used, formulas = parameters.used([*modifiers, *of_bins, *card.constraints], frozen)
-    names = dict.fromkeys(each.name for each in used)
-    if (poi := getattr(poi, "name", poi)) is not None and poi not in names:
+    declared = {each.name: dataclasses.replace(each, standalone=each.name in card.constraints) for each in used}
+    poi = getattr(poi, "name", poi)
+    contents = Contents(
+        channels,
+        codes := {channel.name: COMBINE for channel in channels},
+        [Measurement("datacard", poi or next(iter(strengths.values()), "r"))],
+        "datacard",
+        declared=declared,
+        formulas=formulas,
+        groups={group: tuple(name for name in members if name in declared) for group, members in groups.items()},
+        masked=frozenset(masked & codes.keys()),
+    )
+    if poi is not None and poi not in (names := [each.name for each in contents.fitted_sets()]):
         raise unknown_name(poi, names)
-    kept = {group: tuple(name for name in members if name in names) for group, members in groups.items()}
-    return Datacard(channels, used, formulas, kept, poi or next(iter(strengths.values()), "r"))
+    return Datacard._of(contents)
 
 
 def _channel(
@@ -113,7 +136,7 @@ def _check_strength_name(name: str, processes: Sequence[str]) -> None:
         )
 
 
-def _chosen(patterns: Names, names: Collection[str], kind: str) -> set[str]:
+def chosen(patterns: Names, names: Collection[str], kind: str) -> set[str]:
     found: set[str] = set()
     for pattern in _listed(patterns):
         if not (matches := matching(pattern, names)):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fitgraph.errors import InputError
-from fitgraph.formats import sources
+from fitgraph.formats import native, sources
 from fitgraph.formats.histfactory import documents
 from fitgraph.formats.histfactory.patches import Patch, Patched, patches_from
 from fitgraph.formats.hs3.index import is_hs3
@@ -16,6 +16,8 @@ from fitgraph.likelihood.histfactory.workspace import Workspace
 
 if TYPE_CHECKING:
     from fitgraph.formats.histfactory.json_reader import KnownSamples
+
+_OTHER_KEYS = (b'"hs3_version"', f'"{native.FORMAT}"'.encode())
 
 
 class Background:
@@ -65,6 +67,10 @@ class Background:
             self.verify(patch)
             patched.apply(patch)
         label = self.label + (f" patched by {' and '.join(patch.label for patch in patches)}" if patches else "")
+        if native.is_native(patched.document):
+            from fitgraph.formats.native import reader
+
+            return reader.workspace_from(patched.document, label, **options)
         if is_hs3(patched.document):
             from fitgraph.formats.hs3.workspace import HS3Workspace
 
@@ -104,4 +110,4 @@ def _samples_in(document: Any) -> list[Any]:
 
 def _is_workspace(data: bytes) -> bool:
     """A guess from the keys alone, which spares parsing a patchset of many megabytes."""
-    return (b'"observations"' in data and b'"measurements"' in data) or b'"hs3_version"' in data
+    return (b'"observations"' in data and b'"measurements"' in data) or any(key in data for key in _OTHER_KEYS)

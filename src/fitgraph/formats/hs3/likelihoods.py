@@ -1,34 +1,76 @@
-"""From distributions and their data to a loss."""
+"""From distributions and their data to the contents of a workspace."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+from fitgraph.formats.hs3.composites import COMPOSITES
 from fitgraph.formats.hs3.data import Dataset, dataset_of
 from fitgraph.formats.hs3.entries import Entry
+from fitgraph.formats.hs3.extension import EXTRA_DISTRIBUTIONS, EXTRA_FUNCTIONS
+from fitgraph.formats.hs3.functions import FUNCTIONS
+from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.scope import Scope
+from fitgraph.formats.hs3.shapes import SHAPES
 from fitgraph.formats.hs3.templates import Templates
 from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import Constraint
+from fitgraph.likelihood.histfactory.contents import Contents
+from fitgraph.likelihood.histfactory.densities import Densities, Terms
+from fitgraph.likelihood.histfactory.measurement import Measurement
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
-from fitgraph.likelihood.sum import LossSum
 from fitgraph.likelihood.unbinned import NLL
+from fitgraph.model.variables import Parameter
 
+_READERS = {
+    "distributions": {**SHAPES, **COMPOSITES, **EXTRA_DISTRIBUTIONS},
+    "functions": {**FUNCTIONS, **EXTRA_FUNCTIONS},
+}
 # ROOT writes the first and reads the second.
 _INTEGRATED = ("binsampling", "binsampling_dist")
 
 
-class Terms(NamedTuple):
-    templates: Workspace | None
-    others: list[Loss]
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """One likelihood of a file, which is the source of a workspace's densities."""
 
-    def total(self) -> Loss:
-        losses = [*([] if self.templates is None else [self.templates.nll()]), *self.others]
-        return losses[0] if len(losses) == 1 else LossSum(losses)
+    index: Index
+    analysis: Entry | None
+    entry: Entry
+
+    def contents(self, poi: str | None) -> Contents:
+        templates, terms = self._as_read
+        densities = [Densities.of(self)] if terms.channels or terms.constraints else []
+        if templates is None:
+            return Contents((), {}, [Measurement("measurement", poi)], "measurement", densities)
+        measurement = replace(templates.measurement, poi=poi)
+        return replace(templates._contents, measurements=[measurement], densities=densities, is_pyhf=False)
+
+    @property
+    def terms(self) -> Terms:
+        return self._as_read[1]
+
+    def with_parameters(self, replacements: Mapping[str, Parameter]) -> Terms:
+        return self._read(replacements)[1]._replace(additional=self.terms.additional)
+
+    @functools.cached_property
+    def _as_read(self) -> tuple[Workspace | None, Terms]:
+        return self._read({})
+
+    def _read(self, replacements: Mapping[str, Parameter]) -> tuple[Workspace | None, Terms]:
+        scope = scope_of(self.index, self.analysis)
+        scope.replacements = replacements
+        return _terms_of(scope, self.entry)
 
 
-def terms_of(scope: Scope, likelihood: Entry, poi: str | None) -> Terms:
+def scope_of(index: Index, analysis: Entry | None) -> Scope:
+    return Scope(index, index.variables(analysis), _READERS)
+
+
+def _terms_of(scope: Scope, likelihood: Entry) -> tuple[Workspace | None, Terms]:
     index, names, data = scope.index, likelihood.texts("distributions"), likelihood.get("data", list)
     if len(names) != len(data):
         raise likelihood.error(f"It has {len(names)} distributions and {len(data)} datasets.")
@@ -39,17 +81,26 @@ def terms_of(scope: Scope, likelihood: Entry, poi: str | None) -> Terms:
         dataset = dataset_of(index.find("data", each, likelihood), index, scope.variables)
         pairs.append((_channel_in(scope, entry, extra), dataset))
     channels = [pair for pair in pairs if pair[0].content.get("type") == "histfactory_dist"]
-    templates = Templates(scope, channels, poi).workspace if channels else None
-    others = [_loss(scope, *pair) for pair in pairs if pair[0].content.get("type") != "histfactory_dist"]
+    templates = Templates(scope, channels).workspace if channels else None
+    others: dict[str, Loss] = {}
+    taken = {channel.name for channel in templates.channels} if templates else set()
+    for number, (entry, dataset) in enumerate(pairs):
+        if entry.content.get("type") != "histfactory_dist":
+            # One distribution may describe several datasets.
+            is_taken = entry.name in others or entry.name in taken
+            others[f"{entry.name}_{number}" if is_taken else entry.name] = _loss(scope, entry, dataset)
     for name in extra:
         scope.distribution(name, likelihood)
     for name, constraint in scope.constraints.items():
         if isinstance(constraint, Constraint):
             constraint._name = name
-    others += [each for each in scope.constraints.values() if each is not None]
-    if templates is None and not others:
+    constraints = {name: each for name, each in scope.constraints.items() if each is not None}
+    if templates is None and not others and not constraints:
         raise likelihood.error("It has no distributions.")
-    return Terms(templates, others)
+    sets = templates._parameter_sets() if templates and constraints else []
+    constrained = {p.name for each in sets if each.constraint for p in each.parameters()}
+    additional = frozenset(name for name, each in constraints.items() if constrained.intersection(each.names))
+    return templates, Terms(others, constraints, additional)
 
 
 def _channel_in(scope: Scope, entry: Entry, constraints: list[str]) -> Entry:

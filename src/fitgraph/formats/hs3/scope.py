@@ -34,6 +34,8 @@ class Scope:
         self.index, self.variables, self._readers = index, variables, readers
         self.observables: dict[str, Observable] = {}
         self.parameters: dict[str, Parameter] = {}
+        # By the model's name for a parameter, another to take its place.
+        self.replacements: Mapping[str, Parameter] = {}
         self.constraints: dict[str, Loss | None] = {}
         self._built: dict[str, Any] = {}
         self._path: list[str] = []
@@ -78,7 +80,7 @@ class Scope:
             start, low, high = (variable := self.variables[name]).completed()
             with user.placing():
                 self.parameters[name] = Parameter(self.index.own_name(name), start, low, high, variable.is_constant)
-        return self.parameters[name]
+        return self.replacements.get(self.parameters[name].name, self.parameters[name])
 
     def distribution(self, name: Any, user: Entry) -> Pdf | None:
         """None for a constraint."""

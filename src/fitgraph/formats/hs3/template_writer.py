@@ -9,6 +9,9 @@ import numpy as np
 
 from fitgraph.formats.hs3.draft import Draft, Inexpressible
 from fitgraph.likelihood import histfactory as hf
+from fitgraph.likelihood.combine.parts import CardParameter
+from fitgraph.likelihood.histfactory.contents import modifiers_in
+from fitgraph.likelihood.histfactory.interpolation import COMBINE
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.histfactory.parameter_sets import parameter_sets
 
@@ -19,7 +22,15 @@ class TemplateWriter:
     """It refuses before it writes anything."""
 
     def __init__(self, draft: Draft, loss: WorkspaceNLL) -> None:
-        self._draft, self._loss, self._codes = draft, loss, loss._codes
+        if COMBINE in loss._codes or any(isinstance(each, CardParameter) for each in loss._sets):
+            raise Inexpressible("it follows Combine's rules, or shares parameters with a model that does")
+        if len(loss._codes) > 1:
+            raise Inexpressible("its channels differ in their interpolation")
+        modifiers = {each.name for each in modifiers_in(loss._channels)}
+        for own in loss._sets:
+            if own.name not in modifiers or not own.offsets.keys() <= {channel.name for channel in loss._channels}:
+                raise Inexpressible(f"'{own.name}' belongs to a masked channel")
+        self._draft, self._loss, self._codes = draft, loss, loss._codes[0]
         self._sets = {each.name: each for each in loss._sets}
         widths = [hf.Setting(each.name, sigmas=each.sigmas) for each in loss._sets if each.is_scalar and each.sigmas]
         self._defaults = {each.name: each for each in parameter_sets(loss._channels, widths) if not each.is_scalar}

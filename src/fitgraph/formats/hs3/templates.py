@@ -36,7 +36,7 @@ class _Cells(NamedTuple):
 class Templates:
     """Reading them tells the scope of their parameters, since others' terms must share those."""
 
-    def __init__(self, scope: Scope, terms: Sequence[tuple[Entry, Dataset]], poi: str | None) -> None:
+    def __init__(self, scope: Scope, terms: Sequence[tuple[Entry, Dataset]]) -> None:
         self._scope = scope
         self._codes: dict[str, str] = {}
         # By modifier: the file's names for its parameters in each channel, and what its constraint changes.
@@ -49,7 +49,7 @@ class Templates:
             ordered = sorted(channels, key=lambda channel: channel.name)
             widths = [hf.Setting(name, **changes) for name, changes in self._changes.items()]
             settings = [self._setting(each) for each in parameter_sets(ordered, widths)]
-            self.workspace = Workspace(channels, poi=poi, settings=settings, interpolation=self._codes)
+            self.workspace = Workspace(channels, settings=settings, interpolation=self._codes)
             for each in parameter_sets(ordered, settings):
                 for name, parameter in zip(self._file_names(each), each.parameters(), strict=True):
                     if scope.parameters.get(name, parameter).name != parameter.name:

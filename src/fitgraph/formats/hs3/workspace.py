@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.formats.hs3.composites import COMPOSITES
 from fitgraph.formats.hs3.data import dataset_of, observable_of
 from fitgraph.formats.hs3.entries import Entry
-from fitgraph.formats.hs3.extension import EXTRA_DISTRIBUTIONS, EXTRA_FUNCTIONS
-from fitgraph.formats.hs3.functions import FUNCTIONS
 from fitgraph.formats.hs3.index import Index
-from fitgraph.formats.hs3.likelihoods import Terms, terms_of
+from fitgraph.formats.hs3.likelihoods import Likelihood, scope_of
 from fitgraph.formats.hs3.scope import Scope
-from fitgraph.formats.hs3.shapes import SHAPES
+from fitgraph.likelihood.histfactory.contents import Contents
+from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import unknown_name
-
-READERS = {
-    "distributions": {**SHAPES, **COMPOSITES, **EXTRA_DISTRIBUTIONS},
-    "functions": {**FUNCTIONS, **EXTRA_FUNCTIONS},
-}
 
 
 class HS3Workspace:
     """The models and data of a file. Each is built, and checked, only when it is asked for.
 
-    `measurement` names an analysis or a likelihood, or is "PDF:DATA".
+    `measurement` names an analysis or a likelihood, or is "PDF:DATA". Edits give it as a `Workspace`.
     """
 
     def __init__(
@@ -71,7 +65,8 @@ class HS3Workspace:
         self, pdf: str | Sequence[str] | None = None, data: str | Sequence[str] | None = None, *, device: str = "cpu"
     ) -> Loss:
         """The negative log-likelihood of the measurement, or of a distribution and a dataset, or of lists of them."""
-        return self._terms(pdf, data).total().to(device)
+        workspace = self._workspace if pdf is None and data is None else self._read(self._pairing(pdf, data))
+        return workspace.nll(device=device)
 
     def pdf(self, name: str | None = None, observables: Sequence[str] | None = None) -> Pdf:
         """A distribution, without its constraints. By default the observables are the axes of the file's data."""
@@ -96,13 +91,35 @@ class HS3Workspace:
         columns = {x.name: found.columns[key] for key, x in found.observables.items()}
         return columns if found.weights is None else columns | {"weights": found.weights}
 
-    def _scope(self) -> Scope:
-        return Scope(self._index, self._index.variables(self._analysis), READERS)
+    def prune(self, **names: Any) -> Workspace:
+        """The measurement as a workspace without these parts. The arguments are those of `Workspace.prune`."""
+        return self._workspace.prune(**names)
 
-    def _terms(self, pdf: Any = None, data: Any = None) -> Terms:
-        is_own = pdf is None and data is None
-        likelihood = self._likelihood if is_own and self._likelihood is not None else self._pairing(pdf, data)
-        return terms_of(self._scope(), likelihood, self.poi)
+    def rename(self, **names: Any) -> Workspace:
+        """The measurement as a workspace with new names. The arguments are those of `Workspace.rename`."""
+        return self._workspace.rename(**names)
+
+    def mask(self, channels: Iterable[str]) -> Workspace:
+        """The measurement as a workspace with these channels masked, as by `Workspace.mask`."""
+        return self._workspace.mask(channels)
+
+    def combine(self, other: Workspace, *, merge_channels: bool = False) -> Workspace:
+        """The measurement combined with another workspace, as by `Workspace.combine`."""
+        return self._workspace.combine(other, merge_channels=merge_channels)
+
+    @functools.cached_property
+    def _workspace(self) -> Workspace:
+        return self._read(self._likelihood or self._pairing(None, None))
+
+    @property
+    def _contents(self) -> Contents:
+        return self._workspace._contents
+
+    def _read(self, likelihood: Entry) -> Workspace:
+        return Workspace._of(Likelihood(self._index, self._analysis, likelihood).contents(self.poi))
+
+    def _scope(self) -> Scope:
+        return scope_of(self._index, self._analysis)
 
     def _pairing(self, pdf: Any, data: Any) -> Entry:
         pdf = pdf or self._only("pdf", self._index.unused_distributions())

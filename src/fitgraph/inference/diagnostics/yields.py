@@ -13,9 +13,10 @@ from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import reported
 from fitgraph.inference.fit.result import Result
 from fitgraph.likelihood.compiled.bound import value_and_jacobian
+from fitgraph.likelihood.histfactory.terms import masked_in, predictions_of
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.density.blinding import refuse_offsets
-from fitgraph.model.variables import complete
+from fitgraph.model.variables import complete, distinct
 from fitgraph.optimize.problem import Problem
 
 
@@ -42,21 +43,28 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
     """By channel: after the fit if given a result, and before it if given a loss.
 
     Before the fit the parameters are at `values`, and vary independently by the widths of their constraints.
-    An unbinned model has one bin, which is the fit range.
+    An unbinned model has one bin, which is the fit range. A masked channel is predicted like any other. Of the
+    parameters that only it has, the constrained ones vary by their widths, and the others stay at their start.
     """
-    if isinstance(loss, Result):
-        if values is not None:
-            raise InputError("A result has its own values. For yields at other values, give its loss.")
-        reported(list(loss.problems))
-        theta, covariance = loss._point.x, loss.covariance
-        loss = loss.loss
+    result = loss if isinstance(loss, Result) else None
+    if result is not None and values is not None:
+        raise InputError("A result has its own values. For yields at other values, give its loss.")
+    loss = loss.loss if isinstance(loss, Result) else Problem.of(loss).loss
+    masked = masked_in(loss)
+    unfitted = distinct([p for term in masked for p in term.parameters if p.name not in loss._positions])
+    parameters = [*loss.parameters, *unfitted]
+    priors = {name: prior for term in (*masked, loss) for name, prior in term._priors().items()}
+    varied = {p.name: priors[p.name] for p in parameters if p.name in priors and not p.fixed}
+    variances = np.array([varied[p.name].width ** 2 if p.name in varied else 0.0 for p in parameters])
+    if result is None:
+        theta, covariance = np.array(list(complete(parameters, values).values())), np.diag(variances)
     else:
-        loss = Problem.of(loss).loss
-        priors = loss._priors()
-        theta = np.array(list(complete(loss.parameters, values).values()))
-        covariance = np.diag(
-            [priors[p.name].width ** 2 if p.name in priors and not p.fixed else 0.0 for p in loss.parameters]
-        )
+        reported(list(result.problems))
+        theta = np.append(result._point.x, [varied[p.name].centre if p.name in varied else p.start for p in unfitted])
+        covariance = result.covariance
+        if unfitted:
+            covariance = np.diag(variances)
+            covariance[: len(loss.names), : len(loss.names)] = result.covariance
 
     def estimate(contents: Floats, slopes: Floats) -> Yield:
         rows = np.vstack([slopes, slopes.sum(axis=0)])
@@ -65,9 +73,9 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
         return Yield(contents, errors[:-1], float(contents.sum()), float(errors[-1]))
 
     found: dict[str, ChannelYields] = {}
-    for node, places, observed in loss._predictions():
+    for node, places, observed in (each for term in (loss, *masked) for each in predictions_of(term)):
         refuse_offsets([node], "The yields")
-        contents, slopes = value_and_jacobian(node, loss.parameters, theta)
+        contents, slopes = value_and_jacobian(node, parameters, theta)
         by_channel: dict[str, dict[str, slice]] = {channel: {} for channel in observed}
         for channel, sample, cells in places:
             by_channel[channel][_unused(sample, by_channel[channel])] = cells

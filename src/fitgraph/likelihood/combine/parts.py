@@ -76,9 +76,9 @@ class Process(Sample):
 
 @dataclass(frozen=True)
 class CardParameter(ParameterSet):
-    """One parameter. A Gaussian constraint is wider by `skew` above its centre, and narrower by that below."""
+    """One parameter that is declared. If it is `standalone`, it stays in the fit when no channel uses it."""
 
-    skew: float = 0.0
+    standalone: bool = False
 
 
 class Formula(NamedTuple):
@@ -87,6 +87,11 @@ class Formula(NamedTuple):
     expression: Expression
     arguments: Mapping[str, str]
     depth: int
+
+
+def bin_parameter(channel: str, place: int | None = None, process: str | None = None) -> str:
+    """Combine's name for the autoMCStats of a channel, of one of its bins, or of one process in that."""
+    return f"prop_bin{channel}" + ("" if place is None else f"_bin{place}") + (f"_{process}" if process else "")
 
 
 def free(name: str, start: float, bounds: tuple[float, float], fixed: bool = False) -> CardParameter:

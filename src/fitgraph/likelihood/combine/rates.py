@@ -65,9 +65,9 @@ class CardRates(Layout):
 
     def _with_formulas(self, formulas: Mapping[str, Formula]) -> tuple[Node, dict[str, int]]:
         """The parameters and then the formulas' values, and where each name is. Formulas of one text share a loop."""
-        places = {name: index for index, name in enumerate([*self._first, *formulas])}
         if not formulas:
-            return self._theta, places
+            return self._theta, self._first
+        places = {name: index for index, name in enumerate([*self._first, *formulas])}
         index, is_parameter = columns_of(
             integers([self._first.get(name, 0) for name in places]), np.array([name in self._first for name in places])
         )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fitgraph.errors import InputError
+from fitgraph.likelihood.histfactory.axes import Flattened, check_axes
 from fitgraph.likelihood.histfactory.modifiers import Bins, Factor, Modifier, StatError, bin_contents, checked_name
 
 T = TypeVar("T")
@@ -46,11 +47,21 @@ class Sample:
         object.__setattr__(self, "nominal", bin_contents(self.nominal, where))
         object.__setattr__(self, "modifiers", modifiers)
         refuse_repeats((f"the {modifier}" for modifier in modifiers), where)
+        check_axes(self._histograms(), where)
         for modifier in modifiers:
             lengths = [len(getattr(modifier, field)) for field in modifier.binned]
             for length in modifier.expression.shape if isinstance(modifier, Factor) else lengths:
                 if length != len(self.nominal):
                     raise InputError(f"{where} has {len(self.nominal)} bins, and its {modifier} has {length}.")
+
+    def _histograms(self) -> Iterator[tuple[str, Any]]:
+        """Those that have axes, each with what to call it."""
+        if isinstance(self.nominal, Flattened):
+            yield f"the nominal contents of '{self.name}'", self.nominal
+        for modifier in self.modifiers:
+            for field in modifier.binned:
+                if isinstance(contents := getattr(modifier, field), Flattened):
+                    yield f"the '{field}' of the {modifier} of '{self.name}'", contents
 
     def _with_errors(self, modifier: Modifier) -> Modifier:
         if not isinstance(modifier, StatError) or modifier.errors is not None:
@@ -79,6 +90,7 @@ class Channel:
         refuse_repeats((f"the sample '{sample.name}'" for sample in self.samples), where)
         if (least := min(self.observed)) < 0:
             raise InputError(f"{where} has a negative observed count ({least:g}) in bin {self.observed.index(least)}.")
+        check_axes([("the observation", self.observed), *(h for s in self.samples for h in s._histograms())], where)
         for sample in self.samples:
             if len(sample.nominal) != len(self.observed):
                 raise InputError(

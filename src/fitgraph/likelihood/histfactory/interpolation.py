@@ -13,6 +13,8 @@ from fitgraph.graph import ops
 from fitgraph.graph.node import Node
 
 _CODES = {"normsys": ("code4", "code1"), "histosys": ("code4p", "code0", "code2")}
+# In place of the codes, for a channel that follows Combine's rules.
+COMBINE = dict.fromkeys(_CODES, "Combine")
 # Their slope jumps where the parameter is 0.
 KINKED = ("code0", "code1")
 

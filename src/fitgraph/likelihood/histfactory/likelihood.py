@@ -1,25 +1,28 @@
-"""The likelihood of a workspace."""
+"""The likelihood of a workspace's templates, by HistFactory's rules or Combine's."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element, gather
+from fitgraph.likelihood.combine.parts import CardParameter, Formula
+from fitgraph.likelihood.combine.rates import CardRates
+from fitgraph.likelihood.combine.split_normal import SplitNormal
 from fitgraph.likelihood.histfactory.channels import Channel
-from fitgraph.likelihood.histfactory.interpolation import KINKED
-from fitgraph.likelihood.histfactory.measurement import Measurement
-from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, parameter_sets
-from fitgraph.likelihood.histfactory.rates import Layout, Rates, columns_of
-from fitgraph.likelihood.loss import NamedConstraint, Prediction, Prior
+from fitgraph.likelihood.histfactory.interpolation import COMBINE, KINKED
+from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
+from fitgraph.likelihood.histfactory.rates import Layout, Rates, columns_of, joined_bins
+from fitgraph.likelihood.loss import Draw, NamedConstraint, Prediction, Prior, Tables
 from fitgraph.likelihood.observations import Observation, ObservedLoss
 from fitgraph.model.variables import Parameter, parameter_vector, variables_in
 
@@ -31,15 +34,15 @@ class WorkspaceNLL(ObservedLoss):
     # The parameters whose constraints another term of a sum has.
     _dropped: frozenset[str] = frozenset()
 
-    def __init__(self, channels: Sequence[Channel], measurement: Measurement, codes: Mapping[str, str]) -> None:
-        self._channels = sorted(channels, key=lambda channel: channel.name)
-        self._codes = codes
-        self._sets: Sequence[ParameterSet] = parameter_sets(self._channels, measurement.settings)
-        self._assemble(lambda theta: Rates(self._channels, self._sets, theta, codes, self._adopt))
-        modifiers = (m for channel in self._channels for sample in channel.samples for m in sample.modifiers)
-        self._kinked_at_zero = frozenset(m.name for m in modifiers if codes.get(m.kind) in KINKED)
-
-    def _assemble(self, rates_of: Callable[[Node], Layout]) -> None:
+    def __init__(
+        self,
+        channels: Sequence[Channel],
+        codes: Mapping[str, Mapping[str, str]],
+        sets: Sequence[ParameterSet],
+        formulas: Mapping[str, Formula],
+    ) -> None:
+        """`codes` has each channel's interpolation. The channels that agree in it share their tables."""
+        self._sets = sets
         parameters = [parameter for each in self._sets for parameter in each.parameters()]
         self._own = {parameter.name: index for index, parameter in enumerate(parameters)}
         if len(self._own) < len(parameters):
@@ -47,10 +50,25 @@ class WorkspaceNLL(ObservedLoss):
             raise InputError(f"The name '{name}' is both a modifier's, and that of one bin of another.")
         # Unused slots of the tables point at the first parameter, so there must be one.
         self._theta = parameter_vector(parameters) if parameters else columns_of(np.ones(1))[0]
-        self._rates = rates_of(self._theta)
-        counts = table([count for channel in self._channels for count in channel.observed], self._rates.bins.shape)
+        blocks: dict[tuple[tuple[str, str], ...], list[Channel]] = {}
+        for channel in channels:
+            blocks.setdefault(tuple(sorted(codes[channel.name].items())), []).append(channel)
+        self._codes = [dict(key) for key in blocks]
+        self._channels: list[Channel] = []
+        self._rates: list[Layout] = []
+        for own, block in zip(self._codes, blocks.values(), strict=True):
+            if own == COMBINE:
+                self._rates.append(CardRates(block, sets, self._theta, formulas))
+            else:
+                block.sort(key=lambda channel: channel.name)
+                self._rates.append(Rates(block, sets, self._theta, own, self._adopt))
+                modifiers = (m for channel in block for sample in channel.samples for m in sample.modifiers)
+                self._kinked_at_zero |= {m.name for m in modifiers if own.get(m.kind) in KINKED}
+            self._channels += block
+        bins = joined_bins(self._rates)
+        counts = table([count for channel in self._channels for count in channel.observed], bins.shape)
         self._constrained = {kind: self._indices(kind) for kind in ("gaussian", "poisson")}
-        self._observations = (Observation(counts, self._rates.bins), *self._constraints())
+        self._observations = (Observation(counts, bins), *self._constraints())
         self._define(self._likelihood_of(self._observations), parameters, 0.5)
 
     def _adopt(self, expression: Node) -> Node:
@@ -78,13 +96,21 @@ class WorkspaceNLL(ObservedLoss):
             index, data, width = columns_of(indices, self._joined(kind, "auxdata"), self._joined(kind, field))
             value = gather(self._theta, index)
             found.append(Observation(data, value, width) if kind == "gaussian" else Observation(data, value * width))
+        if any(each.skew for each in self._sets):
+            normal = found[0]
+            below, above = (table(each, normal.data.shape) for each in self._side_widths())
+            found[0] = SplitNormal(normal.data, normal.expected, normal.sigmas, below=below, above=above)
         return found
 
     def _priors(self) -> dict[str, Prior]:
         _, normal, counted = self._observations
         taus = self._joined("poisson", "factors")
         centres = [*normal.array.tolist(), *(counted.array / taus).tolist()]
-        widths = [*self._joined("gaussian", "sigmas").tolist(), *(taus**-0.5).tolist()]
+        # A datacard's Poisson parameters are counts, where HistFactory's are factors.
+        counts = {each.name for each in self._sets if isinstance(each, CardParameter)}
+        is_count = [self.names[index] in counts for index in self._constrained["poisson"]]
+        spreads = np.where(is_count, np.sqrt(np.maximum(counted.array, 1.0)), taus**-0.5)
+        widths = [*self._joined("gaussian", "sigmas").tolist(), *spreads.tolist()]
         indices = self._constrained["gaussian"] + self._constrained["poisson"]
         return {
             self.names[index]: Prior(*prior) for index, *prior in sorted(zip(indices, centres, widths, strict=True))
@@ -92,7 +118,22 @@ class WorkspaceNLL(ObservedLoss):
 
     def _side_widths(self) -> list[Floats]:
         """Of each Gaussian constraint, below its centre and above."""
-        return [self._joined("gaussian", "sigmas")] * 2
+        skews = np.array([each.skew for each in self._sets for _ in each.inits], float)[self._constrained["gaussian"]]
+        return [self._joined("gaussian", "sigmas") + side * skews for side in (-1, 1)]
+
+    def _toys(self, values: Mapping[str, float]) -> Draw:
+        symmetric, (below, above) = super()._toys(values), self._side_widths()
+        if (below == above).all():
+            return symmetric
+        data, means = self._observations[1].data, self._expected(values)[1]
+
+        def draw(generator: Generator) -> Tables:
+            tables = symmetric(generator)
+            # A measurement above the truth has the truth below it.
+            widths = np.where(generator.random(len(means)) * (below + above) < below, below, -above)
+            return tables | {data: means + widths * np.abs(generator.standard_normal(len(means)))}
+
+        return draw
 
     def _named_constraints(self) -> list[NamedConstraint]:
         _, normal, counted = self._observations
@@ -129,8 +170,11 @@ class WorkspaceNLL(ObservedLoss):
     def _predictions(self) -> list[Prediction]:
         counts, ends = self._observations[0].array, np.cumsum([len(channel.observed) for channel in self._channels])
         observed = dict(zip((channel.name for channel in self._channels), np.split(counts, ends[:-1]), strict=True))
-        places = [(channel.name, sample.name, cells) for channel, sample, cells in self._rates.samples]
-        return [Prediction(self._rates.cells, places, observed)]
+        found = []
+        for rates in self._rates:
+            places = [(channel.name, sample.name, cells) for channel, sample, cells in rates.samples]
+            found.append(Prediction(rates.cells, places, {name: observed[name] for name, _, _ in places}))
+        return found
 
     def _bad_bins(self, values: Mapping[str, float], only_fatal: bool) -> list[str]:
         rates, counts = self._expected(values)[0], self._observations[0].array

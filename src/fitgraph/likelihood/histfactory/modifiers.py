@@ -9,20 +9,25 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from fitgraph.errors import InputError
+from fitgraph.likelihood.histfactory.axes import Axis, Flattened, axis_of, flattened
 from fitgraph.model.data.histogram import refuse_profile
 from fitgraph.model.variables import number
 from fitgraph.tracing.array import Array
 
-# Stored as a tuple of floats. Given as a sequence, an array or a UHI histogram.
+# Stored as a tuple of floats. Given as a sequence, an array of any number of axes or a UHI histogram.
 Bins = Any
 
 
 def bin_contents(given: Bins, what: str) -> tuple[float, ...]:
-    """Finite numbers, one for each bin. A histogram of several axes is flattened."""
+    """Finite numbers, one for each bin. A histogram or an array of several axes is flattened."""
+    axes = given.axes if isinstance(given, Flattened) else None
     if hasattr(given, "axes") and callable(getattr(given, "values", None)):
         refuse_profile(given, what)
-        given = np.ravel(given.values())
+        given, axes = np.ravel(given.values()), tuple(map(axis_of, given.axes))
     try:
+        if isinstance(given, np.ndarray | list | tuple) and len(given) and hasattr(given[0], "__len__"):
+            array = np.asarray(given)
+            given, axes = array.ravel(), tuple(map(Axis, array.shape)) if array.ndim > 1 else None
         contents = tuple(map(float, given if not isinstance(given, str | bytes | dict) else [None]))  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{what} must be a list of numbers or a histogram, not {given!r:.60}.") from None
@@ -30,7 +35,7 @@ def bin_contents(given: Bins, what: str) -> tuple[float, ...]:
         for index, value in enumerate(contents):
             if not math.isfinite(value):
                 raise InputError(f"{what} is {'NaN' if math.isnan(value) else value} in bin {index}.")
-    return contents
+    return contents if axes is None else flattened(contents, axes)
 
 
 def checked_name(name: Any, of: str) -> None:

@@ -43,6 +43,8 @@ class ParameterSet:
     sigmas: Sequence[float] = ()
     factors: Sequence[float] = ()
     offsets: dict[str, int] = dataclasses.field(default_factory=dict)
+    # A Gaussian constraint is wider by this above its centre, and narrower by this below.
+    skew: float = 0.0
 
     def parameters(self) -> list[Parameter]:
         names = [self.name] if self.is_scalar else [f"{self.name}[{index}]" for index in range(len(self.inits))]
@@ -51,6 +53,19 @@ class ParameterSet:
             Parameter(name, start, *((min(low, start), max(high, start)) if fixed else (low, high)), fixed)
             for name, start, (low, high), fixed in zip(names, self.inits, self.bounds, self.fixed, strict=True)
         ]
+
+
+def are_alike(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two constraints are the same. Each is given as its kind, what was measured, and its widths."""
+    return first[0] == second[0] and len(first) == len(second) and np.allclose(first[1:], second[1:], 1e-9, 1e-12)
+
+
+def spelt(law: Sequence[Any]) -> str:
+    kind, *numbers = law
+    if kind == "Gaussian" and len(numbers) == 3:
+        centre, below, above = numbers
+        return f"Gaussian ({centre:.9g} {f'± {above:.9g}' if below == above else f'-{below:.9g} +{above:.9g}'})"
+    return f"{kind} ({', '.join(f'{each:.9g}' for each in numbers)})"
 
 
 # Its width has no default.

@@ -72,6 +72,7 @@ class Layout:
                 self.samples.append(Placed(channel, sample, slice(len(bins), len(bins) + count)))
                 bins += range(first_bin, first_bin + count)
             first_bin += count
+        self.bin_count = first_bin
         owners = [number for number, placed in enumerate(self.samples) for _ in placed.sample.nominal]
         self._nominal = np.array([value for placed in self.samples for value in placed.sample.nominal])
         self._contents, self._bin_of, self._owner = columns_of(self._nominal, integers(bins), integers(owners))
@@ -81,6 +82,18 @@ class Layout:
         return [
             (n, m) for n, placed in enumerate(self.samples) for m in placed.sample.modifiers if isinstance(m, kinds)
         ]
+
+
+def joined_bins(blocks: Sequence[Layout]) -> Node:
+    """The bins of one block after those of another."""
+    if len(blocks) == 1:
+        return blocks[0].bins
+    length, first, parts = Dim(object()), 0, []
+    for block in blocks:
+        places = table(first + np.arange(block.bin_count, dtype=np.int64), block.bins.shape)
+        parts.append(segment_sum(block.bins, places, length))
+        first += block.bin_count
+    return sum(parts[1:], parts[0])
 
 
 class Rates(Layout):

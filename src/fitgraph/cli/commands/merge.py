@@ -1,0 +1,67 @@
+"""`fitgraph merge`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fitgraph.cli import options
+from fitgraph.cli.cards import filled
+from fitgraph.cli.commands.convert import save_whole
+from fitgraph.cli.settings import assignments
+from fitgraph.cli.source import Choices, Patching, Source
+from fitgraph.errors import InputError
+from fitgraph.formats import merging
+from fitgraph.likelihood.histfactory.merging import Input, merged
+from fitgraph.likelihood.histfactory.workspace import Workspace
+
+
+def merge(
+    *,
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[PREFIX=]FILE...", help="Workspaces in any format. A prefix goes before its channels' names."
+        ),
+    ],
+    output_file: Annotated[Path, typer.Option("--output-file", "-o", metavar="FILE", help="A .json or .json.gz file.")],
+    poi: options.Poi = None,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[PREFIX:]OLD=NEW", help="Rename a parameter before the merge, in one file or in all. Repeatable."
+        ),
+    ] = None,
+    mass: Annotated[float | None, typer.Option("--mass", "-m", metavar="VALUE", help="For datacards: $MASS.")] = None,
+    keyword: Annotated[
+        list[str] | None, typer.Option(metavar="WORD=VALUE", help="For datacards: what $WORD stands for. Repeatable.")
+    ] = None,
+) -> None:
+    """Merge workspaces and datacards into one file, with parameters shared by name."""
+    keywords = assignments("--keyword", keyword, filled, "WORD=VALUE")
+    renames = assignments("--rename", rename, filled, "OLD=NEW or PREFIX:OLD=NEW")
+    inputs, unused = [], dict(renames)
+    for prefix, file in map(_split, files):
+        Source(file, Patching(), Choices()).protect(output_file)
+        workspace = merging.opened(file, label := f"'{file}'", mass, keywords)
+        own = {}
+        for name in _parameters(workspace) if renames else ():
+            for key in (key for key in (name, f"{prefix}:{name}") if key in renames):
+                own[name] = renames[key]
+                unused.pop(key, None)
+        inputs.append(Input(label, prefix, (workspace.rename(modifiers=own) if own else workspace)._contents))
+    for name in unused:
+        raise InputError(f"--rename names '{name}', which none of the files has.")
+    save_whole(Workspace._of(merged(inputs, poi)), output_file, None)
+
+
+def _split(word: str) -> tuple[str, str]:
+    """A file may have = in its own name."""
+    prefix, sign, file = word.partition("=")
+    return (prefix, file) if sign and not os.path.exists(word) else ("", word)
+
+
+def _parameters(workspace: Any) -> list[str]:
+    contents = workspace._contents
+    return [*contents.sets, *contents.formulas, *contents.other_parameters()]

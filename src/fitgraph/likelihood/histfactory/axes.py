@@ -1,0 +1,70 @@
+"""The axes of a channel's histograms. The likelihood sees only flat bins, so they must agree beforehand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitgraph.errors import InputError
+from fitgraph.model.data.histogram import axis_edges
+
+
+class Axis(NamedTuple):
+    """An array's axis has only a size. A histogram's has `edges`, or the `labels` of its categories."""
+
+    size: int
+    name: str = ""
+    edges: tuple[float, ...] = ()
+    labels: tuple[Any, ...] = ()
+
+
+class Flattened(tuple[float, ...]):
+    """Contents in C order, with the axes that they had."""
+
+    axes: tuple[Axis, ...]
+
+
+def flattened(contents: Iterable[float], axes: Iterable[Axis]) -> Flattened:
+    found = Flattened(contents)
+    found.axes = tuple(axes)
+    return found
+
+
+def axis_of(axis: Any) -> Axis:
+    """From one that follows the UHI protocol."""
+    edges, name = axis_edges(axis), getattr(axis, "name", "")
+    name = name if isinstance(name, str) else ""
+    return Axis(len(axis), name, labels=tuple(axis)) if edges is None else Axis(len(axis), name, tuple(edges.tolist()))
+
+
+def check_axes(histograms: Iterable[tuple[str, Any]], where: str) -> None:
+    """Each comes with what to call it. A flat list has no axes, and agrees with any of as many bins."""
+    seen: dict[tuple[Axis, ...], str] = {}
+    for what, contents in histograms:
+        if isinstance(contents, Flattened) and contents.axes not in seen:
+            for axes, other in seen.items():
+                if difference := _difference(axes, contents.axes):
+                    raise InputError(f"{where} has histograms whose axes disagree: {other} and {what} {difference}.")
+            seen[contents.axes] = what
+
+
+def _difference(first: tuple[Axis, ...], second: tuple[Axis, ...]) -> str | None:
+    pair = first, second
+    names = [[axis.name for axis in each] for each in pair]
+    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+        return "have the axes ({}) and ({})".format(*map(", ".join, names))
+    sizes = [" × ".join(str(axis.size) for axis in each) for each in pair]
+    if sizes[0] != sizes[1]:
+        return "have {} and {} bins".format(*sizes)
+    for index, (a, b) in enumerate(zip(first, second, strict=True)):
+        name = f"the axis '{a.name or b.name}'" if a.name or b.name else f"axis {index}"
+        if a.labels and b.labels and a.labels != b.labels:
+            return f"have the categories {list(a.labels)!r:.80} and {list(b.labels)!r:.80} on {name}"
+        if a.edges and b.edges:
+            # Edges may have been stored in single precision.
+            apart = ~np.isclose(a.edges, b.edges, 2e-7, 1e-6 * np.diff(a.edges).min())
+            for place in np.flatnonzero(apart):
+                return f"have an edge at {a.edges[place]:.8g} and at {b.edges[place]:.8g} on {name}"
+    return None
