@@ -296,6 +296,14 @@ def test_a_files_second_constraint_on_a_parameter_counts_once_more(tmp_path):
     assert loss({"jes": 0.3}) == pytest.approx(own({"jes": 0.3}) - stats.norm.logpdf(0.3, 0.5, 2.0))
 
 
+def test_renaming_a_channel_keeps_each_bins_constraint_with_it():
+    sample = hf.Sample("s", [10], [hf.StatError("stat", [1]), hf.Factor("f", fg.Parameter("c", 1.0))])
+    channels = [hf.Channel("A", [8], [sample]), hf.Channel("B", [15], [sample])]
+    workspace = fg.Workspace(channels, settings=[hf.Setting("stat", sigmas=[0.1, 0.3])])
+    renamed = workspace.rename(channels={"A": "Z"}, modifiers={"c": "d"})
+    assert renamed.nll()({"stat[1]": 0.9, "d": 1.1}) == pytest.approx(workspace.nll()({"stat[0]": 0.9, "c": 1.1}))
+
+
 def test_a_masked_channel_is_predicted_with_its_error(card, tmp_path):
     text = "bin SR CR\nobservation 70 100\nbin SR CR\nprocess top top\nprocess 1 1\nrate 10 50\n"
     text += "norm rateParam * top 1 [0,5]\ntransfer lnN 1.2 -\n"

@@ -14,8 +14,8 @@ from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Sideband
 from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in, stem_of
 from fitgraph.likelihood.histfactory.densities import Densities
-from fitgraph.likelihood.histfactory.measurement import Measurement
-from fitgraph.likelihood.histfactory.modifiers import Factor
+from fitgraph.likelihood.histfactory.measurement import Measurement, Setting
+from fitgraph.likelihood.histfactory.modifiers import Factor, StatError
 from fitgraph.likelihood.histfactory.sharing import Definition, agreed, declaration_of, interpolated_in
 from fitgraph.model.variables import Parameter, unknown_name, variables_in
 from fitgraph.tracing.array import Array
@@ -121,8 +121,11 @@ def _without_unused(before: Contents, after: Contents, removed: set[str]) -> Con
 
 def renamed(contents: Contents, names: Names) -> Contents:
     is_plain = contents.is_histfactory
-    _checked(contents, names, () if is_plain else [*contents.sets, *contents.formulas, *contents.other_parameters()])
+    # A HistFactory model with a fault can still be edited, so its parameters are not worked out here.
+    others = [] if is_plain else [*contents.sets, *contents.other_parameters()]
+    _checked(contents, names, [*contents.used_by(contents.channels), *others] if names.modifiers else ())
     new = _bin_names(contents, names) | dict(names.modifiers)
+    orders = _bin_orders(contents.channels, names.channels)
 
     def named(part: Any, among: Any, **changes: Any) -> Any:
         return replace(part, name=among.get(part.name, part.name), **changes) if changes or part.name in among else part
@@ -138,7 +141,8 @@ def renamed(contents: Contents, names: Names) -> Contents:
         return [named(s, names.samples, modifiers=list(map(modifier, s.modifiers))) for s in channel.samples]
 
     def measurement(each: Measurement) -> Any:
-        settings = list(dict.fromkeys(named(setting, new) for setting in each.settings))
+        own = (_reordered(s, orders[s.name]) if s.name in orders else s for s in each.settings)
+        settings = list(dict.fromkeys(named(setting, new) for setting in own))
         return named(each, names.measurements, poi=new.get(each.poi or "", each.poi), settings=settings)
 
     def densities(each: Densities) -> Densities:
@@ -161,6 +165,21 @@ def renamed(contents: Contents, names: Names) -> Contents:
 
 def _values(mapping: Mapping[Any, str], new: Mapping[str, str]) -> dict[Any, str]:
     return {key: new.get(name, name) for key, name in mapping.items()}
+
+
+def _bin_orders(channels: Iterable[Channel], new: Mapping[str, str]) -> dict[str, list[int]]:
+    """A staterror of several channels lists their bins by the channels' names, so new names can reorder them."""
+    owners: dict[str, list[str]] = {}
+    for channel in sorted(channels, key=lambda channel: channel.name):
+        for name in {each.name for each in modifiers_in([channel]) if isinstance(each, StatError)}:
+            owners.setdefault(name, []).extend([new.get(channel.name, channel.name)] * len(channel.observed))
+    return {name: sorted(range(len(own)), key=own.__getitem__) for name, own in owners.items()}
+
+
+def _reordered(setting: Setting, order: list[int]) -> Setting:
+    binned = {key: own for key, own in vars(setting).items() if isinstance(own, tuple) and len(own) == len(order)}
+    changes: dict[str, Any] = {key: [own[place] for place in order] for key, own in binned.items()}
+    return replace(setting, **changes)
 
 
 def _bin_names(contents: Contents, names: Names) -> dict[str, str]:
