@@ -237,9 +237,9 @@ class Shape:
             numbers = [(values if isinstance(each, Parameter) else event)[each.name] for each in variables]
             numbers += [each.adapt(values).integral for each in integrals]
             found += [
-                Corner(self.label, [parameter.name for parameter in variables_in(Parameter, [switch])], kind)
+                Corner(self.label, [parameter.name for parameter in variables_in(Parameter, nodes)], kind)
                 for interval in intervals_of(x, region)
-                for switch, kind in landmarks.corners(*interval, numbers)
+                for nodes, kind in landmarks.corners(*interval, numbers)
             ]
         return [corner for corner in found if corner.names]
 

@@ -233,7 +233,7 @@ class Integral(Quadrature):
         """The points and their weights, which move with the landmarks."""
         dims = (Dim(object()),)
         points, weights = table(grid.points.ravel(), dims), table(grid.weights.ravel(), dims)
-        for shift, knots, hat in self._motions(grid):
+        for shift, knots, hat in self._motions(grid, grid.points.ravel(), dims):
             slope = (np.diff(hat) / np.diff(knots))[np.searchsorted(knots, grid.edges[:-1], "right") - 1]
             points += shift * table(np.interp(grid.points, knots, hat).ravel(), dims)
             weights += shift * table((slope[:, None] * grid.weights).ravel(), dims)
@@ -261,13 +261,16 @@ class Integral(Quadrature):
             return super()._again(grid, values)
         return np.sum(self.at(grid.points[:, 1:-1], values) * grid.weights[:, 1:-1])
 
-    def _motions(self, grid: Grid) -> list[tuple[Node, Floats, Floats]]:
-        """For each landmark that is followed: its shift, some knots, and the share of the shift that each takes."""
+    def _motions(self, grid: Grid, points: Floats, dims: Shape) -> list[tuple[Node, Floats, Floats]]:
+        """For each landmark that is followed: its shift, some knots, and the share of the shift that each takes.
+
+        Every other knot of a table shares one motion, whose shift at each of `points` is that of the knot beside it.
+        """
         knots = np.array([self.low, *(landmark.position for landmark in grid.landmarks), self.high])
         # Each switch has a place even while it has no zero in the range, so that a new grid compiles nothing.
         numbers: dict[Node, list[int]] = {switch: [] for switch in self._landmarks.followed}
         for number, landmark in enumerate(grid.landmarks, 1):
-            if landmark.switch in numbers:
+            if isinstance(landmark.switch, Node) and landmark.switch in numbers:
                 numbers[landmark.switch].append(number)
         places, motions = [(s, n) for s, own in numbers.items() for n in own or [-1]], []
         if len(places) > _MOST_FOLLOWED:
@@ -276,12 +279,24 @@ class Integral(Quadrature):
             others = sorted((each for each in places if each not in sharp), key=lambda each: each[1] < 0)
             places = sharp + others[: max(_MOST_FOLLOWED - len(sharp), 2)]
         for switch, number in places:
-            position = self._landmarks.position(switch, knots[number])
-            # A landmark that leaves the range is not followed, and the error estimate notices.
-            inside = (table(self.low) < position) & (position < table(self.high))
-            shift = ops.where(inside, position - table(knots[number]), 0)
+            near = table(knots[number])
+            shift = self._shift(self._landmarks.followed[switch].root(near), near)
             motions.append((shift, knots, 1.0 * (np.arange(len(knots)) == number)))
+        for searched in self._landmarks.followed_tables:
+            own = [number for number, landmark in enumerate(grid.landmarks, 1) if landmark.switch is searched]
+            indices = np.array([0, *(landmark.knot for landmark in grid.landmarks), 0])
+            for alternate in own[::2], own[1::2]:
+                beside = np.array([*alternate, -1])[
+                    np.searchsorted(alternate, np.searchsorted(knots, points, "right") - 1)
+                ]
+                near = table(knots[beside], dims)
+                shift = self._shift(searched.positions(near, table(indices[beside], dims)), near)
+                motions.append((shift, knots, 1.0 * np.isin(np.arange(len(knots)), alternate)))
         return motions
+
+    def _shift(self, position: Node, near: Node) -> Node:
+        """A landmark that leaves the range is not followed, and the error estimate notices."""
+        return ops.where((table(self.low) < position) & (position < table(self.high)), position - near, 0)
 
 
 def _own_integrals(nodes: Sequence[Node]) -> list[Quadrature]:

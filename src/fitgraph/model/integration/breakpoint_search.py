@@ -1,4 +1,4 @@
-"""Finds steps and kinks that a shape's graph does not show as a comparison: in tables, rounding, loops or callbacks.
+"""Finds steps and kinks that a shape's graph does not show as a comparison: in indexing, rounding, loops or callbacks.
 
 If one moves with a parameter, the derivatives of the integral on a fixed grid differ from those across fresh grids.
 """
@@ -18,6 +18,8 @@ from fitgraph.graph.rewrite import without_models
 from fitgraph.graph.structural import GATHER, LARGEST
 from fitgraph.model.integration.adaptive import Integral, with_values
 from fitgraph.model.integration.breakpoints import CornerKind
+from fitgraph.model.integration.knots import search_in
+from fitgraph.model.integration.roots import newton_step
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.variables import Parameter, variables_in
 
@@ -31,7 +33,11 @@ def suspects(shape: Node) -> list[Parameter]:
     order = ordered([shape])
     varying = dependants(order, [POINTS])
     found = [node for node in order if node in varying and node.op in _OPAQUE]
-    found += [node.args[1] for node in order if node.op is GATHER and node.args[1] in varying]
+    # An index that comes from a search changes only at knots, which are landmarks.
+    searches = {node: search for node in order if (search := search_in(node, varying))}
+    followed = {key for key in {key for key, _ in searches.values()} if newton_step(key, POINTS)}
+    hidden = dependants((n for n in order if n not in searches or searches[n][0] not in followed), [POINTS])
+    found += [node.args[1] for node in order if node.op is GATHER and node.args[1] in hidden]
     return list(variables_in(Parameter, found))
 
 

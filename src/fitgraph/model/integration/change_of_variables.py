@@ -30,9 +30,10 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
 
     def is_corner(place: Node) -> bool:
         with np.errstate(all="ignore"):
+            places = [evaluate(without_models([place]), at)[0].reshape(1) for at in samples]
             return any(
-                landmarks.corner_at(float(evaluate(without_models([place]), at)[0]), high - low, list(at.values()))
-                for at in samples
+                landmarks.corners_at(position, high - low, list(at.values()))[0]
+                for position, at in zip(places, samples, strict=True)
             )
 
     moving = [at for at, is_sharp in zeros if is_sharp and not set(leaves).isdisjoint(ordered([at])) and is_corner(at)]

@@ -88,7 +88,8 @@ class CellMoments(Integral):
         return pieces + ops.where(is_whole, reshape(self._at(table(nodes.ravel())), (4, count)), 0)
 
     def _moved(self, grid: Grid, points: Floats, dims: tuple[Dim]) -> Node:
-        moves = (shift * table(np.interp(points, knots, hat), dims) for shift, knots, hat in self._motions(grid))
+        motions = self._motions(grid, points, dims)
+        moves = (shift * table(np.interp(points, knots, hat), dims) for shift, knots, hat in motions)
         return sum(moves, table(points, dims))
 
     def _at(self, x: Node) -> Node:
