@@ -29,7 +29,10 @@ def forms(count):
         "shifted": (lambda x, d, s: np.interp(x - d, grid, heights) + s, lambda d, s: grid + d),
         "scaled": (lambda x, d, s: np.interp((x - d) / s, grid, heights), lambda d, s: grid * s + d),
         "moved knots": (lambda x, d, s: np.interp(x, grid * s + d, heights), lambda d, s: grid * s + d),
-        "curved": (lambda x, d, s: np.interp(s * x * x / 9 + d, grid, heights), lambda d, s: 3 * abs((grid - d) / s) ** 0.5),
+        "curved": (
+            lambda x, d, s: np.interp(s * x * x / 9 + d, grid, heights),
+            lambda d, s: 3 * abs((grid - d) / s) ** 0.5,
+        ),
         "folded": (
             lambda x, d, s: np.interp(abs(x - 5 - d) * s, grid, heights),
             lambda d, s: 5 + d + np.append(-grid, grid) / s,

@@ -20,6 +20,7 @@ from fitgraph.tracing.numpy.mutation import refuse_entangled
 from fitgraph.tracing.python import replacements, rewrite, sources
 from fitgraph.tracing.python.choices import BranchOnArray
 from fitgraph.tracing.python.mapping import mapped
+from fitgraph.tracing.python.rerolling import rerolled
 from fitgraph.tracing.python.text import TracedText, marked
 from fitgraph.tracing.recording import Change, active, recording
 from fitgraph.tracing.trees import flatten, map_leaves, unflatten
@@ -48,6 +49,7 @@ _CHANGING = frozenset(
         "resize",
     ]
 )
+_REDUCTIONS = (np.sum, np.mean, np.average, np.var, np.std, np.max, np.min, np.dot)
 _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 
 # In an eager call: gives the real value of a parameter that the code reads from a closure.
@@ -125,6 +127,8 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     if not holds_traced([*args, *kwargs.values()]):
         return born(function(*args, **kwargs))
     if function in ARRAY_FUNCTIONS or isinstance(function, np.ufunc):
+        if function in _REDUCTIONS or isinstance(function, np.ufunc):
+            args = tuple(map(rerolled, args))
         # NumPy's dispatch does not look inside lists.
         args = tuple(replacements.as_traced(each) if _is_list_of_numbers(each, function) else each for each in args)
         if not isinstance(function, np.ufunc):

@@ -17,10 +17,10 @@ from fitgraph.tracing.array import Array, holds_traced, lift
 from fitgraph.tracing.python.carried import Carried
 from fitgraph.tracing.python.choices import Unusable, postponed, truth
 from fitgraph.tracing.python.flow import Exit, Flow, Jump, joined, merged
+from fitgraph.tracing.python.rerolling import MAX_UNROLLED, accumulated, is_real_scalar, may_reroll
 from fitgraph.tracing.recording import active, all_of
+from fitgraph.tracing.scalars import kind_of
 
-# Unrolled turns fuse with the code around them, but each adds to the time of compiling.
-_MOST_UNROLLED = 200
 _FEW_TURNS = 8
 _SHORT_ARRAY = 32
 _MOST_UNROLLED_UNDER_CONDITIONS = 2000
@@ -88,6 +88,8 @@ class Loop:
         self._graph: _GraphLoop | None = None
         self._failure: Exception | None = None
         self._pending: dict[str, Any] | None = None
+        # The values that each real traced variable has had between iterations.
+        self._histories: dict[str, list[Node]] | None = {} if may_reroll() else None
         self.going, self.runs, self.done, self.completed = True, False, False, True
 
     def _here(self, **hidden: Any) -> Exit:
@@ -114,9 +116,11 @@ class Loop:
                 self._graph = None
                 return self._assign(results)
         elif goes_on is False:
-            return False
+            return self._reroll()
         elif self._wants_graph(goes_on):
             self._graph = _GraphLoop(self, goes_on)
+        elif self._histories is not None:
+            self._remember(self._histories)
         if self._graph:
             self.going, changed = True, self._assign(self._graph.open())
         if self._range is not None:
@@ -124,6 +128,25 @@ class Loop:
             self._hidden[_COUNTER] += self._range.step
         self.runs, self._turns = True, self._turns + 1
         return changed
+
+    def _remember(self, histories: dict[str, list[Node]]) -> dict[str, Any]:
+        values = self._flow.read(self._names)
+        for name, value in values.items():
+            if is_real_scalar(value):
+                histories.setdefault(name, []).append(value.node)
+        return values
+
+    def _reroll(self) -> bool:
+        """At the end of an unrolled loop, make each long sum that it has built into a sum over an array."""
+        if not self._histories or self._breaks:
+            return False
+        values = self._remember(self._histories)
+        sums = {
+            name: Array(total, kind_of(values[name]))
+            for name, history in self._histories.items()
+            if is_real_scalar(values[name]) and (total := accumulated(history))
+        }
+        return bool(sums) and self._assign(values | self._hidden | sums)
 
     def _wants_graph(self, goes_on: bool | Node) -> bool:
         if isinstance(goes_on, Node):
@@ -142,7 +165,7 @@ class Loop:
         total = None if self._range is None else len(self._range)
         if conditional:
             return total is None or total - self._turns > _FEW_TURNS
-        long = self._turns == _MOST_UNROLLED if total is None else total > _MOST_UNROLLED and self._turns == 1
+        long = self._turns == MAX_UNROLLED if total is None else total > MAX_UNROLLED and self._turns == 1
         trace = active.get()
         return (
             long
@@ -183,7 +206,9 @@ class Loop:
             exits, self._continues = self._continues + ([] if self._jumped else [self._here()]), []
             self.going = bool(exits)
             if exits:
-                flow.trace.path = joined(exits, depth)
+                # Where no path has left the loop, the next iteration is under no more conditions than the first.
+                is_whole = not self._graph and not self._breaks and len(flow.returns) == self._returns
+                flow.trace.path = self._path if is_whole else joined(exits, depth)
             return bool(exits) and self._assign(merged(exits, depth))
         exits, self.done = self._breaks + ([self._here()] if self.going and not self._jumped else []), True
         if not exits:

@@ -14,7 +14,7 @@ import numpy as np
 
 from fitgraph.graph import ops
 from fitgraph.graph.shapes import Shape, broadcast_shapes
-from fitgraph.graph.structural import arange, broadcast_to
+from fitgraph.graph.structural import arange, broadcast_to, sum_along
 from fitgraph.tracing.array import (
     UFUNCS,
     Array,
@@ -30,6 +30,7 @@ from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.python.choices import BranchOnArray, as_bool, cond, connected, negated
 from fitgraph.tracing.python.loop import Range
 from fitgraph.tracing.python.mapping import mapped
+from fitgraph.tracing.python.rerolling import python_sum, rerolled
 from fitgraph.tracing.recording import active
 from fitgraph.tracing.scalars import Kind, kind_of, note_that_kinds_matter, rounded, within_64_bits
 
@@ -63,7 +64,7 @@ def _as_array(value: Any, dtype: Any = None) -> Any:
     if isinstance(value, list | tuple) and dtype is not None and np.dtype(dtype).kind == "i":
         # One by one, since beside a float a large integer would be rounded.
         value = [_as_array(each, dtype) for each in value]
-    array = _as_type(as_traced(value), dtype)
+    array = _as_type(as_traced(rerolled(value)), dtype)
     return Array(array.node) if isinstance(array, Array) and not array.ndim else array
 
 
@@ -112,6 +113,8 @@ def _fsum(items: Any) -> Any:
     """With the rounding error of each addition kept apart, and added last."""
     if not holds_traced(items):
         return sum(items)
+    if isinstance(vector := rerolled(items), Array):
+        return Array(sum_along(vector.node, careful=True))
     terms, error = [as_traced(each).astype(float) for each in items], 0.0
     # The selection keeps a product from being fused into the additions, which would round it twice over.
     terms = [np.where(term == term, term, math.nan) for term in terms]
@@ -277,7 +280,6 @@ WHEN_TRACED: dict[str, Rule] = {
     "builtins.divmod": lambda a, b: (a // b, a % b),
     "builtins.range": _range,
     "builtins.len": lambda x: x.shape[0] if isinstance(x, Array) and x.ndim else len(x),
-    "builtins.sum": lambda x, start=0: start + as_traced(x).sum(axis=0) if isinstance(x, Traced) else sum(x, start),
     "numpy.array": lambda x, dtype=None, copy=True: np.copy(_as_array(x, dtype)),
     "numpy.asarray": _as_array,
     "numpy.asanyarray": _as_array,
@@ -315,6 +317,9 @@ ALWAYS: dict[str, Rule] = {
     **{f"math.{name}": _of_math(getattr(math, name), rule) for name, rule in _MATH.items()},
     "builtins.max": _extreme(max, lambda a, b: a > b),
     "builtins.min": _extreme(min, lambda a, b: a < b),
+    "builtins.sum": lambda x, start=0: (
+        start + as_traced(x).sum(axis=0) if isinstance(x, Traced) else python_sum(x, start)
+    ),
     "builtins.any": _any,
     "builtins.all": lambda items: negated(
         _any(~items.astype(bool) if isinstance(items, Array) else map(negated, items))
