@@ -117,19 +117,117 @@ def test_a_long_sum_has_pythons_value_in_little_code(name):
     assert assert_as_python(sums(400)[name]) < 400
 
 
-def test_a_recurrence_keeps_its_order():
-    points = np.random.default_rng(1).normal(size=210).tolist()
+TIMES = np.linspace(0.1, 3, 230)
+POINTS = np.random.default_rng(1).normal(size=230).tolist()
+PAIRS = list(zip(TIMES.tolist(), POINTS, strict=True))
 
-    def smoothed(m, s):
-        level, total = m, 0.0
-        for v in points:
-            level = level + (v - level) / s
-            total += v * m
-            if v > 2:
-                total = -total
-        return level + total
 
-    assert loss_of(smoothed)(AT) == pytest.approx(smoothed(*AT), rel=1e-12)
+def smoothed(m, s):
+    level, total = m, 0.0
+    for v in POINTS:
+        level = level + (v - level) / s
+        total += v * m + level**2
+        if v > 2:
+            total = -total
+    return level + total
+
+
+def kalman_filter(m, s):
+    state, total = (m, s), 0.0
+    for i, (t, v) in enumerate(zip(TIMES, POINTS[:-3], strict=False), 2):
+        level, variance = state[0], state[1] + t * m / i
+        total += term(v, level, math.sqrt(variance + s))
+        state = level + variance / (variance + s) * (v - level), variance * s / (variance + s)
+    return total
+
+
+def sum_of_arrays(m, s):
+    expected = np.ones(4)
+    for t, v in PAIRS:
+        expected += t * np.exp(-(((np.arange(4) - v - m) / s) ** 2))
+    return np.sum(np.log(expected))
+
+
+def stopped(m, s):
+    level = m
+    for v in POINTS:
+        level = 0.99 * level + abs(v) / s
+        if level > 30:
+            break
+    return level
+
+
+@pytest.mark.parametrize("function", [smoothed, kalman_filter, sum_of_arrays, stopped])
+def test_a_recurrence_has_pythons_value_in_little_code(function):
+    assert assert_as_python(function) < 400
+
+
+def needs_the_item(m, s):
+    level, names = m, dict.fromkeys(POINTS, "ab")
+    for v in POINTS:
+        level = level / s + len(names[v]) * v
+    return level
+
+
+def needs_the_count(m, s):
+    level, count = m, 0
+    for v in POINTS:
+        level = level / s + v
+        count += 1
+    return level + sum(POINTS[: count // 2])
+
+
+def changes_the_list(m, s):
+    level, own = m, list(POINTS)
+    for v in own:
+        level = level / s + v
+        if v == POINTS[100]:
+            own[-1] = 5.0
+    return level
+
+
+def shares_the_iterator(m, s):
+    level, items = m, iter(POINTS)
+    for v in items:
+        level = level / s + v
+        if v == POINTS[100]:
+            break
+    return level + next(items)
+
+
+def uses_up_the_iterator(m, s):
+    level, items = m, iter(POINTS)
+    for v in items:
+        level = level / s + v
+    return level + len(list(items))
+
+
+def takes_two_at_once(m, s):
+    level, items = m, iter(POINTS * 2)
+    for a, b in zip(items, items, strict=True):
+        level = level / s + a * b
+    return level
+
+
+@pytest.mark.parametrize(
+    "function",
+    [needs_the_item, needs_the_count, changes_the_list, shares_the_iterator, uses_up_the_iterator, takes_two_at_once],
+)
+def test_a_recurrence_that_needs_python_keeps_its_value(function):
+    assert fg.function(function)(*AT) == pytest.approx(function(*AT), rel=1e-13)
+
+
+def test_a_recurrence_keeps_its_side_effects(capsys):
+    def noisy(m, s):
+        level = m
+        for i, v in enumerate(POINTS):
+            level = level / s + v
+            if i % 100 == 99:
+                print(i)
+        return level
+
+    fg.function(noisy)(*AT)
+    assert capsys.readouterr().out.split() == ["99", "199"]
 
 
 @pytest.mark.parametrize("odd", [math.inf, -math.inf, math.nan])

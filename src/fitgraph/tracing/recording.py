@@ -61,6 +61,8 @@ class Recording:
         self.events: Dim | None = None
         # Whether the innermost of the user's functions runs from rewritten source.
         self.rewriting = False
+        # How many loops over lists are being tried as graph loops. A call with side effects unrolls them.
+        self.trial_loops = 0
         self.changes: list[Change] = []
         # By id: plain arrays that now hold traced values, and objects made during the trace with their path.
         self.shadows: dict[int, tuple[Any, Any]] = {}

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitgraph._cache import Recent
-from fitgraph.errors import FitgraphError
+from fitgraph.errors import FitgraphError, TraceError
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, ambiguous, cannot, holds_traced, lift
 from fitgraph.tracing.numpy.mutation import refuse_entangled
 from fitgraph.tracing.python import replacements, rewrite, sources
@@ -50,6 +50,8 @@ _CHANGING = frozenset(
     ]
 )
 _REDUCTIONS = (np.sum, np.mean, np.average, np.var, np.std, np.max, np.min, np.dot)
+_PURE_PACKAGES = frozenset(["builtins", "math", "cmath", "_operator", "functools", "numpy", "scipy", "fitgraph"])
+_IMPURE_CALLS = frozenset(["print", "open", "input", "setattr", "delattr", "exec", "eval", "save", "savetxt", "copyto"])
 _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 
 # In an eager call: gives the real value of a parameter that the code reads from a closure.
@@ -101,6 +103,8 @@ def _call_user(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> An
             return converted(*args, **kwargs)
         except BranchOnArray as error:
             return mapped(converted, args, kwargs, error)
+    if trace.trial_loops and converted is function:
+        raise _needs_unrolling(function)
     code, depth = function.__code__, len(trace.path)
     if len({at for running, at in trace.calls if running is code}) > _MOST_CONDITIONAL_RECURSION:
         raise cannot(f"the recursion of '{function.__name__}' under a traced condition", "Use a loop.", trace.path[-1])
@@ -151,6 +155,8 @@ def callee(function: Any) -> Callable[..., Any]:
         not sources.is_library(function.__globals__.get("__name__", "")) or function.__code__ in _OWN_CODE
     ):
         return functools.partial(_call_user, function)
+    if (trace := active.get()) and trace.trial_loops and _may_have_side_effects(function):
+        raise _needs_unrolling(function)
     if replacement := replacements.of(function):
         return replacement
     if isinstance(function, functools.partial):
@@ -183,6 +189,21 @@ def callee(function: Any) -> Callable[..., Any]:
         if module.startswith(("builtins", "fitgraph", "pdb", "sys"))
         else functools.partial(_call_library, function)
     )
+
+
+def _may_have_side_effects(function: Any) -> bool:
+    """For library code. The user's own is rewritten, and shows what it changes."""
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, types.ModuleType)
+    module = type(owner).__module__ if is_method else getattr(function, "__module__", None) or type(function).__module__
+    if is_method and module == "builtins":
+        return not isinstance(owner, list | tuple | dict | str | float)
+    is_pure = module.partition(".")[0] in _PURE_PACKAGES and getattr(function, "__name__", "") not in _IMPURE_CALLS
+    return sources.is_library(module) and not is_pure
+
+
+def _needs_unrolling(function: Any) -> TraceError:
+    return TraceError(f"A loop that calls {function!r} must be unrolled.")
 
 
 def _next(iterator: Any, *default: Any) -> Any:

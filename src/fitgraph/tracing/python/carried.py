@@ -79,6 +79,11 @@ class Carried:
             change.put(values.pop(key))
         return values  # type: ignore[return-value]
 
+    def has_changed_objects(self) -> bool:
+        """Whether this pass has changed anything in place other than the arrays that the loop carries."""
+        own = set(map(id, self._entered.values()))
+        return any(change.place not in own for change in self._trace.changes[self.mark.changes :])
+
     def leave(self, values: Mapping[str, Any], going: Node) -> dict[str, Any] | None:
         """The variables after the loop, or None if the body must be run again."""
         trace = self._trace

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,11 +18,14 @@ from fitgraph.tracing.array import Array, holds_traced, lift
 from fitgraph.tracing.python.carried import Carried
 from fitgraph.tracing.python.choices import Unusable, postponed, truth
 from fitgraph.tracing.python.flow import Exit, Flow, Jump, joined, merged
+from fitgraph.tracing.python.recurrences import Rows, is_recurrence, remaining_rows, traced_nodes
 from fitgraph.tracing.python.rerolling import MAX_UNROLLED, accumulated, is_real_scalar, may_reroll
 from fitgraph.tracing.recording import active, all_of
 from fitgraph.tracing.scalars import kind_of
 
 _FEW_TURNS = 8
+# After this many iterations, a loop over a list shows whether it is a recurrence.
+_SETTLED = 4
 _SHORT_ARRAY = 32
 _MOST_UNROLLED_UNDER_CONDITIONS = 2000
 # Hidden variables, under names that no Python variable can have.
@@ -80,6 +84,9 @@ class Loop:
         self._flow, self._names, self._kept = flow, names, {*kept, _COMPLETED, _RETURNED, _RESULT}
         self._range = None if iterable is ... else _as_range(iterable)
         self._iterator = None if iterable is ... or self._range is not None else iter(iterable)
+        self._iterable, self._earlier = iterable, set[Node]()
+        # While the rest of the iterator is tried as a graph loop.
+        self._rows: Rows | None = None
         self._hidden: dict[str, Any] = {_COUNTER: self._range.start if self._range is not None else 0, _COMPLETED: True}
         self._path = trace.path if (trace := active.get()) else ()
         self._breaks: list[Exit] = []
@@ -103,17 +110,23 @@ class Loop:
     def _goes_on(self, test: Any) -> bool | Node:
         if not self.going:
             return False
-        if self._iterator is not None:
+        if self._iterator is not None and not self._rows:
             self.item = next(self._iterator, self)
             return self.item is not self
         return _condition(test if self._range is None else self._range.holds(self._hidden[_COUNTER]))
 
     def begin(self, test: Any) -> bool:
         self.runs, changed = False, False
+        if self._turns in (_SETTLED - 1, _SETTLED) and not self._graph and (rows := self._as_recurrence()):
+            self._rows, self._range = rows, Range(0, rows.length, 1, rows.item)
+            self._flow.trace.trial_loops += 1
         goes_on = self._goes_on(test)
         if self._graph:
             if (results := self._graph.close(goes_on)) is not None:
                 self._graph = None
+                if self._rows and self._iterator is not None:
+                    self._end_trial()
+                    deque(self._iterator, maxlen=0)
                 return self._assign(results)
         elif goes_on is False:
             return self._reroll()
@@ -128,6 +141,25 @@ class Loop:
             self._hidden[_COUNTER] += self._range.step
         self.runs, self._turns = True, self._turns + 1
         return changed
+
+    def _as_recurrence(self) -> Rows | None:
+        """The remaining items, if there are many and the loop needs a graph loop to be short."""
+        if self._iterator is None or self._histories is None or not self.going:
+            return None
+        values = self._flow.read(self._names)
+        before, self._earlier = self._earlier, traced_nodes(values)
+        # Code after the loop may need a plain variable to stay plain.
+        if not before or not all(holds_traced(value) for name, value in values.items() if name in self._kept):
+            return None
+        rows = remaining_rows(self._iterator) if is_recurrence(before, self._earlier) else None
+        if not rows or rows.length <= MAX_UNROLLED:
+            return None
+        arrays = [value for value in values.values() if isinstance(value, np.ndarray)]
+        return None if any(np.may_share_memory(a, b) for a in arrays for b in rows.arrays) else rows
+
+    def _end_trial(self) -> None:
+        self._rows = self._range = None
+        self._flow.trace.trial_loops -= 1
 
     def _remember(self, histories: dict[str, list[Node]]) -> dict[str, Any]:
         values = self._flow.read(self._names)
@@ -154,7 +186,7 @@ class Loop:
                 raise self._failure
             return True
         if self._iterator is not None:
-            return False
+            return bool(self._rows)
         if self._range is None and self._turns >= loops.MOST_TURNS:
             raise loops.endless()
         conditional = self._flow.is_traced and (bool(self._breaks) or len(self._flow.returns) > self._returns)
@@ -190,6 +222,8 @@ class Loop:
         self._jumped = isinstance(error, Jump) or (bool(others) and postponed(error, self._flow.trace))
         if not self._jumped and self._graph and isinstance(error, Exception):
             self._pending, self._graph, self._failure = self._graph.abandon(error), None, error
+            if self._rows:
+                self._end_trial()
             return True
         return self._jumped
 
@@ -236,6 +270,11 @@ class _GraphLoop:
     def close(self, goes_on: bool | Node) -> dict[str, Any] | None:
         """The variables after the loop, or None if the body must be traced again."""
         loop, flow, trace = self._loop, self._flow, self._flow.trace
+        if loop._rows:
+            # The list may have changed, or whoever holds the iterator may go on with it.
+            leaves_early = bool(loop._breaks or flow.returns[self._returns :]) and loop._iterable is loop._iterator
+            if leaves_early or self._carried.has_changed_objects():
+                raise TraceError("The loop must be unrolled.")
         exits = loop._breaks + ([loop._here()] if loop.going else [])
         only_returns = self._first is True and not loop._breaks and (goes_on is True or not loop.going)
         values = merged(exits, 1) if exits else {name: self._entered[name] for name in self._before}

@@ -24,7 +24,7 @@ MAX_UNROLLED = 200
 _MIN_GROUP = 16
 # Anything deeper is taken for a recurrence, whose terms are all unlike.
 _MAX_DEPTH = 100
-_ADDITIVE = (ops.add, ops.subtract, ops.where)
+ADDITIVE = (ops.add, ops.subtract, ops.where)
 
 
 def may_reroll() -> bool:
@@ -91,7 +91,7 @@ def accumulated(history: Sequence[Node]) -> Node | None:
     partial: dict[Node, tuple[int, tuple[Node, ...]]] = {}
     steps = {}
     for node in ordered(history[-1:], _Terms(history[0])):
-        if node.op in _ADDITIVE and (found := _as_increment(node, partial)):
+        if node.op in ADDITIVE and (found := _as_increment(node, partial)):
             partial[node] = found
         if node in iterations:
             if node in partial:
@@ -112,7 +112,7 @@ class _Terms:
         self._start = start
 
     def __contains__(self, node: Any) -> bool:
-        return node is self._start or node.op not in _ADDITIVE
+        return node is self._start or node.op not in ADDITIVE
 
 
 def _as_increment(node: Node, partial: dict[Node, tuple[int, tuple[Node, ...]]]) -> tuple[int, tuple[Node, ...]] | None:
