@@ -124,7 +124,12 @@ class Landmarks:
             return []
         steps = span * np.array([[1e-6], [1e-7]])
         (heights,) = self._shape([(positions[:, None, None] + steps * [-2, -1, 1, 2]).ravel(), *values])
-        return [_kind_of_corner(each) for each in heights.reshape(-1, 2, 4)]
+        heights = heights.reshape(-1, 2, 4)
+        # Rounding of the points matters where the shape is steep and small, as where a table reaches 0.
+        with np.errstate(invalid="ignore"):
+            slopes = abs(np.diff(heights[:, 0])).max(axis=1) / steps[0]
+        noises = 1e-12 * abs(heights).max(axis=(1, 2)) + 16 * np.spacing(np.maximum(abs(positions), span)) * slopes
+        return list(map(_kind_of_corner, heights, noises))
 
     @functools.cached_property
     def followed(self) -> dict[Node, NewtonStep]:
@@ -147,9 +152,8 @@ class Landmarks:
         return list(found.items())
 
 
-def _kind_of_corner(heights: Floats) -> CornerKind | None:
+def _kind_of_corner(heights: Floats, noise: float) -> CornerKind | None:
     """From a wide stencil and a narrow one. A jump in the value or the slope stays, and a smooth change shrinks."""
-    noise = 1e-12 * abs(heights).max()
     jump, bend = abs(heights @ [1, -2, 2, -1]), abs(heights @ [1, -1, -1, 1])
     if jump[1] > max(0.9 * jump[0], noise):
         return "step"
