@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
+from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import Node, ordered, placeholder
@@ -27,7 +28,11 @@ class Signs:
         if not integrals_in(nodes) and not any(map(calls_python, ordered(nodes))):
             self._leaves, rows = parameter_leaves(nodes), Dim("rows")
             many = {leaf: placeholder(("rows of", leaf), (rows, *leaf.shape)) for leaf in self._leaves}
-            mapped = substitute(without_models(nodes), many)
+            try:
+                mapped = substitute(without_models(nodes), many)
+            except TraceError:
+                # A search in a table that depends on parameters cannot be mapped over them.
+                return
             self._has_rows = [node.shape[:1] == (rows,) for node in mapped]
             self._evaluate = Evaluator([*mapped, *sized], list(many.values()))
 
