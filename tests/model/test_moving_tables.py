@@ -94,9 +94,9 @@ def test_binned_value_and_derivatives(form):
     assert_derivatives(loss, lambda values: 2 * loss.errordef * twin(values))
 
 
-@pytest.mark.parametrize("count", [30, 1000])
-def test_a_fit_finds_the_minimum_and_width_of_a_scan(count):
-    shape, knots = forms(count)["scaled"]
+@pytest.mark.parametrize(("form", "count"), [("scaled", 30), ("scaled", 1000), ("moved knots", 100)])
+def test_a_fit_finds_the_minimum_and_width_of_a_scan(form, count):
+    shape, knots = forms(count)[form]
     result, twin = fg.fit(fg.NLL(density(shape, fixed_scale=True), DATA)), unbinned(shape, knots)
     shifts = np.linspace(-0.1, 0.5, 601)
     scan = np.array([twin([d, 1.0]) for d in shifts])
@@ -112,6 +112,16 @@ def test_steps_that_move_past_events_make_a_fit_invalid(form):
     assert any("step that moves" in problem for problem in result.problems)
 
 
+def test_a_table_that_falls_to_zero_has_no_step():
+    grid = np.linspace(2, 8, 11)
+    heights = np.pad(np.exp(-0.5 * (grid[1:-1] - 5) ** 2), 1)
+    peak = fg.pdf.Custom(X, lambda x, d: np.interp(x - d, grid, heights), d=fg.Parameter("d", 0.0, -1, 1))
+    model = fg.pdf.Sum([peak, fg.pdf.Uniform(X)], yields=[fg.Parameter(name, 250, 0) for name in "ab"])
+    result = model.fit(DATA)
+    assert result.valid
+    assert abs(result.values["d"] - 0.2) < 3 * result.errors["d"]
+
+
 def test_knots_add_only_steps_of_the_search_and_a_fit_builds_one_graph(monkeypatch):
     graphs, programs = [], derivatives.Programs
     monkeypatch.setattr(derivatives, "Programs", lambda graph, device: graphs.append(graph) or programs(graph, device))
@@ -120,3 +130,11 @@ def test_knots_add_only_steps_of_the_search_and_a_fit_builds_one_graph(monkeypat
     few, more, many = (len(ordered(graph.outputs)) for graph in graphs)
     assert abs(more - few) <= 4
     assert many < 1.5 * few
+
+
+@pytest.mark.parametrize("form", ["scaled", "searchsorted"])
+def test_a_convolution_follows_the_knots(form):
+    smeared = fg.pdf.Convolution(density(forms(40)[form][0]), fg.pdf.Gaussian(X, 0, 0.3))
+    loss = fg.NLL(smeared, DATA)
+    assert_allclose(loss.grad(AT), finite_differences(loss, AT, 1e-3), rtol=1e-4)
+    assert_allclose(loss.hessian(AT), finite_differences(loss.grad, AT, 1e-3), rtol=1e-3)

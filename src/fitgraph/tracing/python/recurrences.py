@@ -14,7 +14,7 @@ from fitgraph.tracing.python.rerolling import ADDITIVE
 from fitgraph.tracing.scalars import kind_of
 from fitgraph.tracing.trees import flatten, unflatten
 
-_SEQUENCE_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))), type(iter(np.zeros(0))))
+_SEQUENCE_ITERATORS = (type(iter([0])), type(iter((0,))), type(iter(range(1))), type(iter(np.zeros(1))))
 
 
 class Rows(NamedTuple):
