@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitgraph._cache import Recent
-from fitgraph.errors import FitgraphError
+from fitgraph.errors import FitgraphError, TraceError
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, ambiguous, cannot, holds_traced, lift
 from fitgraph.tracing.numpy.mutation import refuse_entangled
 from fitgraph.tracing.python import replacements, rewrite, sources
 from fitgraph.tracing.python.choices import BranchOnArray
 from fitgraph.tracing.python.mapping import mapped
+from fitgraph.tracing.python.rerolling import rerolled
 from fitgraph.tracing.python.text import TracedText, marked
 from fitgraph.tracing.recording import Change, active, recording
 from fitgraph.tracing.trees import flatten, map_leaves, unflatten
@@ -48,6 +49,9 @@ _CHANGING = frozenset(
         "resize",
     ]
 )
+_REDUCTIONS = (np.sum, np.mean, np.average, np.var, np.std, np.max, np.min, np.dot)
+_PURE_PACKAGES = frozenset(["builtins", "math", "cmath", "_operator", "functools", "numpy", "scipy", "fitgraph"])
+_IMPURE_CALLS = frozenset(["print", "open", "input", "setattr", "delattr", "exec", "eval", "save", "savetxt", "copyto"])
 _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 
 # In an eager call: gives the real value of a parameter that the code reads from a closure.
@@ -99,6 +103,8 @@ def _call_user(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> An
             return converted(*args, **kwargs)
         except BranchOnArray as error:
             return mapped(converted, args, kwargs, error)
+    if trace.trial_loops and converted is function:
+        raise _needs_unrolling(function)
     code, depth = function.__code__, len(trace.path)
     if len({at for running, at in trace.calls if running is code}) > _MOST_CONDITIONAL_RECURSION:
         raise cannot(f"the recursion of '{function.__name__}' under a traced condition", "Use a loop.", trace.path[-1])
@@ -125,6 +131,8 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     if not holds_traced([*args, *kwargs.values()]):
         return born(function(*args, **kwargs))
     if function in ARRAY_FUNCTIONS or isinstance(function, np.ufunc):
+        if function in _REDUCTIONS or isinstance(function, np.ufunc):
+            args = tuple(map(rerolled, args))
         # NumPy's dispatch does not look inside lists.
         args = tuple(replacements.as_traced(each) if _is_list_of_numbers(each, function) else each for each in args)
         if not isinstance(function, np.ufunc):
@@ -147,6 +155,8 @@ def callee(function: Any) -> Callable[..., Any]:
         not sources.is_library(function.__globals__.get("__name__", "")) or function.__code__ in _OWN_CODE
     ):
         return functools.partial(_call_user, function)
+    if (trace := active.get()) and trace.trial_loops and _may_have_side_effects(function):
+        raise _needs_unrolling(function)
     if replacement := replacements.of(function):
         return replacement
     if isinstance(function, functools.partial):
@@ -179,6 +189,21 @@ def callee(function: Any) -> Callable[..., Any]:
         if module.startswith(("builtins", "fitgraph", "pdb", "sys"))
         else functools.partial(_call_library, function)
     )
+
+
+def _may_have_side_effects(function: Any) -> bool:
+    """For library code. The user's own is rewritten, and shows what it changes."""
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, types.ModuleType)
+    module = type(owner).__module__ if is_method else getattr(function, "__module__", None) or type(function).__module__
+    if is_method and module == "builtins":
+        return not isinstance(owner, list | tuple | dict | str | float)
+    is_pure = module.partition(".")[0] in _PURE_PACKAGES and getattr(function, "__name__", "") not in _IMPURE_CALLS
+    return sources.is_library(module) and not is_pure
+
+
+def _needs_unrolling(function: Any) -> TraceError:
+    return TraceError(f"A loop that calls {function!r} must be unrolled.")
 
 
 def _next(iterator: Any, *default: Any) -> Any:
