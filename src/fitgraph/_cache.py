@@ -29,6 +29,9 @@ class Recent(Generic[T]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._values
+
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         # Made under the lock, so that threads which want the same value make it once.
         with self._lock:

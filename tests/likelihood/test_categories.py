@@ -185,3 +185,20 @@ def test_a_large_workspace_with_dense_terms(monkeypatch):
     assert found.valid and not isinstance(found._point.hessian, np.ndarray)
     assert found.values == pytest.approx(expected.values, abs=1e-3)
     assert found.errors == pytest.approx(expected.errors, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::fitgraph.FitgraphWarning")
+@pytest.mark.parametrize("index", [YEAR, fg.Observable.discrete("tag", [-1, 1])])
+def test_saved_as_hs3(index, tmp_path):
+    model = pdf.Simultaneous(index, dict(zip(index.labels or index.values, MODEL.pdfs.values(), strict=True)))
+    nll = fg.NLL(model, data := model.sample(seed=1))
+    for subject in model, nll:
+        fg.save(subject, tmp_path / "model.json")
+        loaded = fg.load(tmp_path / "model.json")
+        assert (loaded.nll() if subject is nll else fg.NLL(loaded.pdf(), data))() == pytest.approx(nll(), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::fitgraph.FitgraphWarning")
+def test_labels_of_a_condition_are_saved(tmp_path):
+    fg.save(pdf.Gaussian(X, MEAN + YEAR, 1), tmp_path / "model.json")
+    assert fg.load(tmp_path / "model.json").pdf().pdf({"x": 6, "year": "2018"}) == pytest.approx(0.39894, abs=1e-4)

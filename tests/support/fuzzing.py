@@ -21,8 +21,8 @@ from pathlib import Path
 
 import numpy as np
 from card_files import COUNTING, HISTOGRAMS, TEMPLATES, write_card, write_histograms
+from formats.hs3.test_reading import GAUSSIAN, TYPES, file_with
 from graph.test_graph_format import FREE, NODES, X, as_text_and_back, halved
-from hs3.test_reading import GAUSSIAN, TYPES, file_with
 from hs3_models import simultaneous, templates
 from workspace_specs import random_spec
 

@@ -77,6 +77,8 @@ def _joint_shape(args: list[Node]) -> Shape:
 
 def _typed(typing: Typing, args: list[Node]) -> tuple[list[Node], DType]:
     """The arguments cast as the operation needs them, and the type of its result."""
+    if typing in ("real", "number") and len(args) == 2 and args[0].dtype == args[1].dtype == "float64":
+        return args, "float64"
     match typing:
         case "real":
             return [cast(arg, "float64") for arg in args], "float64"

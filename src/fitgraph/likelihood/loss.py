@@ -16,14 +16,14 @@ from fitgraph._typing import Floats
 from fitgraph.autodiff import iterations
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, ordered
 from fitgraph.likelihood.compiled.bound import compile_at
 from fitgraph.likelihood.compiled.derivatives import EAGER
 from fitgraph.likelihood.compiled.objective import Earlier, NumericalObjective, Objective
 from fitgraph.likelihood.compiled.source import source_of
 from fitgraph.likelihood.compiled.terms import AnyCompiled
 from fitgraph.likelihood.traced import traced_value, traced_vector
-from fitgraph.model.density.blinding import Blinding, blindings_in, refuse_offsets
+from fitgraph.model.density.blinding import Blinding, blindings_in, offsets_in, refuse_offsets
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula, warn_of_order
 from fitgraph.model.integration.adaptive import parameters_in
@@ -172,10 +172,11 @@ class Loss:
         self._build()
 
     def _define(self, node: Node, parameters: Sequence[Parameter], errordef: float) -> None:
-        for observable in variables_in(Observable, [node]):
+        leaves = [each for each in ordered([node]) if not each.args]
+        for observable in variables_in(Observable, leaves):
             raise InputError(f"The loss depends on the observable '{observable.name}', and has no data for it.")
-        self._node, self._blindings = node, blindings_in(node)
-        self.parameters = distinct([*parameters, *parameters_in([node])])
+        self._node, self._blindings = node, blindings_in(node) if offsets_in(leaves) else ()
+        self.parameters = distinct([*parameters, *parameters_in(leaves)])
         self.names = tuple(parameter.name for parameter in self.parameters)
         self.errordef = float(errordef)
         self._local = threading.local()

@@ -18,6 +18,7 @@ from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.objective import Earlier
 from fitgraph.likelihood.compiled.terms import CompiledSum, CompiledTerm
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, NamedConstraint, Prediction, Prior, Tables, all_of
+from fitgraph.model.density.blinding import blindings_in
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.variables import Parameter, distinct
 
@@ -55,12 +56,17 @@ class LossSum(Loss):
                 constraints[key] = (*constraints.get(key, ()), each)
             self._kinked_at_zero |= term._kinked_at_zero
             self._is_weighted |= term._is_weighted
-            self._blindings = tuple(dict.fromkeys((*self._blindings, *term._blindings)))
             self._errordefs |= {term.errordef}
         self.terms, self._by_name, self._constraints_by_key = (*self.terms, *terms), by_name, constraints
         self.parameters, self.names = tuple(by_name.values()), tuple(by_name)
         self.errordef = min(self._errordefs) if len(self._errordefs) == 1 else 0.5
         self._local = threading.local()
+        known, self._blindings = self._blindings, tuple(dict.fromkeys(b for t in (self, *terms) for b in t._blindings))
+        for blinding in self._blindings:
+            for term in terms if blinding in known else self.terms:
+                if blinding.name in term._positions and blinding not in term._blindings:
+                    # This raises, unless that term only names the parameter.
+                    blindings_in(self._make_node())
 
     def _is_current(self) -> bool:
         return all(term._is_current() for term in self.terms)

@@ -50,7 +50,8 @@ def observable_of(axis: Entry, index: Index, variables: dict[str, Variable]) -> 
     name, known = index.own_name(axis.name), variables.get(axis.name, Variable())
     with axis.placing():
         if "fitgraph_values" in axis:
-            return Observable.discrete(name, axis.numbers("fitgraph_values"))
+            labels: Any = index.extension.child("labels", {}).texts(axis.name, [])
+            return Observable.discrete(name, labels or axis.numbers("fitgraph_values"))
         if "edges" in axis:
             return Observable(name, *edges_of(axis)[[0, -1]])
         _, low, high = Variable(None, known.low, known.high).completed()

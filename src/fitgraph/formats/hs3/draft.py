@@ -157,6 +157,8 @@ class Draft:
         ]
         starts += [{"name": each["name"], "value": (each["min"] + each["max"]) / 2} for each in axes]  # type: ignore[operator]
         own = {"version": EXTENSION_VERSION, "names": self._own_names, "axes": list(map(self.axis, observables))}
+        if labels := {name: list(x.labels) for name, x in self._axes.items() if x.labels}:
+            own["labels"] = labels
         sections = self.sections | {
             "domains": [domain, *self.sections["domains"]],
             "parameter_points": [{"name": "default_values", "parameters": starts}],

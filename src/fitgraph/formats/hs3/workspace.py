@@ -17,7 +17,8 @@ from fitgraph.likelihood.histfactory.contents import Contents
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.variables import unknown_name
+from fitgraph.model.pdf.simultaneous import Simultaneous
+from fitgraph.model.variables import Observable, unknown_name
 
 
 class HS3Workspace:
@@ -82,7 +83,17 @@ class HS3Workspace:
             known.get(each) or Entry({"name": each}, "", index.root.label) for each in observables or [*known][::-1]
         ]
         scope = scope.over({axis.name: observable_of(axis, index, scope.variables) for axis in chosen})
-        return scope.pdf(name or self._only("pdf", index.unused_distributions()), index.root)
+        joined = index.root.child("misc", {}).child("ROOT_internal", {}).child("combined_distributions", {})
+        unused = index.unused_distributions()
+        name = name or self._only("pdf", list(joined.content) if len(unused) > 1 and joined.content else unused)
+        if name in index.sections["distributions"] or name not in joined.content:
+            return scope.pdf(name, index.root)
+        entry = joined.child(name)
+        keys, names = entry.get("fitgraph_values", list, None) or entry.texts("labels"), entry.texts("distributions")
+        if len(keys) != len(names):
+            raise entry.error("It needs one distribution for each label.")
+        pdfs = {key: scope.pdf(each, index.root) for key, each in zip(keys, names, strict=True)}
+        return Simultaneous(Observable.discrete(index.own_name(entry.text("index_cat")), keys), pdfs, name=name)
 
     def data(self, name: str | None = None) -> dict[str, Floats]:
         """The columns of a dataset, and its "weights" if it has any. Bins are centres weighted by contents."""

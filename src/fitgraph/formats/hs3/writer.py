@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,8 @@ from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.variables import Parameter, parameter_leaves, variables_in
+from fitgraph.model.pdf.simultaneous import Simultaneous
+from fitgraph.model.variables import Parameter, distinct, parameter_leaves, variables_in
 from fitgraph.tracing import modes
 
 
@@ -32,12 +34,24 @@ def document_of(subject: Pdf | Loss, poi: str | None = None) -> tuple[dict[str, 
             refuse_blind([subject._now()._node])
             _Likelihood(draft, subject._now()).finish(poi)
             return draft.finished(), draft.warnings
-        density = subject._density_for(eager=False)
-        refuse_blind(density.nodes())
+        pdfs = list(subject.pdfs.values()) if isinstance(subject, Simultaneous) else [subject]
+        densities = [each._density_for(eager=False) for each in pdfs]
+        refuse_blind([node for each in densities for node in each.nodes()])
         for parameter in subject.parameters:
             draft.parameter(parameter)
-        Densities(draft).write(subject)
-        return draft.finished(density.needs), draft.warnings
+        names = list(map(Densities(draft).write, pdfs))
+        if isinstance(subject, Simultaneous):
+            joined = _index_category(draft, subject) | {"distributions": names}
+            draft.misc["ROOT_internal"] = {"combined_distributions": {draft.fresh(subject.label): joined}}
+        return draft.finished(distinct(x for each in densities for x in each.needs)), draft.warnings
+
+
+def _index_category(draft: Draft, model: Simultaneous) -> dict[str, Any]:
+    """As ROOT stores that of a RooSimultaneous. Numbers that have no labels are kept in a key of our own."""
+    x, count = model.category, len(model.pdfs)
+    labels = list(x.labels or (f"{x.name}{i}" for i in range(count)))
+    joined = {"index_cat": draft.fresh(x.name, x.name), "labels": labels, "indices": list(range(count))}
+    return joined if x.labels else joined | {"fitgraph_values": list(model.pdfs)}
 
 
 class _Likelihood:
@@ -65,7 +79,9 @@ class _Likelihood:
             self._as_graph(term, reason)
 
     def _channel(self, distribution: str, data: dict[str, Any], term: Any) -> None:
-        self._channels.append((f"channel{len(self._channels)}", distribution, data))
+        label = getattr(term, "_category", "")
+        is_usable = re.fullmatch(r"\w+", label, re.ASCII) and all(label != each for each, _, _ in self._channels)
+        self._channels.append((label if is_usable else f"channel{len(self._channels)}", distribution, data))
         for constraint in (each for own in term.constraints for each in _terms_in(own)):
             self._write(constraint)
 

@@ -115,6 +115,6 @@ _recent: Recent[Programs] = Recent(128)
 
 def programs_of(graph: Graph, device: str) -> Programs:
     # A graph that calls Python is never built again, and would keep the user's objects alive in the cache.
-    if any(map(calls_python, ordered(graph.outputs))):
+    if (graph, device) not in _recent and any(map(calls_python, ordered(graph.outputs))):
         return Programs(graph, device)
     return _recent.get((graph, device), lambda: Programs(graph, device))

@@ -59,7 +59,10 @@ def separated(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> tuple[G
     if any(map(calls_python, order)):
         graph, sources = make()
     else:
-        key = _structure(order, nodes, _positions(nodes, parameters)), len(parameters)
+        key = (
+            _structure(order, nodes, _positions([each for each in order if each.op is INPUT], parameters)),
+            len(parameters),
+        )
         graph, sources = _known.get(key, make)
     return graph, [own[each] if isinstance(each, int) else each for each in sources]
 

@@ -16,7 +16,7 @@ from fitgraph.graph import ops
 from fitgraph.graph.node import INPUT, TABLE, HiddenTable, Node, intern, ordered
 from fitgraph.graph.opaque import HOST
 from fitgraph.model.integration.adaptive import integrals_in
-from fitgraph.model.variables import Parameter, number, variables_in
+from fitgraph.model.variables import Parameter, number, parameter_leaves
 from fitgraph.tracing.array import Array
 
 
@@ -59,7 +59,7 @@ def blind(parameter: Parameter, phrase: str, width: float) -> Array:
     The amount depends only on the phrase, the parameter's name and the width. `fg.unblind` takes it away.
     """
     # No message repeats an argument, which could be the phrase in the wrong place.
-    if not isinstance(parameter, Parameter):
+    if not isinstance(parameter, Parameter) or parameter.ndim:
         raise InputError(f"The first argument of blind must be a Parameter, not a {type(parameter).__name__}.")
     if isinstance(width, str | bytes) or not 0 < number(width, "The width of a blinding") < math.inf:
         raise InputError(f"The width of the blinding of '{parameter.name}' must be a positive, finite number.")
@@ -95,7 +95,7 @@ def blindings_in(node: Node) -> tuple[Blinding, ...]:
             raise InputError(f"'{blinding.name}' is blinded in two ways. Use one phrase and one width for it.")
     if not found:
         return ()
-    blind_leaves = {each.node: each.name for each in variables_in(Parameter, order) if each.name in found}
+    blind_leaves = {leaf: name for leaf, names in parameter_leaves(order).items() for name in names if name in found}
     for user in order:
         # A call to Python takes the parameter and its offset apart.
         if user.op not in (HOST, INPUT) and not (user.op is ops.subtract and isinstance(user.args[1].attr, _Offset)):

@@ -90,9 +90,9 @@ def _of_node(node: Node, found: Mapping[Node, Scaled]) -> Scaled | None:
 def _of_erfc(node: Node) -> Scaled:
     (x,) = node.args
     is_far, inverse = (x > math.sqrt(FAR)) & (x < 1e150), 1 / x
-    series = constant(0.0)
-    for coefficient in reversed(_ERFC_SERIES):
-        series = series * (inverse * inverse) + coefficient
+    series, square = constant(_ERFC_SERIES[-1]), inverse * inverse
+    for coefficient in reversed(_ERFC_SERIES[:-1]):
+        series = series * square + coefficient
     value = ops.where(is_far, series * inverse * (1 / math.sqrt(math.pi)), node)
     shift = ops.stop_gradient(ops.where(is_far, -(x * x), 0))
     return Scaled(ops.given_erfc(value, x, shift), shift)

@@ -122,7 +122,7 @@ class Formula:
         leaves = list(
             dict.fromkeys(
                 [
-                    *(n for n in given if n.shape and not parameter_leaves([n])),
+                    *(n for n in given if n.shape and not _has_array_parameter(n)),
                     *self._variables([*given, *filter(None, [traced])]),
                 ]
             )
