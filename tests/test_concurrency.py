@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.likelihood import histfactory as hf
 
 
@@ -73,7 +73,7 @@ def serial():
 
 def test_threads_that_trace_compile_and_fit_at_once(serial, tmp_path, monkeypatch):
     monkeypatch.setenv("FITGRAPH_CACHE_DIR", str(tmp_path))
-    Recent.clear_all()
+    LRUCache.clear_all()
     with ThreadPoolExecutor(6) as pool:
         assert_same(pool.map(fitted, LOSSES * 3), serial * 3)
 

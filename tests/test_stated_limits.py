@@ -18,7 +18,7 @@ import pytest
 import fitgraph as fg
 
 MIB = 2**20
-SPARE_BYTES, MOST_SECONDS = 200 * MIB, 5
+SPARE_BYTES, MAX_SECONDS = 200 * MIB, 5
 GRAPH = {"format": "fitgraph.graph", "version": 1, "inputs": [], "outputs": []}
 X = fg.Observable("x", 0, 1)
 
@@ -114,7 +114,7 @@ def test_refusals_under_a_cap_on_memory(tmp_path):
     found = json.loads(done.stdout)
     for name in CASES:
         outcome, seconds = found[name]
-        assert re.match(f"refused: .*{name.split('|')[-1]}", outcome) and seconds < MOST_SECONDS, (name, found[name])
+        assert re.match(f"refused: .*{name.split('|')[-1]}", outcome) and seconds < MAX_SECONDS, (name, found[name])
 
 
 if __name__ == "__main__":

@@ -12,18 +12,18 @@ from typing import Any, ClassVar, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Recent(Generic[T]):
+class LRUCache(Generic[T]):
     """Keeps the values that were asked for last. Safe to share between threads."""
 
     clearings: ClassVar[int] = 0
-    _instances: ClassVar[weakref.WeakSet[Recent[Any]]] = weakref.WeakSet()
+    _instances: ClassVar[weakref.WeakSet[LRUCache[Any]]] = weakref.WeakSet()
     _instances_lock = threading.RLock()
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._values: OrderedDict[Hashable, T] = OrderedDict()
         self._lock = threading.RLock()
-        with Recent._instances_lock:
+        with LRUCache._instances_lock:
             self._instances.add(self)
 
     def __len__(self) -> int:
@@ -49,18 +49,18 @@ class Recent(Generic[T]):
 
     @staticmethod
     def clear_all() -> None:
-        with Recent._instances_lock:
-            Recent.clearings += 1
-            caches = list(Recent._instances)
+        with LRUCache._instances_lock:
+            LRUCache.clearings += 1
+            caches = list(LRUCache._instances)
         for cache in caches:
             cache.clear()
 
     @staticmethod
     def _after_fork() -> None:
-        Recent._instances_lock = threading.RLock()
-        for cache in Recent._instances:
+        LRUCache._instances_lock = threading.RLock()
+        for cache in LRUCache._instances:
             cache._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=Recent._after_fork)
+    os.register_at_fork(after_in_child=LRUCache._after_fork)

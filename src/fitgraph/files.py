@@ -11,7 +11,7 @@ from typing import Any
 
 from fitgraph.errors import InputError
 
-MOST_JSON_BYTES = 2**28
+MAX_JSON_BYTES = 2**28
 
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
@@ -47,13 +47,13 @@ def read_json(path: str | os.PathLike[str]) -> Any:
         with Path(path).expanduser().open("rb") as stream:
             # A pipe states no size, and one large read would reserve the whole limit even for a small file.
             size = os.fstat(stream.fileno()).st_size
-            while size <= MOST_JSON_BYTES and (chunk := stream.read(2**20)):
+            while size <= MAX_JSON_BYTES and (chunk := stream.read(2**20)):
                 data += chunk
                 size = max(size, len(data))
     except OSError as error:
         raise InputError(f"Cannot read '{path}': {error.strerror or error}.") from error
-    if size > MOST_JSON_BYTES:
-        raise InputError(f"'{path}' is larger than {MOST_JSON_BYTES >> 20} MB.")
+    if size > MAX_JSON_BYTES:
+        raise InputError(f"'{path}' is larger than {MAX_JSON_BYTES >> 20} MB.")
     return parsed(data, f"'{path}'")
 
 

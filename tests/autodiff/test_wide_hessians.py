@@ -11,7 +11,7 @@ from fitgraph.codegen.runtime.program import Program
 from fitgraph.graph import ops
 from fitgraph.graph.assembly import GRAM
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Graph, ordered, placeholder, table
+from fitgraph.graph.node import Graph, placeholder, table, toposort
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import element, sum_along
 
@@ -47,7 +47,7 @@ LOSSES = {
 def test_hessian(name):
     loss, generator = LOSSES[name](), np.random.default_rng(1)
     _, hessian = gradient_and_hessian(loss, THETA)
-    assert any(node.op is GRAM for node in ordered([hessian]))
+    assert any(node.op is GRAM for node in toposort([hessian]))
     narrow = Target(host().triple, host().cpu, host().features, 2)
     program = Program(Graph((THETA, X), (hessian,)), 2, narrow if name == "bumps" else None)
     theta, direction = generator.uniform(0.5, 1.5, (2, COUNT))
@@ -73,5 +73,5 @@ def test_a_sample_gives_the_same_norm_by_moments_or_event_by_event(width):
     nll = fg.NLL(fg.pdf.Custom(x, shape, sample=simulated, sample_weights=weights, **given), data)
     norm = 2 * np.average(shape(simulated, 0.7, -0.4, 0.3), weights=weights)
     assert nll() == pytest.approx(-np.log(shape(data, 0.7, -0.4, 0.3) / norm).sum(), rel=1e-12)
-    has_sample = any(getattr(node.attr, "array", np.empty(0)).size == 500 for node in ordered([nll._node]))
+    has_sample = any(getattr(node.attr, "array", np.empty(0)).size == 500 for node in toposort([nll._node]))
     assert has_sample == (width == "floating")

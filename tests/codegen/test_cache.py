@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.llvm.mapper import mapper
 from fitgraph.codegen.llvm.target import host
 from fitgraph.codegen.runtime import kernels, store
@@ -26,7 +26,7 @@ from fitgraph.graph.shapes import Dim
 def folder(tmp_path, monkeypatch):
     """Both caches, empty."""
     monkeypatch.setenv("FITGRAPH_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(kernels, "in_memory", Recent(256))
+    monkeypatch.setattr(kernels, "in_memory", LRUCache(256))
     return tmp_path / "cache"
 
 
@@ -70,7 +70,7 @@ def test_the_key_is_the_structure_and_not_the_names():
 
 
 def test_memory_drops_what_was_used_longest_ago():
-    recent, made = Recent(3), []
+    recent, made = LRUCache(3), []
     for key in "abcadab":
         assert recent.get(key, lambda key=key: made.append(key) or key.upper()) == key.upper()
         assert len(recent) <= 3
@@ -89,7 +89,7 @@ def test_the_kernels_in_memory_are_bounded(monkeypatch):
 
 
 def test_a_kernel_in_use_outlives_its_place_in_memory(monkeypatch):
-    monkeypatch.setattr(kernels, "in_memory", Recent(2))
+    monkeypatch.setattr(kernels, "in_memory", LRUCache(2))
     program = scaling(3)
     assert all(compiles(factor) for factor in (5, 6, 7))
     gc.collect()
@@ -98,7 +98,7 @@ def test_a_kernel_in_use_outlives_its_place_in_memory(monkeypatch):
 
 
 def test_a_failure_is_not_remembered():
-    recent = Recent(2)
+    recent = LRUCache(2)
     with pytest.raises(ZeroDivisionError):
         recent.get("key", lambda: 1 / 0)
     assert recent.get("key", lambda: 7) == 7
@@ -222,7 +222,7 @@ def test_the_disk_drops_what_was_used_longest_ago(folder, monkeypatch):
         (paths[factor],) = set(folder.iterdir()) - set(paths.values())
         os.utime(paths[factor], (1000 + age, 1000 + age))
     limit = int(3.5 * paths[3].stat().st_size)
-    monkeypatch.setattr(store, "MOST_BYTES_ON_DISK", limit)
+    monkeypatch.setattr(store, "MAX_BYTES_ON_DISK", limit)
     assert not compiles_after_restart(3)
     assert compiles(7)
     assert [path.exists() for path in paths.values()] == [True, False, True]

@@ -60,7 +60,7 @@ def loop():
             x = x / 2
         return x
 
-    return [fg.function(halved)(Array(s.sum_along(X, -1, careful=True))).node, s.running_sum(X, -1), s.largest_along(X)]
+    return [fg.function(halved)(Array(s.sum_along(X, -1, per_term=True))).node, s.cumsum_along(X, -1), s.max_along(X)]
 
 
 def machine_of(code):

@@ -13,7 +13,7 @@ import fitgraph as fg
 from fitgraph.codegen.runtime.blocks import Blocks
 from fitgraph.formats.onnx.operators import OPERATORS
 from fitgraph.graph.additivity import is_additive
-from fitgraph.graph.node import ordered
+from fitgraph.graph.node import toposort
 
 MACHINE_LEARNING = ("Scaler", "Normalizer", "LinearClassifier", "LinearRegressor", "ArrayFeatureExtractor", "ZipMap")
 RANDOM = np.random.default_rng(1)
@@ -206,9 +206,9 @@ def test_a_network_of_the_data_alone_is_not_in_the_kernel():
     network, mu = classifier(), fg.Parameter("mu", 0.5, 0, 1)
     nll = fg.RatioNLL(lambda x, mu: np.log(1 - mu + mu * np.exp(network(x, [0.0, 1.0]))), X, [mu])
     check_derivatives(nll)
-    assert {"dense", "tanh", "exp"} <= {node.op.name for node in ordered([nll._node])}
+    assert {"dense", "tanh", "exp"} <= {node.op.name for node in toposort([nll._node])}
     kernel = nll._at_start._programs.hessian.graph
-    assert {"dense", "tanh", "exp"}.isdisjoint(node.op.name for node in ordered(kernel.outputs))
+    assert {"dense", "tanh", "exp"}.isdisjoint(node.op.name for node in toposort(kernel.outputs))
 
 
 def test_a_reference_sample_gives_tests_and_toys():

@@ -14,7 +14,7 @@ from scipy import integrate, stats
 import fitgraph as fg
 from fitgraph import pdf
 from fitgraph.display.plots.fit_plot import panels_of
-from fitgraph.graph.node import TABLE, ordered
+from fitgraph.graph.node import TABLE, toposort
 
 X, Y, TAG = fg.Observable("x", 0, 4), fg.Observable("y", 0, 2), fg.Observable.discrete("tag", [-1, 1])
 MEAN, SIGMA = fg.Parameter("mean", 2, 0, 4), fg.Parameter("sigma", 0.6, 0.01, 3)
@@ -283,7 +283,7 @@ def test_the_graph_does_not_depend_on_the_data_or_grow_with_the_bins(name):
         edges = [np.linspace(0, 4, count + 1), np.linspace(0, 2, count + 1)]
         node = fg.BinnedNLL(MODELS[name][0](), np.full((count, count), count), edges)._node
         return [
-            (each.op, each.attr if not each.args and each.op.name == "constant" else TABLE) for each in ordered([node])
+            (each.op, each.attr if not each.args and each.op.name == "constant" else TABLE) for each in toposort([node])
         ]
 
     assert operations(3) == operations(30)

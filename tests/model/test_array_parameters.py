@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitgraph as fg
-from fitgraph.graph.node import ordered
+from fitgraph.graph.node import toposort
 
 X = fg.Observable("x", 0, 4)
 EVENTS = np.random.default_rng(0).triangular(0, 1, 4, 400)
@@ -26,7 +26,7 @@ def test_a_linear_problem(count):
     assert result.valid and result.names[-1] == f"v[{count - 1}]"
     assert_allclose(list(result.values.values()), covariance @ y, atol=1e-5)
     assert_allclose(result.covariance, covariance, atol=1e-9)
-    assert len(ordered([loss._node])) == len(ordered([smoothing(5)[1]._node]))
+    assert len(toposort([loss._node])) == len(toposort([smoothing(5)[1]._node]))
 
 
 def test_settings_by_array_and_by_element():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from tracing_checks import finite_differences
 
 import fitgraph as fg
-from fitgraph.graph.node import ordered
+from fitgraph.graph.node import toposort
 from fitgraph.likelihood.compiled import derivatives
 
 X = fg.Observable("x", 0, 10)
@@ -127,7 +127,7 @@ def test_knots_add_only_steps_of_the_search_and_a_fit_builds_one_graph(monkeypat
     monkeypatch.setattr(derivatives, "Programs", lambda graph, device: graphs.append(graph) or programs(graph, device))
     for count in 17, 31, 999:
         assert fg.fit(fg.NLL(density(forms(count)["shifted"][0], fixed_scale=True), DATA)).valid
-    few, more, many = (len(ordered(graph.outputs)) for graph in graphs)
+    few, more, many = (len(toposort(graph.outputs)) for graph in graphs)
     assert abs(more - few) <= 4
     assert many < 1.5 * few
 

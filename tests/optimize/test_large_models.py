@@ -97,6 +97,6 @@ def test_a_signal_region_with_no_events_needs_no_dense_step(monkeypatch):
     workspace = fg.Workspace([hf.Channel("region", [0], [signal, background])])
     dense = fg.fit(workspace.nll())
     monkeypatch.setattr(bound, "LARGE", 1)
-    monkeypatch.setattr(trust_region, "MOST_DENSE", 1)
+    monkeypatch.setattr(trust_region, "MAX_DENSE", 1)
     large = fg.fit(workspace.nll())
     assert large.valid and large.at_bound == ("mu",) and large.fval == pytest.approx(dense.fval, abs=1e-7)

@@ -30,8 +30,10 @@ def test_a_peak_that_died_elsewhere_is_tried_again(monkeypatch):
     best = fg.fit(nll)
     dead = fg.fit(nll, start={"mean": 131, "ns": 0}, fixed={"mean": True, "sigma": True})
     assert dead.at_bound == ("ns",)
-    first, prelude = [np.array(list(dead.values.values()))], fitting.prelude
-    monkeypatch.setattr(fitting, "prelude", lambda p, start: p.at(first.pop()) if first else prelude(p, start))
+    first, staged_prefit = [np.array(list(dead.values.values()))], fitting.staged_prefit
+    monkeypatch.setattr(
+        fitting, "staged_prefit", lambda p, start: p.at(first.pop()) if first else staged_prefit(p, start)
+    )
     assert fg.fit(nll).fval == pytest.approx(best.fval, abs=1e-6)
 
 

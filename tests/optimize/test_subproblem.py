@@ -61,7 +61,7 @@ def test_secants_change_nothing_but_the_number_of_hessians(nll, options, monkeyp
     points, at = [], Problem.at
     monkeypatch.setattr(Problem, "at", lambda problem, x: points.append(x) or at(problem, x))
     found, count = fg.fit(nll, **options), len(points)
-    monkeypatch.setattr(lbfgs, "LEAST_PARAMETERS", 10**6)
+    monkeypatch.setattr(lbfgs, "MIN_PARAMETERS", 10**6)
     expected = fg.fit(nll, **options)
     assert found.valid and found.at_bound == expected.at_bound and count < len(points) - count
     assert found.fval == pytest.approx(expected.fval, abs=1e-9)

@@ -6,7 +6,7 @@ import pytest
 import fitgraph as fg
 from fitgraph.inference.fit import fitting
 from fitgraph.optimize.problem import Problem
-from fitgraph.optimize.subsample_start import head_start
+from fitgraph.optimize.subsample_start import subsample_prefit
 
 X = fg.Observable("x", 0, 10)
 PEAK = fg.pdf.Gaussian(X, fg.Parameter("mean", 5.1, 0, 10), fg.Parameter("sigma", 0.25, 0.05, 1))
@@ -25,9 +25,9 @@ def test_the_same_minimum(kind, monkeypatch):
         np.sort(events) if kind == "sorted" else events,
         constraints=[fg.GaussianConstraint(PEAK.sigma, 0.2, 0.1)],
     )
-    assert (head_start(Problem.of(nll)) is None) == (kind == "misleading")
+    assert (subsample_prefit(Problem.of(nll)) is None) == (kind == "misleading")
     found = fg.fit(nll)
-    monkeypatch.setattr(fitting, "head_start", lambda problem: None)
+    monkeypatch.setattr(fitting, "subsample_prefit", lambda problem: None)
     expected = fg.fit(nll)
     assert found.valid and (kind == "misleading" or found.evaluations < expected.evaluations)
     for name in nll.names:

@@ -58,7 +58,7 @@ def _moved(rng, a, b):
     length = a.shape[axis]
     match int(rng.integers(10)):
         case 0:
-            return ops.tanh(s.sum_along(a, axis, careful=bool(rng.integers(2))) * 0.1)
+            return ops.tanh(s.sum_along(a, axis, per_term=bool(rng.integers(2))) * 0.1)
         case 1 if length == 3:
             return s.gather(a, SEGMENTS, axis)
         case 2 if length == EVENTS:

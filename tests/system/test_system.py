@@ -45,7 +45,7 @@ def test_four_models(graph):
         assert system(**inputs) == system(inputs) == pytest.approx(AT | expected, abs=1e-12)
         assert other({name: AT[name] for name in other.inputs})["m4"] == pytest.approx(2.911390198020662, abs=1e-12)
     assert inputs == AT and system.inputs == tuple("abcdef") and other.inputs == tuple("abcde") and not system.cycles
-    assert "host" not in repr([node.op for node in fg.graph.node.ordered(system.graph(AT).outputs)])
+    assert "host" not in repr([node.op for node in fg.graph.node.toposort(system.graph(AT).outputs)])
 
 
 def test_jacobian_and_chosen_outputs():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from tracing_checks import finite_differences
 
 import fitgraph as fg
-from fitgraph.graph.node import ordered
+from fitgraph.graph.node import toposort
 
 AT = np.array([0.7, 1.9])
 OFFSET = 0.25
@@ -109,7 +109,7 @@ def assert_as_python(function):
     assert loss(AT) == pytest.approx(function(*AT), rel=1e-13)
     assert_allclose(loss.grad(AT), finite_differences(lambda v: function(*v), AT, 1e-5), rtol=1e-6)
     assert_allclose(loss.hessian(AT), finite_differences(loss.grad, AT, 1e-5), rtol=1e-6, atol=1e-6)
-    return len(ordered([loss._node]))
+    return len(toposort([loss._node]))
 
 
 @pytest.mark.parametrize("name", sums(1))

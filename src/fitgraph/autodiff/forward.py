@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fitgraph.autodiff.partials import active_nodes, partials
 from fitgraph.autodiff.terms import Term, mapped, total
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, constant, ordered
+from fitgraph.graph.node import Node, constant, toposort
 from fitgraph.graph.shapes import Shape
 from fitgraph.graph.structural import (
     DENSE,
@@ -27,7 +27,7 @@ def pushed(
 ) -> list[Term | None]:
     """The outputs' tangents, None where zero. With `lead` axes, many directions go at once. `leaves` are held."""
     held = set(leaves) - tangents.keys()
-    order = [node for node in ordered(outputs, {*tangents, *held}) if node not in held]
+    order = [node for node in toposort(outputs, {*tangents, *held}) if node not in held]
     active = active_nodes(order, tangents)
     found = {source: Term(tangent) for source, tangent in tangents.items()}
     for node in order:

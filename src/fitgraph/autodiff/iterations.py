@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fitgraph.graph import ops
 from fitgraph.graph.loops import LOOP, everywhere_in
-from fitgraph.graph.node import Node, ordered
+from fitgraph.graph.node import Node, toposort
 
 # So many comparisons, each of which depends on what the one before chose, are an unrolled search.
 _MIN_STEPS = 10
@@ -28,7 +28,7 @@ def _compares_reals(node: Node) -> bool:
 def iterates(outputs: Sequence[Node]) -> bool:
     """Whether comparisons of real numbers steer a loop, or a long chain of choices between real numbers."""
     steps: dict[Node, int] = {}
-    for node in ordered(outputs):
+    for node in toposort(outputs):
         if node.op is LOOP and any(map(_compares_reals, everywhere_in(node.attr.graph.outputs))):
             return True
         if node.args and node.dtype != "int64":

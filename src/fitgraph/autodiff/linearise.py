@@ -17,7 +17,7 @@ from fitgraph.autodiff.pinned import with_pinned_cut_off
 from fitgraph.autodiff.reverse import is_element
 from fitgraph.errors import TraceError
 from fitgraph.graph import loops, ops
-from fitgraph.graph.node import Graph, Node, constant, ordered, placeholder
+from fitgraph.graph.node import Graph, Node, constant, placeholder, toposort
 from fitgraph.graph.opaque import HOST, SLOPES, Opaque
 from fitgraph.graph.rewrite import bypassing, rebuilt, substitute
 from fitgraph.graph.shapes import Shape
@@ -32,7 +32,7 @@ _Directions = tuple[Shape, dict[int, Node]]
 def linearised(outputs: Sequence[Node], sources: Collection[Node], *, second_order: bool = False) -> list[Node]:
     """With `second_order`, the Hessian of the result is right as it stands, but no higher derivative."""
     outputs = with_pinned_cut_off(outputs, sources)
-    if not any(isinstance(node.op, Opaque) for node in ordered(outputs, sources)):
+    if not any(isinstance(node.op, Opaque) for node in toposort(outputs, sources)):
         return list(outputs)
     return _Linker(sources, _Linker(sources, None) if second_order else None)(outputs)
 
@@ -45,7 +45,7 @@ class _Linker:
 
     def __call__(self, outputs: Sequence[Node]) -> list[Node]:
         outputs = bypassing(outputs, [ops.linked], self._sources)
-        for node in ordered(outputs, self._done):
+        for node in toposort(outputs, self._done):
             if node not in self._done:
                 self._done[node] = self._linked(node)
         return [self._done[node] for node in outputs]
@@ -120,7 +120,7 @@ class _Linker:
     def _scalars_behind(self, nodes: Sequence[Node]) -> list[Node] | None:
         """The scalar sources and elements of sources that the nodes depend on; None if also on a whole array."""
         ends = self._sources | {n for n in self._active if is_element(n) and n.args[0] in self._sources}
-        found = [node for node in ordered(nodes, ends) if node in ends]
+        found = [node for node in toposort(nodes, ends) if node in ends]
         return None if any(node.shape for node in found) else found
 
 
@@ -129,7 +129,7 @@ def _following(
 ) -> list[list[Node | None]]:
     """The outputs' tangents, for each set of tangents of inputs."""
     inputs = list(dict.fromkeys(node for each in tangents for node in each))
-    if any(leads) or not any(node.op is loops.LOOP for node in ordered(outputs)):
+    if any(leads) or not any(node.op is loops.LOOP for node in toposort(outputs)):
         linear = linearised(outputs, inputs)
         return [[term and term.node() for term in pushed(linear, *pair)] for pair in zip(tangents, leads, strict=True)]
     # With one scalar step along each direction, a loop inside carries these directions only, however deep it lies.
@@ -153,7 +153,7 @@ def _with_tangents(node: Node, directions: Sequence[_Directions]) -> list[dict[i
     states = list(zip(node.args[:count], graph.inputs[:count], outputs, strict=True))
     invariants = list(zip(node.args[count:], graph.inputs[count:], strict=True))
     # The states that a direction reaches, found generously: through any dependence at all.
-    reads = [set(ordered([output])) for output in outputs]
+    reads = [set(toposort([output])) for output in outputs]
     tangents: list[dict[int, Node]] = []
     for lead, seeds in directions:
         moving, real = set(seeds), [i for i in range(count) if outputs[i].dtype == "float64"]

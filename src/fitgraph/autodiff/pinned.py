@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise, cast
-from fitgraph.graph.node import Node, constant, dependants, is_constant, ordered
+from fitgraph.graph.node import Node, constant, dependants, is_constant, toposort
 from fitgraph.graph.opaque import Opaque
 from fitgraph.graph.rewrite import rebuilt
 from fitgraph.graph.structural import BROADCAST, STACK, SUM, broadcast_to, stack, sum_along
@@ -29,7 +29,7 @@ _NEVER, _ALWAYS = constant(False), constant(True)
 
 
 def with_pinned_cut_off(outputs: Sequence[Node], sources: Collection[Node]) -> list[Node]:
-    order = ordered(outputs, sources)
+    order = toposort(outputs, sources)
     pins = _Pins({node for node in dependants(order, sources) if node.dtype in ("float64", "object")}, sources)
     done: dict[Node, Node] = {}
     for node in order:

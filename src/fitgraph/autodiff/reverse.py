@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fitgraph.autodiff.partials import active_nodes, partials
 from fitgraph.autodiff.terms import Term, collected, mapped
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import CONSTANT, INPUT, Node, ordered, table
+from fitgraph.graph.node import CONSTANT, INPUT, Node, table, toposort
 from fitgraph.graph.shapes import Shape
 from fitgraph.graph.structural import DENSE, GATHER, WINDOW, Structural, segment_sum, stack
 
@@ -20,7 +20,7 @@ def is_element(node: Node) -> bool:
 def adjoints(cotangents: Mapping[Node, Node], sources: Sequence[Node], lead: Shape = ()) -> dict[Node, Term]:
     """The cotangent of every node between the sources and the outputs, where it is not zero."""
     leaves = set(sources)
-    order = ordered(cotangents, leaves)
+    order = toposort(cotangents, leaves)
     active = active_nodes(order, sources)
     pending = {node: [Term(seed)] for node, seed in cotangents.items() if node in active}
     elements: dict[Node, dict[int, Term]] = {}

@@ -17,7 +17,7 @@ from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import BROADCAST, broadcast_to, sum_to, zeros
 
 Condition = tuple[Node, bool]
-_MOST_CONDITIONS = 8
+_MAX_CONDITIONS = 8
 
 
 class Term(NamedTuple):
@@ -40,7 +40,7 @@ class Term(NamedTuple):
                 return None
             if (node, truth) not in conditions:
                 conditions += ((node, truth),)
-        if len(conditions) > _MOST_CONDITIONS:
+        if len(conditions) > _MAX_CONDITIONS:
             conditions = ((_conjunction(conditions), True),)
         value = self.value * other.value
         return Term(value, conditions, self.zeroed and value is self.value and conditions == self.conditions)

@@ -31,7 +31,7 @@ from fitgraph.parallel.executors import WorkerDiedError, Workers
 
 # The filters of warnings are global, and a Dask worker may run points on several threads.
 _catching = threading.Lock()
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Report(NamedTuple):
@@ -120,8 +120,8 @@ def emit(reports: Mapping[str, Report], output: Output) -> None:
         for note in report.notes:
             concerned.setdefault(note, []).append(printable(name))
     for note, names in concerned.items():
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        messages.note(f"{', '.join(names[:_MOST_NAMED])}{more}: {note}")
+        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+        messages.note(f"{', '.join(names[:_MAX_NAMED])}{more}: {note}")
     if statuses := [report.status for report in reports.values() if report.status]:
         messages.warn(f"{len(statuses)} of {len(reports)} points failed or are not valid.")
         raise typer.Exit(max(statuses))

@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from fitgraph._iterables import first_of
 from fitgraph.cli.groups import Group
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
@@ -52,7 +53,7 @@ def _parsed(
         checked_device(device),
         restarts,
     )
-    for name in settings.start.keys() & settings.fixed.keys():
+    if (name := first_of(settings.start.keys() & settings.fixed.keys())) is not None:
         raise InputError(f"'{name}' is given to both --start and --fix. Keep one.")
     return settings
 

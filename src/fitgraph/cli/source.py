@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from fitgraph._iterables import first_of
 from fitgraph.cli import options
 from fitgraph.cli.cards import Card
 from fitgraph.cli.groups import Group
@@ -91,7 +92,7 @@ class Source:
     def protect(self, *outputs: Path | None) -> None:
         """Refuse outputs that would overwrite an input, or that have nowhere to go."""
         paths = [each.expanduser().resolve() for each in outputs if each]
-        for path in (each for each in paths if paths.count(each) > 1):
+        if (path := first_of(each for each in paths if paths.count(each) > 1)) is not None:
             raise InputError(f"'{path}' is named for two outputs. Choose another name for one.")
         for each in filter(None, outputs):
             _check_destination(each, [split_member(file)[0] for file in self._files])

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from fitgraph.graph.assembly import ASSEMBLE, GRAM
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import CONSTANT, INPUT, Node, intern, ordered
+from fitgraph.graph.node import CONSTANT, INPUT, Node, intern, toposort
 from fitgraph.graph.opaque import Opaque
 from fitgraph.graph.shapes import Dim, Shape, known
 from fitgraph.graph.structural import (
@@ -111,7 +111,7 @@ def _worth_storing(shape: Shape, work: int) -> bool:
 
 def schedule(outputs: Sequence[Node]) -> list[Step]:
     """The steps that leave `holder(output)` in memory, for outputs that are not leaves."""
-    order = [node for node in ordered(outputs) if node.op not in _LEAVES]
+    order = [node for node in toposort(outputs) if node.op not in _LEAVES]
     in_memory = {holder(output) for output in outputs}
     earliest, work = _timed(order, in_memory, {})
     if grams := [node for node in order if node.op is GRAM]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from fitgraph import files
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.formats import native
 from fitgraph.formats.datacard.lines import is_datacard
@@ -48,7 +49,9 @@ def load(
         if patches or measurement or interpolation:
             raise InputError("A datacard takes no patches, measurement or interpolation.")
         return read_datacard(source, poi, **card)
-    for option in (option for option, value in card.items() if value is not None and option != "mask"):
+    if (
+        option := first_of(option for option, value in card.items() if value is not None and option != "mask")
+    ) is not None:
         raise InputError(f"The option '{option}' is not for this file. {CARD_ONLY}")
     if head_of(source).startswith(b"root\0"):
         raise InputError(

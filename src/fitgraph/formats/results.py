@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.summary import Minimum, Summary
 from fitgraph.model.density.blinding import Blinding
@@ -112,7 +113,7 @@ def _check(document: _Document) -> None:
     mappings = [document.values, document.errors, *(each.values for each in document.other_minima)]
     if len(names) != count or any(each.keys() != names for each in mappings):
         raise InputError("Its 'values' and 'errors' must have each of its 'names' once.")
-    for name in {*document.fixed, *document.at_bound, *document.blind} - names:
+    if (name := first_of({*document.fixed, *document.at_bound, *document.blind} - names)) is not None:
         raise InputError(f"It marks '{name}', which is not among its 'names'.")
     if [len(row) for row in document.covariance] != [count] * count:
         raise InputError(f"Its 'covariance' must have {count} rows of {count} numbers.")

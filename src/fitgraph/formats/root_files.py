@@ -16,7 +16,7 @@ from fitgraph.formats.faults import reading
 from fitgraph.model.data.columns import list_names
 
 # A process may be allowed as few as 256 open files.
-_MOST_OPEN = 100
+_MAX_OPEN = 100
 
 
 @contextmanager
@@ -56,7 +56,7 @@ class HistogramFiles(ExitStack):
 
     def file(self, path: Path) -> HistogramFile:
         if path not in self._files:
-            if len(self._files) == _MOST_OPEN:
+            if len(self._files) == _MAX_OPEN:
                 self._files.clear()
                 self.close()
             with reading(path, "a ROOT file"):

@@ -61,8 +61,8 @@ def _save_graph(graph: Graph, file: Path) -> None:
     _check_plain(file, "Graphs")
     content = document.document_of(graph)
     data = json.dumps(content).encode() + b"\n"
-    if len(data) > files.MOST_JSON_BYTES:
-        raise InputError(f"The graph needs over {files.MOST_JSON_BYTES >> 20} MB. Make its large arrays inputs.")
+    if len(data) > files.MAX_JSON_BYTES:
+        raise InputError(f"The graph needs over {files.MAX_JSON_BYTES >> 20} MB. Make its large arrays inputs.")
     # The reader knows the format's limits, and now is a better time to learn of them than when the file is needed.
     try:
         document.graph_from(content)

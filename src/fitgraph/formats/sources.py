@@ -18,12 +18,12 @@ from fitgraph.errors import InputError
 from fitgraph.formats.faults import reading
 from fitgraph.model.data.columns import list_names
 
-MOST_BYTES = 2**30
-MOST_COMPRESSED_BYTES = 2**28
-MOST_XML_BYTES = 2**26
-MOST_MEMBERS = 10_000
+MAX_BYTES = 2**30
+MAX_COMPRESSED_BYTES = 2**28
+MAX_XML_BYTES = 2**26
+MAX_MEMBERS = 10_000
 # Published files expand about 20-fold. This refuses most that are too large long before they are unpacked.
-MOST_EXPANSION = 400
+MAX_EXPANSION = 400
 EXPANSION_CHECKED_FROM = 2**26
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -90,14 +90,14 @@ def file_bytes(path: Path) -> bytes:
 
 
 def check_size(size: int, label: str, *, compressed: bool = False) -> None:
-    most = MOST_COMPRESSED_BYTES if compressed else MOST_BYTES
+    most = MAX_COMPRESSED_BYTES if compressed else MAX_BYTES
     if size > most:
         raise InputError(f"{label} is over the limit of {most / 2**20:g} MiB {'' if compressed else 'un'}compressed.")
 
 
 def check_expansion(size: int, packed_size: int, label: str) -> None:
-    if size > max(EXPANSION_CHECKED_FROM, MOST_EXPANSION * packed_size):
-        raise InputError(f"{label} expands over the limit of {MOST_EXPANSION} times. If it is sound, unpack it.")
+    if size > max(EXPANSION_CHECKED_FROM, MAX_EXPANSION * packed_size):
+        raise InputError(f"{label} expands over the limit of {MAX_EXPANSION} times. If it is sound, unpack it.")
 
 
 def is_xml(data: bytes) -> bool:
@@ -106,8 +106,8 @@ def is_xml(data: bytes) -> bool:
 
 
 def check_xml_size(size: int, label: str) -> None:
-    if size > MOST_XML_BYTES:
-        raise InputError(f"{label} is over the limit of {MOST_XML_BYTES / 2**20:g} MiB for an XML file.")
+    if size > MAX_XML_BYTES:
+        raise InputError(f"{label} is over the limit of {MAX_XML_BYTES / 2**20:g} MiB for an XML file.")
 
 
 def _chunks(stream: IO[bytes] | gzip.GzipFile, label: str) -> Iterator[bytes]:
@@ -146,8 +146,8 @@ def _from_archive(data: bytes, path: Path, name: str | None, kind: str, is_wante
     names, total = [], 0
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for count, member in enumerate(archive, 1):
-            if count > MOST_MEMBERS:
-                raise InputError(f"'{path}' is over the limit of {MOST_MEMBERS:,} members.")
+            if count > MAX_MEMBERS:
+                raise InputError(f"'{path}' is over the limit of {MAX_MEMBERS:,} members.")
             own = member.name.removeprefix("./")
             # macOS adds a "._" companion to each file.
             if (

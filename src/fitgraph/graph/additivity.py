@@ -5,7 +5,7 @@ from __future__ import annotations
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.loops import LOOP, everywhere_in
-from fitgraph.graph.node import Node, ordered
+from fitgraph.graph.node import Node, toposort
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import ARANGE, GATHER, REDUCTIONS, RUNNING_SUM, SEGMENT_SUM, SIZE, SUM
 
@@ -13,7 +13,7 @@ from fitgraph.graph.structural import ARANGE, GATHER, REDUCTIONS, RUNNING_SUM, S
 def is_additive(value: Node, events: Dim) -> bool:
     """If so, its value on all events is the sum of those on parts of them, less that on none for each further part."""
     sums: set[Node] = set()
-    for node in ordered([value]):
+    for node in toposort([value]):
         if _mixes(node, events):
             return False
         if any(arg in sums for arg in node.args):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Node, ordered
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Node, toposort
 from fitgraph.graph.shapes import Dim, learn_sizes
 from fitgraph.graph.structural import SIZE
 
@@ -18,7 +18,7 @@ class Evaluator:
 
     def __init__(self, outputs: Sequence[Node], given: Sequence[Node]) -> None:
         leaves = set(given)
-        order = [node for node in ordered(outputs, leaves) if node not in leaves]
+        order = [node for node in toposort(outputs, leaves) if node not in leaves]
         self._outputs, self._given = outputs, given
         self._known: dict[Node, Any] = {}
         self._sizes: dict[Dim, int] = {}

@@ -15,14 +15,14 @@ import numpy as np
 from fitgraph.errors import FitgraphError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import CONSTANT, Graph, Node, dependants, intern, ordered, placeholder
+from fitgraph.graph.node import CONSTANT, Graph, Node, dependants, intern, placeholder, toposort
 from fitgraph.graph.opaque import HOST, Opaque, leading, renamed
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim, Length, Shape, broadcast_shapes
 from fitgraph.graph.structural import align, broadcast_to
 
-MOST_TURNS = 1_000_000
-MOST_TURNS_OVER_EVENTS = 100_000
+MAX_TURNS = 1_000_000
+MAX_TURNS_OVER_EVENTS = 100_000
 
 
 class Body(NamedTuple):
@@ -34,13 +34,13 @@ class Body(NamedTuple):
 
 def endless() -> FitgraphError:
     return FitgraphError(
-        f"A while loop did not end within {MOST_TURNS:,} turns, or {MOST_TURNS_OVER_EVENTS:,} if it runs for each "
+        f"A while loop did not end within {MAX_TURNS:,} turns, or {MAX_TURNS_OVER_EVENTS:,} if it runs for each "
         "event. Its condition may never become false for these values."
     )
 
 
 def most_turns(node: Node) -> int:
-    return 2**62 if node.attr.counted else MOST_TURNS_OVER_EVENTS if node.shape else MOST_TURNS
+    return 2**62 if node.attr.counted else MAX_TURNS_OVER_EVENTS if node.shape else MAX_TURNS
 
 
 def loop(initial: Sequence[Node], states: Sequence[Node], following: Sequence[Node], *, counted: bool) -> list[Node]:
@@ -48,7 +48,7 @@ def loop(initial: Sequence[Node], states: Sequence[Node], following: Sequence[No
 
     Whatever else it refers to is computed once, outside.
     """
-    order = ordered(following)
+    order = toposort(following)
     inside = dependants(order, states)
     used = [*following, *(arg for node in order if node in inside for arg in node.args)]
     outside = list(dict.fromkeys(node for node in used if node not in inside and node.op is not CONSTANT))
@@ -76,7 +76,7 @@ def runnable(node: Node) -> Graph:
     """The body on arguments of their full shapes. Instances that have finished keep their state."""
     graph = node.attr.graph
     inputs = [placeholder(("turn", i), arg.shape, arg.dtype) for i, arg in enumerate(node.args)]
-    outputs = substitute(without_models(graph.outputs), dict(zip(graph.inputs, inputs, strict=True)))
+    outputs = substitute(strip_markers(graph.outputs), dict(zip(graph.inputs, inputs, strict=True)))
     if node.shape:
         pairs = zip(outputs, inputs, strict=False)
         outputs = [ops.where(align(inputs[0], node.ndim, old.ndim - node.ndim), new, old) for new, old in pairs]
@@ -85,7 +85,7 @@ def runnable(node: Node) -> Graph:
 
 def everywhere_in(outputs: Sequence[Node]) -> Iterator[Node]:
     """Every node that the outputs need, those inside loops too."""
-    for node in ordered(outputs):
+    for node in toposort(outputs):
         if node.op is LOOP:
             yield from everywhere_in([*node.attr.graph.inputs, *node.attr.graph.outputs])
         yield node

@@ -65,7 +65,7 @@ class Node:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As a flat list, since pickle would otherwise recurse on the graph's depth."""
-        numbers = {node: number for number, node in enumerate(ordered([self]))}
+        numbers = {node: number for number, node in enumerate(toposort([self]))}
         return _restored, ([(n.op, [numbers[a] for a in n.args], n.attr, n.shape, n.dtype) for n in numbers],)
 
     @property
@@ -105,7 +105,7 @@ class Graph:
         return type(self), (self.inputs, self.outputs)
 
     def __repr__(self) -> str:
-        return f"<Graph of {len(self.inputs)} inputs, {len(self.outputs)} outputs, {len(ordered(self.outputs))} nodes>"
+        return f"<Graph of {len(self.inputs)} inputs, {len(self.outputs)} outputs, {len(toposort(self.outputs))} nodes>"
 
 
 # The names of the scopes that are open, and those that each node was first built in.
@@ -218,7 +218,7 @@ def is_constant(node: Node, value: float) -> bool:
     return node.op is CONSTANT and bool(node.attr == value)
 
 
-def ordered(outputs: Iterable[Node], leaves: Container[Node] = ()) -> list[Node]:
+def toposort(outputs: Iterable[Node], leaves: Container[Node] = ()) -> list[Node]:
     """Every node that the outputs need, arguments first, without looking behind `leaves`."""
     order: list[Node] = []
     seen: set[Node] = set()

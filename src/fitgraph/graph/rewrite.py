@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from fitgraph.errors import TraceError
 from fitgraph.graph.assembly import GRAM, gram_written_out
 from fitgraph.graph.elementwise import Elementwise, cast
-from fitgraph.graph.node import TABLE, Graph, Node, Op, intern, ordered, placeholder, scopes
+from fitgraph.graph.node import TABLE, Graph, Node, Op, intern, placeholder, scopes, toposort
 from fitgraph.graph.opaque import SLOPES, Opaque, renamed
 from fitgraph.graph.ops import equal, follow, linked, where
 from fitgraph.graph.shapes import Dim, Length, Shape, known
@@ -42,7 +42,7 @@ def substitute(
         trailing = new.shape[new.ndim - old.ndim :]
         lengths.update((a, b) for a, b in zip(old.shape, trailing, strict=True) if isinstance(a, Dim) and a != b)
     done = dict(replacements)
-    for node in ordered(outputs, replacements):
+    for node in toposort(outputs, replacements):
         if node not in done:
             new = done[node] = rebuilt(node, [done[arg] for arg in node.args], lengths)
             if scopes and new.args and node in scopes:
@@ -53,7 +53,7 @@ def substitute(
 def with_leaves(outputs: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]:
     """As `substitute`, for distinct inputs that take the place of nodes of their shape, which simplifies nothing."""
     done = dict(leaves)
-    for node in ordered(outputs, leaves):
+    for node in toposort(outputs, leaves):
         if node not in done:
             args = tuple([done[arg] for arg in node.args])
             done[node] = node if args == node.args else intern(node.op, args, node.attr, node.shape, node.dtype)
@@ -100,7 +100,7 @@ def _indexed_by_comparison(node: Node, args: list[Node], shape: Shape, lead: int
 
 def bypassing(outputs: Sequence[Node], skipped: Container[Op], leaves: Container[Node] = ()) -> list[Node]:
     """The outputs with each node of these operations replaced by its first argument."""
-    order = ordered(outputs, leaves)
+    order = toposort(outputs, leaves)
     if not any(node.op in skipped for node in order):
         return list(outputs)
     done: dict[Node, Node] = {}
@@ -113,7 +113,7 @@ def bypassing(outputs: Sequence[Node], skipped: Container[Op], leaves: Container
     return [done[node] for node in outputs]
 
 
-def without_models(outputs: Sequence[Node]) -> list[Node]:
+def strip_markers(outputs: Sequence[Node]) -> list[Node]:
     """The outputs without what is only there to be differentiated, for when derivatives are done with."""
     return bypassing(outputs, (follow, linked, SLOPES))
 
@@ -121,7 +121,7 @@ def without_models(outputs: Sequence[Node]) -> list[Node]:
 def without_blocked(outputs: Sequence[Node]) -> list[Node]:
     """With `dense` and `gram` in plainer operations, for back ends that have no routines for them."""
     done: dict[Node, Node] = {}
-    for node in ordered(outputs):
+    for node in toposort(outputs):
         args = [done[arg] for arg in node.args]
         if node.op is GRAM:
             done[node] = gram_written_out(args, *known(node.shape[0]))
@@ -135,7 +135,7 @@ def separate_data(graph: Graph) -> tuple[Graph, list[Node]]:
 
     Graphs that differ only in their data then become one and the same graph.
     """
-    tables = [node for node in ordered(graph.outputs) if node.op is TABLE]
+    tables = [node for node in toposort(graph.outputs) if node.op is TABLE]
     dims: dict[Dim, Dim] = {}
     inputs = {}
     for position, leaf in enumerate([*graph.inputs, *tables]):

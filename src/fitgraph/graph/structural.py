@@ -109,12 +109,12 @@ def transpose(node: Node, axes: tuple[int, ...]) -> Node:
     return intern(TRANSPOSE, (node,), axes, shape, node.dtype)
 
 
-def sum_along(node: Node, axis: int = -1, *, careful: bool = False) -> Node:
-    """A compensated sum. `careful` compensates every term, not only every block of terms."""
+def sum_along(node: Node, axis: int = -1, *, per_term: bool = False) -> Node:
+    """A compensated sum. `per_term` compensates every term, not only every block of terms."""
     shape = _before(node.shape, axis) + _after(node.shape, axis)
     if node.shape[axis] == 1:
         return reshape(node, shape)
-    return intern(SUM, (node,), (axis, careful), shape, node.dtype)
+    return intern(SUM, (node,), (axis, per_term), shape, node.dtype)
 
 
 def sum_to(node: Node, shape: Shape, lead: int = 0) -> Node:
@@ -130,12 +130,12 @@ def sum_to(node: Node, shape: Shape, lead: int = 0) -> Node:
     return reshape(node, target)
 
 
-def largest_along(node: Node, axis: int = -1) -> Node:
+def max_along(node: Node, axis: int = -1) -> Node:
     """The maximum along an axis, as a value with no derivative."""
     return intern(LARGEST, (node,), (axis, False), _before(node.shape, axis) + _after(node.shape, axis), node.dtype)
 
 
-def running_sum(node: Node, axis: int = -1, *, backwards: bool = False) -> Node:
+def cumsum_along(node: Node, axis: int = -1, *, backwards: bool = False) -> Node:
     return intern(RUNNING_SUM, (node,), (axis, backwards), node.shape, node.dtype)
 
 
@@ -271,19 +271,19 @@ TRANSPOSE = Structural(
 SUM = Structural(
     "sum",
     lambda attr, shape, x: np.sum(x, axis=attr[0]),
-    lambda node, shape, x: sum_along(x, node.attr[0], careful=node.attr[1]),
+    lambda node, shape, x: sum_along(x, node.attr[0], per_term=node.attr[1]),
     _unsum,
 )
 LARGEST = Structural(
     "largest",
     lambda attr, shape, x: np.max(x, axis=attr[0], initial=-np.inf if x.dtype.kind == "f" else -(2**63)),
-    lambda node, shape, x: largest_along(x, node.attr[0]),
+    lambda node, shape, x: max_along(x, node.attr[0]),
 )
 RUNNING_SUM = Structural(
     "running_sum",
     lambda attr, shape, x: np.flip(np.flip(x, attr[0]).cumsum(attr[0]), attr[0]) if attr[1] else x.cumsum(attr[0]),
-    lambda node, shape, x: running_sum(x, node.attr[0], backwards=node.attr[1]),
-    lambda node, lead, g, _: running_sum(g, node.attr[0], backwards=not node.attr[1]),
+    lambda node, shape, x: cumsum_along(x, node.attr[0], backwards=node.attr[1]),
+    lambda node, lead, g, _: cumsum_along(g, node.attr[0], backwards=not node.attr[1]),
 )
 GATHER = Structural(
     "gather",

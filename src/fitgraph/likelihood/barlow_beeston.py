@@ -24,7 +24,7 @@ from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.model.data.histogram import Bins, bin_number, bins_from
 from fitgraph.model.density.blinding import shown
-from fitgraph.model.density.positivity import Signs
+from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import added
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.variables import Parameter, Value, as_values, describe, variables_in
@@ -160,8 +160,8 @@ class TemplateNLL(Loss):
         places = [("templates", label, slice(i * count, (i + 1) * count)) for i, label in enumerate(self.labels)]
         return [Prediction(concatenate(self._parts), places, {"templates": self.counts})]
 
-    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
-        return Signs([each.node for each in self.yields])(points) | (np.min(self.templates) < 0)
+    def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
+        return PositivityCheck([each.node for each in self.yields])(points) | (np.min(self.templates) < 0)
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
         expected, own = self._at(self._contents, values), describe({name: values[name] for name in self.names})

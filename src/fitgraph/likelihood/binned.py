@@ -198,7 +198,7 @@ class BinnedNLL(BinnedLoss):
     def _of_bins(self) -> Node:
         return 0.5 * summed(poisson_deviance(self._tables["counts"], self._expectation))
 
-    def _scatter(self, method: str) -> Node:
+    def _score_covariance(self, method: str) -> Node:
         if not self._is_weighted:
             return self._node
         counts, variances, expected = self._tables["counts"], self._tables["variances"], self._contents

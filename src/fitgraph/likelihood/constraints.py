@@ -12,7 +12,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import stack, sum_along
-from fitgraph.likelihood.loss import NamedConstraint, Prior
+from fitgraph.likelihood.loss import Auxiliary, NamedConstraint
 from fitgraph.likelihood.observations import Observation, ObservedLoss
 from fitgraph.model.data.columns import finite_floats
 from fitgraph.model.data.covariance import cholesky_of
@@ -33,13 +33,13 @@ class Constraint(ObservedLoss):
                 raise InputError(f"A constraint applies to a Parameter or an expression of them, not to {subject!r}.")
         self._subjects = [as_value(subject, "What is constrained") for subject in subjects]
 
-    def _measured(self) -> list[Prior]:
+    def _measured(self) -> list[Auxiliary]:
         """For each subject."""
         raise NotImplementedError
 
-    def _priors(self) -> dict[str, Prior]:
+    def _auxiliaries(self) -> dict[str, Auxiliary]:
         pairs = zip(self._subjects, self._measured(), strict=True)
-        return {subject.name: prior for subject, prior in pairs if isinstance(subject, Parameter)}
+        return {subject.name: auxiliary for subject, auxiliary in pairs if isinstance(subject, Parameter)}
 
     def _named_constraints(self) -> list[NamedConstraint]:
         if self._name is None:
@@ -115,9 +115,9 @@ class GaussianConstraint(Constraint):
         combined = subjects if sigma is not None else sum_along(table(unmixing) * subjects)
         return Observation(table(unmixing @ centres), combined, table(lower.diagonal()))
 
-    def _measured(self) -> list[Prior]:
+    def _measured(self) -> list[Auxiliary]:
         centres = self._mixing @ np.atleast_1d(self._observations[0].array)
-        return list(map(Prior, centres.tolist(), self._widths.tolist()))
+        return list(map(Auxiliary, centres.tolist(), self._widths.tolist()))
 
 
 class PoissonConstraint(Constraint):
@@ -130,9 +130,9 @@ class PoissonConstraint(Constraint):
         self._observations = (Observation(table(float(observed)), expected.node),)
         self._define(self._likelihood_of(self._observations), [], 0.5)
 
-    def _measured(self) -> list[Prior]:
+    def _measured(self) -> list[Auxiliary]:
         count = float(self._observations[0].array)
-        return [Prior(count, math.sqrt(max(count, 1.0)))]
+        return [Auxiliary(count, math.sqrt(max(count, 1.0)))]
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
         rate, count = float(self._expected(values)[0]), float(self._observations[0].array)

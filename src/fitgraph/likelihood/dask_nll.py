@@ -86,7 +86,7 @@ class PartitionedNLL(NLL):
         theta = stack([_called(_Same(), p.node) if p.name in blind else p.node for p in self._rest.parameters])
         return _called(_Derivative(_Sum(self._partitions, self._model, term), 0), theta)
 
-    def _scatter(self, method: str) -> Node:
+    def _score_covariance(self, method: str) -> Node:
         if not self._is_weighted:
             return self._node
         own, tally = self._on_workers(method), self._partitions.tally
@@ -202,7 +202,7 @@ class _Share(NLL):
         if self.term == "loss" or self._weights is None:
             return -self._summed(self._logarithms, self._weights)
         if self.term == "sandwich":
-            return self._scatter(self.term)
+            return self._score_covariance(self.term)
         return -self._summed(self._logarithms, self._weights * self._weights)
 
 

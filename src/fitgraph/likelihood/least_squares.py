@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
@@ -97,6 +98,6 @@ class LeastSquares(ObservedLoss):
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         curve = self._predicted(values)
-        for row in np.flatnonzero(~np.isfinite(curve)):
+        if (row := first_of(np.flatnonzero(~np.isfinite(curve)))) is not None:
             return f"The function is {curve[row]} at row {row} (counting from 0){describe(values)}."
         return None

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.autodiff import iterations
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node, ordered
+from fitgraph.graph.node import Node, toposort
 from fitgraph.likelihood.compiled.bound import compile_at
 from fitgraph.likelihood.compiled.derivatives import EAGER
 from fitgraph.likelihood.compiled.objective import Earlier, NumericalObjective, Objective
@@ -44,8 +45,8 @@ _DERIVED = frozenset(
         "_copies",
         "_positions",
         "_defaults",
-        "_prior_widths",
-        "_signs",
+        "_constraint_widths",
+        "_positivity",
         "_probes",
         "_tables",
         "_logarithms",
@@ -70,7 +71,7 @@ def parameter_list(parameters: Any, owner: str) -> list[Parameter]:
     return list(listed)
 
 
-class Prior(NamedTuple):
+class Auxiliary(NamedTuple):
     """What a constraint says of a parameter."""
 
     centre: float
@@ -155,7 +156,7 @@ class Loss:
     def _is_current(self) -> bool:
         return self._formula is None or self._formula.is_current(is_eager())
 
-    def _now(self) -> Self:
+    def _up_to_date(self) -> Self:
         """This loss, or if the mode or something that it reads has changed since, a copy that is up to date."""
         if self._is_current():
             return self
@@ -172,8 +173,8 @@ class Loss:
         self._build()
 
     def _define(self, node: Node, parameters: Sequence[Parameter], errordef: float) -> None:
-        leaves = [each for each in ordered([node]) if not each.args]
-        for observable in variables_in(Observable, leaves):
+        leaves = [each for each in toposort([node]) if not each.args]
+        if (observable := first_of(variables_in(Observable, leaves))) is not None:
             raise InputError(f"The loss depends on the observable '{observable.name}', and has no data for it.")
         self._node, self._blindings = node, blindings_in(node) if offsets_in(leaves) else ()
         self.parameters = distinct([*parameters, *parameters_in(leaves)])
@@ -195,21 +196,21 @@ class Loss:
 
         The values may be traced, so a loss can be part of a compiled function.
         """
-        loss = self._now()
+        loss = self._up_to_date()
         if holds_traced(values):
             return traced_value(loss, traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().value(loss._vector(values))
 
     def grad(self, *values: Any) -> Floats:
         """The first derivatives, in the order of `names`."""
-        loss = self._now()
+        loss = self._up_to_date()
         if holds_traced(values):
             return derivatives.grad(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().gradient(loss._vector(values))[1]
 
     def hessian(self, *values: Any) -> Floats:
         """The second derivatives, in the order of `names`."""
-        loss = self._now()
+        loss = self._up_to_date()
         if holds_traced(values):
             return derivatives.hessian(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().hessian(loss._vector(values))[2]
@@ -219,7 +220,7 @@ class Loss:
 
         Numerical integrals get grids made for `values`."""
         with modes.mode(graph=True):
-            loss = self._now()
+            loss = self._up_to_date()
         refuse_offsets([loss._node], "The source of this loss")
         name = "nll" if "NLL" in type(loss).__name__ else "loss"
         return source_of(name, loss._node, loss.parameters, loss._vector((values or {},)), loss._events(), language)
@@ -292,11 +293,11 @@ class Loss:
         """Whether a toy differs in nothing but the tables that are drawn."""
         return True
 
-    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
+    def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
         """For many points at once, a mask outside which there are no `_problems` that depend on the point."""
         return False
 
-    def _scatter(self, method: str) -> Node:
+    def _score_covariance(self, method: str) -> Node:
         """A node whose Hessian is the variance of the gradient, in the units of a likelihood's own Hessian."""
         return self._node
 
@@ -318,7 +319,7 @@ class Loss:
     def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
         return []
 
-    def _priors(self) -> dict[str, Prior]:
+    def _auxiliaries(self) -> dict[str, Auxiliary]:
         return {}
 
     def _predictions(self) -> list[Prediction]:
@@ -339,18 +340,18 @@ class Loss:
         return *numbers.T, np.array([p.fixed for p in self.parameters], bool)
 
     @functools.cached_property
-    def _prior_widths(self) -> Floats:
+    def _constraint_widths(self) -> Floats:
         """Infinite for a parameter with no constraint."""
-        priors = self._priors()
-        return np.array([priors[name].width if name in priors else math.inf for name in self.names])
+        auxiliaries = self._auxiliaries()
+        return np.array([auxiliaries[name].width if name in auxiliaries else math.inf for name in self.names])
 
     @functools.cached_property
     def _at_start(self) -> Any:
         return self._compiled_at(self._defaults[0])
 
     def _compiled_at(self, theta: Floats, level: int = 0, earlier: Earlier = None, *, scatter: str = "") -> AnyCompiled:
-        """With grids adapted at `theta`. With the name of a method as `scatter`, it is of `_scatter` instead."""
-        return compile_at(self._scatter(scatter) if scatter else self._node, self.parameters, theta, level)
+        """With grids adapted at `theta`. If `scatter` names a method, it is of `_score_covariance`."""
+        return compile_at(self._score_covariance(scatter) if scatter else self._node, self.parameters, theta, level)
 
     @functools.cached_property
     def _misses_slopes(self) -> bool:

@@ -19,11 +19,11 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.node import Node, table
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.structural import sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Tables
 from fitgraph.model.density.log_scale import Scaled
-from fitgraph.model.density.positivity import Signs
+from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.variables import parameter_leaves
 
@@ -70,7 +70,7 @@ def deviance_of_counts(counts: Floats, expected: Floats) -> Floats:
 
 
 def summed(node: Node) -> Node:
-    return sum_along(node, careful=True) if node.shape else node
+    return sum_along(node, per_term=True) if node.shape else node
 
 
 class ObservedLoss(Loss):
@@ -89,7 +89,7 @@ class ObservedLoss(Loss):
         nodes = [each.expected for each in self._observations]
         if "_expectation" not in vars(self):
             leaves = parameter_leaves(nodes)
-            outputs = [*without_models(nodes), *(each.data for each in self._observations)]
+            outputs = [*strip_markers(nodes), *(each.data for each in self._observations)]
             self._expectation = list(leaves.items()), Evaluator(outputs, list(leaves))
         named, expectation = self._expectation
         given = [[values[name] for name in names] if leaf.shape else values[names[0]] for leaf, names in named]
@@ -133,12 +133,12 @@ class ObservedLoss(Loss):
         return self._with_data([tables[each.data] for each in self._observations])
 
     @functools.cached_property
-    def _signs(self) -> Signs:
+    def _positivity(self) -> PositivityCheck:
         rates = [each.expected for each in self._observations if each.sigmas is None]
-        return Signs(rates, [each.data for each in self._observations])
+        return PositivityCheck(rates, [each.data for each in self._observations])
 
-    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
-        return self._signs(points)
+    def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
+        return self._positivity(points)
 
     def _with_data(self, arrays: Sequence[Floats]) -> Self:
         pairs = list(zip(self._observations, arrays, strict=True))

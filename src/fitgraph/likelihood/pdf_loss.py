@@ -11,11 +11,11 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.loss import Loss, Prior, is_eager
-from fitgraph.likelihood.sum import joint_priors
+from fitgraph.likelihood.loss import Auxiliary, Loss, is_eager
+from fitgraph.likelihood.sum import joint_auxiliaries
 from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
 from fitgraph.model.density.density import Columns, Density
-from fitgraph.model.density.positivity import Signs
+from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
 from fitgraph.model.pdf.base import Pdf
@@ -45,7 +45,7 @@ class ModelLoss(Loss):
 
     def _build(self) -> None:
         self._density = self.model._density_for(eager=is_eager())
-        self.constraints = tuple(constraint._now() for constraint in self.constraints)
+        self.constraints = tuple(constraint._up_to_date() for constraint in self.constraints)
         node = self._constrained(self._of_data(), [each._node for each in self.constraints])
         self._define(node, self.model._declared(), self._own_errordef)
 
@@ -70,8 +70,8 @@ class ModelLoss(Loss):
         own = [(each, self._given() or self._probes) for each in self.model._user_formulas(eager=is_eager())]
         return [*own, *(each for constraint in self.constraints for each in constraint._user_code())]
 
-    def _priors(self) -> dict[str, Prior]:
-        return joint_priors(self.constraints)
+    def _auxiliaries(self) -> dict[str, Auxiliary]:
+        return joint_auxiliaries(self.constraints)
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         return next(filter(None, (each._why_not_finite(values) for each in self.constraints)), None)
@@ -94,12 +94,12 @@ class ModelLoss(Loss):
         return [corner for shape in shapes for corner in shape.corners(values, self._region, self._typical_event())]
 
     @functools.cached_property
-    def _signs(self) -> Signs:
-        return Signs(self._density.on(sign_witnesses(self._density), self._probes)[0])
+    def _positivity(self) -> PositivityCheck:
+        return PositivityCheck(self._density.on(sign_witnesses(self._density), self._probes)[0])
 
-    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
+    def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
         return functools.reduce(
-            np.logical_or, (each._doubtful(points) for each in self.constraints), self._signs(points)
+            np.logical_or, (each._may_be_negative(points) for each in self.constraints), self._positivity(points)
         )
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
@@ -108,7 +108,7 @@ class ModelLoss(Loss):
         for shape in self._density.shapes():
             if not shape.trusted:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
-        if found or not self._signs({name: np.array([value]) for name, value in values.items()}).any():
+        if found or not self._positivity({name: np.array([value]) for name, value in values.items()}).any():
             return found
         return list(filter(None, [problem_with(self._density, values, self._probes)]))
 

@@ -9,7 +9,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.density.blinding import offsets_in
 from fitgraph.model.density.user_function import Formula
@@ -36,7 +36,7 @@ def _compare(formula: Formula, events: Mapping[str, Floats], values: Mapping[str
     # A parameter that a shape is given and does not use need not be in the loss.
     values = {each.name: values.get(each.name, each.start) for each in parameters_in([traced, called])}
     try:
-        nodes = without_models(with_values([traced, called, *inputs.values()], values))
+        nodes = strip_markers(with_values([traced, called, *inputs.values()], values))
         compiled, python, *columns = map(np.atleast_1d, evaluate(nodes, {}))
     except Exception:
         # Code that runs only when it is traced, such as a call of a model's own expression, has no other value.

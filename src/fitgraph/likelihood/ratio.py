@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node, table
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.shapes import Dim, UnknownLengthError
 from fitgraph.graph.structural import size, sum_along
 from fitgraph.likelihood.loss import Draw, Loss, Tables, is_eager, parameter_list
@@ -74,14 +75,14 @@ class RatioNLL(Loss):
         self._formula, leaf = self._at(self.x)
         terms, self._tables = self._formula.node, {"x": leaf}
         counts = None if self._counts is None else table(self._counts, terms.shape)
-        node = -sum_along(terms if counts is None else counts * terms, careful=True)
+        node = -sum_along(terms if counts is None else counts * terms, per_term=True)
         total = size(terms.shape[0]) if counts is None else sum_along(counts)
         if self.reference is not None:
             self._logarithms = self._at(self.reference)[0].node
             ratios, count = ops.exp(self._logarithms), len(self.reference)
             sample = Sample({"x": self.reference}, np.ones(count))
             marker = SampleSum(np.ones(()), ratios, sample, np.zeros(count, np.int64)).node()
-            node += total * ops.log(sum_along(ratios, careful=True) * marker / table(float(count)))
+            node += total * ops.log(sum_along(ratios, per_term=True) * marker / table(float(count)))
         if self.expected is not None:
             node += self.expected.node - total * ops.log(self.expected.node)
         self._define(node, self._listed, 0.5)
@@ -90,7 +91,7 @@ class RatioNLL(Loss):
         return {self._tables["x"]: "x"}
 
     def _value(self, node: Node, values: Mapping[str, float]) -> Floats:
-        return evaluate(without_models(with_values([node], values)), {})[0]
+        return evaluate(strip_markers(with_values([node], values)), {})[0]
 
     def _require_model(self) -> None:
         if self.reference is None:
@@ -137,7 +138,7 @@ class RatioNLL(Loss):
         if self.expected is not None and not (count := float(self._value(self.expected.node, values))) > 0:
             return f"The expected number of events is {count:g}{describe(values)}."
         terms = self._value(self._formula.node, values)
-        for row in np.flatnonzero(~np.isfinite(terms))[:1]:
+        if (row := first_of(np.flatnonzero(~np.isfinite(terms))[:1])) is not None:
             return f"The logarithm of the ratio is {terms[row]} at row {row} (counting from 0){describe(values)}."
         return None
 

@@ -17,7 +17,7 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.objective import Earlier
 from fitgraph.likelihood.compiled.terms import CompiledSum, CompiledTerm
-from fitgraph.likelihood.loss import CountedBins, Draw, Loss, NamedConstraint, Prediction, Prior, Tables, all_of
+from fitgraph.likelihood.loss import Auxiliary, CountedBins, Draw, Loss, NamedConstraint, Prediction, Tables, all_of
 from fitgraph.model.density.blinding import blindings_in
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.variables import Parameter, distinct
@@ -36,7 +36,7 @@ class LossSum(Loss):
         self._constraints_by_key: dict[object, tuple[Any, ...]] = {}
         self._kinked_at_zero, self._is_weighted, self._blindings = frozenset(), False, ()
         self.device, self._errordefs = "cpu", frozenset[float]()
-        self._append([term._now() for term in terms])
+        self._append([term._up_to_date() for term in terms])
 
     def _append(self, terms: Sequence[Loss]) -> None:
         """Looks at the new terms alone, so that the built-in `sum` takes a time in proportion to their number."""
@@ -137,8 +137,8 @@ class LossSum(Loss):
     def _toys_share_graph(self) -> bool:
         return all(term._toys_share_graph() for term in self.terms)
 
-    def _doubtful(self, points: Mapping[str, Floats]) -> Any:
-        return functools.reduce(operator.or_, (term._doubtful(points) for term in self.terms))
+    def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
+        return functools.reduce(operator.or_, (term._may_be_negative(points) for term in self.terms))
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         deviances, counts = zip(*(term._deviance(values, fixed) for term in self.terms), strict=True)
@@ -147,8 +147,8 @@ class LossSum(Loss):
     def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
         return [bins for term in self.terms for bins in term._counted_bins(values)]
 
-    def _priors(self) -> dict[str, Prior]:
-        return joint_priors(self.terms)
+    def _auxiliaries(self) -> dict[str, Auxiliary]:
+        return joint_auxiliaries(self.terms)
 
     def _predictions(self) -> list[Prediction]:
         return [prediction for term in self.terms for prediction in term._predictions()]
@@ -164,7 +164,7 @@ def added(first: Loss, second: Loss) -> Loss:
         terms += filter(None, [term._without(repeated) if repeated else term])
     total = object.__new__(LossSum)
     vars(total).update(LossSum.__getstate__(start), _constraints_by_key=known)
-    total._append([term._now() for term in terms])
+    total._append([term._up_to_date() for term in terms])
     return total
 
 
@@ -198,17 +198,19 @@ def _are_alike(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
 def _warn_of_repeats(term: Loss, known: Mapping[object, Sequence[Any]]) -> None:
     """A constraint that the user gave to two terms counts in each."""
     for new in getattr(term, "constraints", ()):
-        if any(new is old or new._priors() == old._priors() != {} for old in known.get(frozenset(new.names), ())):
+        if any(
+            new is old or new._auxiliaries() == old._auxiliaries() != {} for old in known.get(frozenset(new.names), ())
+        ):
             message = f"The constraint on {', '.join(new.names)} is in several terms, and counts in each."
             warnings.warn(f"{message} Give it to one, or add it to the sum.", FitgraphWarning, stacklevel=4)
 
 
-def joint_priors(terms: Sequence[Loss]) -> dict[str, Prior]:
+def joint_auxiliaries(terms: Sequence[Loss]) -> dict[str, Auxiliary]:
     """Several constraints on one parameter act as their weighted mean."""
-    found: dict[str, Prior] = {}
-    for name, prior in (item for term in terms for item in term._priors().items()):
+    found: dict[str, Auxiliary] = {}
+    for name, auxiliary in (item for term in terms for item in term._auxiliaries().items()):
         if known := found.get(name):
-            a, b = known.width**-2, prior.width**-2
-            prior = Prior((a * known.centre + b * prior.centre) / (a + b), (a + b) ** -0.5)
-        found[name] = prior
+            a, b = known.width**-2, auxiliary.width**-2
+            auxiliary = Auxiliary((a * known.centre + b * auxiliary.centre) / (a + b), (a + b) ** -0.5)
+        found[name] = auxiliary
     return found

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from fitgraph._iterables import first_of
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
@@ -104,10 +105,10 @@ class NLL(ModelLoss):
     def _summed(terms: Node, weights: Node | None) -> Node:
         """An event of no weight counts for nothing, even where the density is zero."""
         return sum_along(
-            terms if weights is None else ops.where(ops.equal(weights, 0), 0, weights * terms), careful=True
+            terms if weights is None else ops.where(ops.equal(weights, 0), 0, weights * terms), per_term=True
         )
 
-    def _scatter(self, method: str) -> Node:
+    def _score_covariance(self, method: str) -> Node:
         if not self._is_weighted or self._weights is None:
             return self._node
         logarithms, squares = self._logarithms, self._weights * self._weights
@@ -139,7 +140,7 @@ class NLL(ModelLoss):
     def _asimov(self, values: Mapping[str, float]) -> NLL:
         """The events become quadrature points, weighted by the density."""
         density = self._density
-        for x in density.conditions:
+        if (x := first_of(density.conditions)) is not None:
             raise InputError(f"Asimov data need a density for '{x.name}', which is conditional. Use toys.")
         columns, weights = density.weighted_points(values, self._region)
         if not len(weights):

@@ -13,7 +13,7 @@ from fitgraph.autodiff.hessian.sparse_hessian import scaled
 from fitgraph.linalg.schur import Arrowhead, Blocks, add_squares
 
 # Rows with more entries than this, on average, go to BLAS.
-_MOST_IN_LIGHT_ROW = 60
+_MAX_IN_LIGHT_ROW = 60
 
 Terms = Iterable[tuple[Any, Any, Any]]
 
@@ -24,7 +24,7 @@ def assembled(terms: Terms, width: int) -> Arrowhead:
 
     light, heavy = sparse.csr_array((width, width)), []
     for left, weights, right in terms:
-        if right is None and left.nnz > _MOST_IN_LIGHT_ROW * left.shape[0]:
+        if right is None and left.nnz > _MAX_IN_LIGHT_ROW * left.shape[0]:
             heavy.append((left, weights))
         elif weights.any():
             product = left.T.tocsr() @ scaled(left if right is None else right, weights)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from fitgraph.errors import TraceError
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import INPUT, Node, ordered, placeholder
+from fitgraph.graph.node import INPUT, Node, placeholder, toposort
 from fitgraph.graph.opaque import HOST, host_call
 from fitgraph.graph.rewrite import rebuilt, substitute
 from fitgraph.graph.shapes import Dim
@@ -32,7 +32,7 @@ def column(observable: Observable) -> Node:
 
 def observables_in(nodes: Sequence[Node]) -> tuple[Observable, ...]:
     """Those that enter as columns or as scalars."""
-    labels = (node.attr for node in ordered(nodes) if node.op is INPUT and isinstance(node.attr, _ColumnLabel))
+    labels = (node.attr for node in toposort(nodes) if node.op is INPUT and isinstance(node.attr, _ColumnLabel))
     return variables_in(Observable, [*(label.observable for label in labels), *nodes])
 
 
@@ -52,7 +52,7 @@ def along(node: Node, x: Observable) -> Node:
 def with_columns(nodes: Sequence[Node], columns: Mapping[Node, Node]) -> list[Node]:
     """Put a column of events in place of each scalar, where the nodes already run over those events."""
     done, events = dict(columns), next(iter(columns.values())).shape
-    for node in ordered(nodes, columns):
+    for node in toposort(nodes, columns):
         if node in done:
             continue
         args = [done[arg] for arg in node.args]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.variables import Observable, by_name, number, unknown_name
@@ -57,7 +58,7 @@ def boxes(observables: Sequence[Observable], region: Region, discrete: Mapping[s
 def checked_region(observables: Sequence[Observable], given: Any, what: str) -> dict[str, list[Interval]]:
     """From a mapping by name, in which each entry is (low, high) or a list of such pairs."""
     known, named = {observable.name: observable for observable in observables}, by_name(given, "{'x': (0, 1)}")
-    for name in named.keys() - known.keys():
+    if (name := first_of(named.keys() - known.keys())) is not None:
         raise unknown_name(name, known, "observable")
     return {name: _checked_intervals(known[name], each, f"{what} of '{name}'") for name, each in named.items()}
 

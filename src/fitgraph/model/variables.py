@@ -15,7 +15,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.graph.node import INPUT, Node, ordered, placeholder
+from fitgraph.graph.node import INPUT, Node, placeholder, toposort
 from fitgraph.graph.shapes import Dim
 from fitgraph.tracing.array import Array, Datum
 from fitgraph.tracing.scalars import Kind
@@ -232,7 +232,7 @@ class Observable(_Variable):
         self.node = placeholder(_ObservableLabel(name, Datum(low), Datum(high)))
 
     @classmethod
-    def discrete(cls, name: str, values: Iterable[float]) -> Observable:
+    def discrete(cls, name: str, values: Iterable[float] | Iterable[str]) -> Observable:
         """One that takes only these values, such as a flavour tag. Densities are summed over them.
 
         The values may instead be labels, such as ["barrel", "endcap"], which stand for 0, 1 and so on.
@@ -308,7 +308,7 @@ def variables_in(kind: type[V], nodes: Iterable[Node]) -> tuple[V, ...]:
     """The parameters, or the observables, that the nodes depend on."""
     label = _ParameterLabel if kind is Parameter else _ObservableLabel
     found: list[V] = []
-    for node in ordered(nodes):
+    for node in toposort(nodes):
         if node.op is INPUT and isinstance(node.attr, label):
             found.append(kind.__new__(kind))
             found[-1].node = node
@@ -326,7 +326,7 @@ def parameter_leaves(nodes: Iterable[Node]) -> dict[Node, list[str]]:
     """Each leaf that holds parameters, with their names."""
     return {
         node: [node.attr.name] if isinstance(node.attr, _ParameterLabel) else node.attr.names
-        for node in ordered(nodes)
+        for node in toposort(nodes)
         if node.op is INPUT and isinstance(node.attr, _ParameterLabel | _VectorLabel | _ArrayLabel)
     }
 

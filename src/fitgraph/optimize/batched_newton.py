@@ -22,7 +22,7 @@ Evaluate = Callable[[Rows, Floats], tuple[Floats, Floats, Floats]]
 
 # The distance to the minimum, in units of errordef, from which one more step is taken and not evaluated: 0.001 σ.
 _TOLERANCE = 5e-7
-_MOST_STEPS = 40
+_MAX_ITERATIONS = 40
 # How much of the information is mixed into a Hessian, until that is positive definite.
 _SHARES = (0.0, 0.5, 0.9, 1.0)
 _SINGULAR = 1e-10
@@ -45,7 +45,7 @@ def minimise(problem: BoundedProblem, evaluate: Evaluate, start: Floats, informa
     converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value)]
     halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.unit(0.0)
     curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_ITERATIONS):
         shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
         # A curvature that goes on changing belongs to a loss that levels off, which has no minimum.
         now = hessian.diagonal(axis1=1, axis2=2)[moved]

@@ -15,7 +15,7 @@ from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.sparse_hessian import LargeHessian
 
 # A dense matrix of more parameters than this is made only if the user asks for it.
-MOST_DENSE = 4000
+MAX_DENSE = 4000
 
 
 class Point(NamedTuple):

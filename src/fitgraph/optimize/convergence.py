@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph._typing import Mask
 from fitgraph.linalg.lazy_inverse import DeferredInverse
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize.bounded import MOST_DENSE, Point
+from fitgraph.optimize.bounded import MAX_DENSE, Point
 from fitgraph.optimize.conditioning import Whitened
 from fitgraph.optimize.problem import Problem
 
@@ -57,13 +57,13 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
     return inverse
 
 
-def judge(problem: Problem, point: Point) -> Convergence:
+def check_convergence(problem: Problem, point: Point) -> Convergence:
     floating = ~problem.fixed
     # So small a slope holds nothing against a bound, and would hide a flat valley that ends there.
     is_level = point.gradient**2 < _LEVEL * problem.unit(point.value) * point.hessian.diagonal()
     free = problem.free_at(point) | (floating & is_level)
     inverse = inverse_on(point, free)
-    if inverse is None and len(free) > MOST_DENSE:
+    if inverse is None and len(free) > MAX_DENSE:
         cause = "The Hessian is not positive definite. Fix or constrain what the data cannot determine."
         return Convergence(DeferredInverse(None, np.where(free, math.nan, 0)), free, math.nan, [cause])
     if inverse is None:
@@ -88,11 +88,11 @@ def has_converged(problem: Problem, point: Point) -> bool:
     if point.converged:
         return True
     with np.errstate(all="ignore"):
-        verdict = judge(problem, point)
+        verdict = check_convergence(problem, point)
     return verdict.edm <= _VALID_DISTANCE * problem.unit(point.value) and not verdict.falls
 
 
-def idle_in(point: Point, free: Mask) -> Mask:
+def unidentified_in(point: Point, free: Mask) -> Mask:
     """Those in which the loss has no curvature at all, such as the shape of a peak whose yield is 0."""
     if isinstance(point.hessian, LargeHessian) or np.count_nonzero(point.hessian.diagonal()) == len(free):
         return np.zeros_like(free)
@@ -104,7 +104,7 @@ def _not_a_minimum(problem: Problem, point: Point, free: Mask) -> Convergence:
     """Name the parameters of each flat or falling direction. Their errors are NaN, and the others' are kept."""
     names, hessian = np.array(problem.loss.names), point.hessian
     problems = []
-    idle = idle_in(point, free)
+    idle = unidentified_in(point, free)
     if idle.any():
         how = "has no curvature in" if point.gradient[idle].any() else "does not depend on"
         # A parameter on a bound that they do meet is what has switched them off.

@@ -17,13 +17,13 @@ from fitgraph.optimize.bounded import BoundedProblem, Point
 from fitgraph.optimize.subproblem import Quadratic
 
 # With fewer, Python's share of each step outweighs what is saved.
-LEAST_PARAMETERS = 150
+MIN_PARAMETERS = 150
 # About as many steps as cost one Hessian and its factor.
 _PARAMETERS_PER_STEP = 20
 _ROUNDING = 1e-10
 
 
-def further(
+def lbfgs_steps(
     problem: BoundedProblem, here: Point, model: Quadratic, factor: Factor, shift: Floats, enough: float
 ) -> Floats | None:
     """A lower point than `shift` leads to, if one is found. It stops at a distance from the minimum of `enough`."""

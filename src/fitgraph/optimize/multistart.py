@@ -49,12 +49,12 @@ def _starts(problem: Problem, first: Point, count: int, generator: np.random.Gen
 
     The others are drawn around the first minimum, and in every other pair from anywhere between their bounds.
     """
-    priors, lower, upper = problem.loss._priors(), problem.lower, problem.upper
-    constrained = np.array([name in priors for name in problem.loss.names], bool)
+    auxiliaries, lower, upper = problem.loss._auxiliaries(), problem.lower, problem.upper
+    constrained = np.array([name in auxiliaries for name in problem.loss.names], bool)
     centres, widths = first.x.copy(), np.maximum(abs(first.x), abs(problem.start))
     widths = np.minimum(np.where(widths > 0, widths, 1), (upper - lower) / 4)
     centres[constrained], widths[constrained] = np.reshape(
-        [priors[n] for n in problem.loss.names if n in priors], (-1, 2)
+        [auxiliaries[n] for n in problem.loss.names if n in auxiliaries], (-1, 2)
     ).T
     boxed = ~constrained & np.isfinite(upper - lower)
     shift = np.zeros(len(centres))

@@ -16,11 +16,11 @@ from fitgraph.linalg.schur import SchurFactor
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize.bounded import BoundedProblem, Point
 
-_MOST_STEPS = 200
-_MOST_PRODUCTS = 40
-_MOST_RESOLVES = 3
+_MAX_ITERATIONS = 200
+_MAX_PRODUCTS = 40
+_MAX_RESOLVES = 3
 # In units of what the preconditioner's share adds. Less would allow a step far beyond where the model holds.
-_LEAST_CURVATURE = 0.2
+_MIN_CURVATURE = 0.2
 
 
 class _Steps:
@@ -49,11 +49,11 @@ class _Steps:
         # Loose far from the minimum, and tight enough near it to keep the convergence fast.
         whole = float(slope @ self._factor.solve(slope)) if shift.any() else size
         goal = whole * min(0.01, max(0.03 * math.sqrt(max(whole, 0) / self._problem.unit(self._point.value)), 1e-5))
-        for _ in range(_MOST_PRODUCTS):
+        for _ in range(_MAX_PRODUCTS):
             if not size > goal:
                 return shift
             product = np.where(free, self._times(direction), 0)
-            if not (curvature := float(direction @ product)) > _LEAST_CURVATURE * self.share * size:
+            if not (curvature := float(direction @ product)) > _MIN_CURVATURE * self.share * size:
                 return shift if self.share == 1 else None
             shift, rest = shift + size / curvature * direction, rest - size / curvature * product
             solved = np.where(free, self._factor.solve(rest), 0)
@@ -65,7 +65,7 @@ class _Steps:
     def in_box(self, free: Mask, shift: Floats) -> Floats:
         """Each variable that would cross a bound is held there, and the others are solved again."""
         low, high = self._problem.lower - self._point.x, self._problem.upper - self._point.x
-        for _ in range(_MOST_RESOLVES):
+        for _ in range(_MAX_RESOLVES):
             if not (outside := (shift < low) | (shift > high)).any():
                 break
             free = free & ~outside
@@ -76,7 +76,7 @@ class _Steps:
 def minimise(problem: BoundedProblem, point: Point, tolerance: float) -> Point:
     """Until the distance to the minimum is below `tolerance`, in units of errordef."""
     unit, is_stale, share, distance = problem.unit(point.value), False, 0.0, math.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_ITERATIONS):
         if not (free := problem.free_at(point)).any():
             return point._replace(converged=True)
         if (factor := _preconditioner(problem, point.hessian, is_stale)) is None:

@@ -10,13 +10,13 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.optimize import trust_region
 from fitgraph.optimize.bounded import Point
-from fitgraph.optimize.convergence import has_converged, idle_in
+from fitgraph.optimize.convergence import has_converged, unidentified_in
 from fitgraph.optimize.problem import Problem
 
 
 def lowest(problem: Problem, point: Point, minimise: Callable[[Problem, Point], Point]) -> Point:
     tried = [problem.start]
-    for starts in _off_the_bounds, _inside_again, _revived:
+    for starts in _off_the_bounds, _inside_again, _with_unidentified_reset:
         for x in starts(problem, point):
             if any(np.array_equal(x, each) for each in (point.x, *tried)):
                 continue
@@ -68,7 +68,7 @@ def _inside_again(problem: Problem, point: Point) -> Iterator[Floats]:
         yield np.clip(point.x, problem.lower + _margins(problem), problem.upper - _margins(problem))
 
 
-def _revived(problem: Problem, point: Point) -> Iterator[Floats]:
+def _with_unidentified_reset(problem: Problem, point: Point) -> Iterator[Floats]:
     """A yield can reach 0 while the background is far off. Its shape starts again, on the fitted background."""
     if not point.converged:
-        yield np.where(idle_in(point, problem.free_at(point)), problem.start, point.x)
+        yield np.where(unidentified_in(point, problem.free_at(point)), problem.start, point.x)

@@ -33,7 +33,7 @@ class Problem(BoundedProblem):
         """From the arguments of `fit`."""
         if not isinstance(loss, Loss):
             raise InputError(f"Expected a loss, such as fg.NLL(model, data), and got {type(loss).__name__}.")
-        loss = loss._now()
+        loss = loss._up_to_date()
         x, lower, upper, held = (column.copy() for column in loss._defaults)
         for index, name, pair in _entries(loss, bounds, pairs=True):
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
@@ -59,7 +59,7 @@ class Problem(BoundedProblem):
 
     @property
     def widths(self) -> Floats:
-        return self.loss._prior_widths
+        return self.loss._constraint_widths
 
     @property
     def kinked(self) -> Mask | None:

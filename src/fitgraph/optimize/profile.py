@@ -15,8 +15,8 @@ from fitgraph.optimize import trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 
-_MOST_FITS = 60
-_MOST_APPROACHES = 8
+_MAX_FITS = 60
+_MAX_APPROACHES = 8
 # A conditional fit this far below the free one, in units of errordef, leads to a new free fit.
 _LOWER = 1e-6
 
@@ -46,7 +46,7 @@ class Profile:
             self._solved.clear()
         found, share = self._solve(target), 0.5
         # The other parameters may have to give way first, so follow the profile there in steps.
-        for _ in range(_MOST_APPROACHES):
+        for _ in range(_MAX_APPROACHES):
             if found:
                 break
             known = self._nearest(target).x[index]
@@ -99,7 +99,7 @@ class Profile:
         first, centre = self.best, self.best.x[index]
         reach = abs((self.problem.upper if direction > 0 else self.problem.lower)[index] - centre)
         inside, outside, distance = 0.0, math.inf, min(guess, reach)
-        for _ in range(_MOST_FITS if reach else 0):
+        for _ in range(_MAX_FITS if reach else 0):
             point = self.at({index: centre + direction * distance})
             risen = math.inf if point is None else (point.value - self.best.value) / rise
             if self.best.value < first.value - 1e-3 * rise:

@@ -17,14 +17,14 @@ from fitgraph.optimize import trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 
-_ROUNDS, _MOST_STEPS = 3, 20
+_ROUNDS, _MAX_ITERATIONS = 3, 20
 # In standard deviations.
 _FAR_OFF = 20
 # Shares of the largest pull: what counts as strong, and about what may be left of it.
 _STRONG_SHARE, _LEFT = 0.5, 0.04
 
 
-def prelude(problem: Problem, point: Point) -> Point:
+def staged_prefit(problem: Problem, point: Point) -> Point:
     """For fits of densities. Elsewhere a large pull is as likely to be a narrow valley."""
     if not all(isinstance(term, ModelLoss | Constraint) for term in problem.loss._terms()):
         return point
@@ -37,5 +37,5 @@ def prelude(problem: Problem, point: Point) -> Point:
         if not largest > _FAR_OFF or not (weak & free).any():
             break
         strong = dataclasses.replace(problem, fixed=weak)
-        point = trust_region.approach(strong, point, (_LEFT * largest) ** 2, _MOST_STEPS)._replace(converged=False)
+        point = trust_region.approach(strong, point, (_LEFT * largest) ** 2, _MAX_ITERATIONS)._replace(converged=False)
     return point

@@ -15,11 +15,11 @@ from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.schur import Arrowhead
 from fitgraph.optimize.bounded import Point
 
-_LEAST_DAMPING = 1e-14
-_MOST_RESOLVES = 6
+_MIN_DAMPING = 1e-14
+_MAX_RESOLVES = 6
 # Factorisations in one step, times the square of their size.
 _MAX_ACTIVE_SET_WORK = 1_000_000
-_MOST_CORRECTION = 0.3
+_MAX_CORRECTION = 0.3
 
 
 class Quadratic:
@@ -91,7 +91,7 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
             too_small = damping
             if not attempt:
                 too_small = max(-model.least_diagonal(), 0.0)
-                damping = max(guess / 2, 1.5 * too_small, _LEAST_DAMPING)
+                damping = max(guess / 2, 1.5 * too_small, _MIN_DAMPING)
             elif best is None:
                 damping = max(8 * damping, 1e-4)
             else:
@@ -102,7 +102,7 @@ def within_radius(model: Quadratic, radius: float, guess: float, unit: float, pr
             if length <= 1.2 * radius:
                 best, best_factor, large_enough = Step(shift, damping), factor, damping
                 # With no minimum, the model is least to be trusted where it promises most.
-                if length >= (0.6 if model.factor else 0.1) * radius or damping <= _LEAST_DAMPING or not length:
+                if length >= (0.6 if model.factor else 0.1) * radius or damping <= _MIN_DAMPING or not length:
                     return best
             else:
                 too_small = damping
@@ -139,7 +139,7 @@ def within_box(model: Quadratic, step: Step, low: Floats, high: Floats) -> Float
     if not np.count_nonzero(held):
         return shift
     candidates = [shift * float((shift.clip(low, high)[held] / shift[held]).min())]
-    for _ in range(_MOST_RESOLVES):
+    for _ in range(_MAX_RESOLVES):
         candidates.append(shift.clip(low, high))
         factor, walls = model.factorised(model.free & ~held, step.damping), np.where(held, candidates[-1], 0.0)
         if factor is None:
@@ -198,4 +198,4 @@ def with_third_order(model: Quadratic, factor: Factor, newton: Floats, here: Poi
     correction = factor.solve(pull)
     share = math.sqrt(abs(correction.dot(pull) / newton.dot(model.gradient)))
     # Where it is not small, the series is no guide.
-    return newton - correction * min(_MOST_CORRECTION / share, 1.0) if 0 < share < 1 else newton
+    return newton - correction * min(_MAX_CORRECTION / share, 1.0) if 0 < share < 1 else newton

@@ -11,29 +11,33 @@ import dataclasses
 import numpy as np
 
 from fitgraph._typing import Floats, Mask
-from fitgraph.likelihood.compiled.bound import THINNING
+from fitgraph.likelihood.compiled.bound import SUBSAMPLING
 from fitgraph.optimize import trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import inverse_on
 from fitgraph.optimize.problem import Problem
-from fitgraph.optimize.staged_start import prelude
+from fitgraph.optimize.staged_start import staged_prefit
 
-_MOST_STEPS = 40
-# In the thinned loss's own units of errordef. Its minimum is several of those from the true one anyway.
+_MAX_ITERATIONS = 40
+# In the subsampled loss's own units of errordef. Its minimum is several of those from the true one anyway.
 _NEAR_ENOUGH = 0.05
 _SIGNIFICANT = 3
-_MOST_CHANGE = 0.25
+_MAX_CHANGE = 0.25
 
 
-def head_start(problem: Problem) -> Point | None:
-    if (thinned := problem.objective.thinned()) is None or not problem.loss._has_scale or problem.loss._kinked_at_zero:
+def subsample_prefit(problem: Problem) -> Point | None:
+    if (
+        (subsampled := problem.objective.subsampled()) is None
+        or not problem.loss._has_scale
+        or problem.loss._kinked_at_zero
+    ):
         return None
-    small, free = dataclasses.replace(problem, objective=thinned), ~problem.fixed
+    small, free = dataclasses.replace(problem, objective=subsampled), ~problem.fixed
     rough = _approached(small, problem.start) if free.any() else None
     if rough is None or (inverse := inverse_on(rough, inside := free & _is_inside(problem, rough))) is None:
         return None
     # What the share cannot tell from its start value stays there.
-    variances = 2 * problem.loss.errordef * THINNING * inverse.diagonal()
+    variances = 2 * problem.loss.errordef * SUBSAMPLING * inverse.diagonal()
     moved = inside & ((rough.x - problem.start) ** 2 > _SIGNIFICANT**2 * variances)
     if (moved != free).any():
         small = dataclasses.replace(small, fixed=~moved)
@@ -43,7 +47,7 @@ def head_start(problem: Problem) -> Point | None:
     if not problem.is_finite(point := problem.at(rough.x)):
         return None
     change = abs(point.hessian.diagonal()[moved] / rough.hessian.diagonal()[moved] - 1)
-    return point if (change < _MOST_CHANGE).all() else None
+    return point if (change < _MAX_CHANGE).all() else None
 
 
 def _is_inside(problem: Problem, point: Point) -> Mask:
@@ -53,7 +57,7 @@ def _is_inside(problem: Problem, point: Point) -> Mask:
 def _approached(small: Problem, x: Floats) -> Point | None:
     start = small.at(x)
     found = (
-        trust_region.approach(small, prelude(small, start), _NEAR_ENOUGH * THINNING, _MOST_STEPS)
+        trust_region.approach(small, staged_prefit(small, start), _NEAR_ENOUGH * SUBSAMPLING, _MAX_ITERATIONS)
         if small.is_finite(start)
         else start
     )

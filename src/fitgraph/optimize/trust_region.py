@@ -15,21 +15,21 @@ from fitgraph.linalg import blas_threads
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.optimize import conditioning, lbfgs, newton_cg
-from fitgraph.optimize.bounded import MOST_DENSE, BoundedProblem, Point
+from fitgraph.optimize.bounded import MAX_DENSE, BoundedProblem, Point
 from fitgraph.optimize.subproblem import Quadratic, Step, norm, with_third_order, within_box, within_radius
 
 # The estimated distance to the minimum at which to stop, in units of errordef.
 TOLERANCE = 1e-9
 # Enough where only the value is wanted, since a last Newton step then leaves about 1e-10.
 _VALUE_TOLERANCE = 1e-7
-_MOST_STEPS = 3000
+_MAX_ITERATIONS = 3000
 # Gains below this may drown in the rounding of the loss, so there the gradient judges a step.
 _SMALL_GAIN = 1e-4
 # Errors need the Hessian of the minimum to within this share.
-_MOST_DRIFT = 2e-7
+_MAX_DRIFT = 2e-7
 _EXACT = 1e-16
 _SCALE_MEMORY = 0.7
-_MOST_CROSSINGS = 50
+_MAX_CROSSINGS = 50
 _JUST_BELOW = -1e-100
 _ALMOST = 1 - 1e-12
 
@@ -66,11 +66,11 @@ class _Search:
     def _move_to(self, point: Point, scale: Floats) -> None:
         problem = self._problem
         self._point, self._model, self._unit = point, model_at(problem, point, scale), problem.unit(point.value)
-        self._walls = (problem.lower - point.x) * scale, (problem.upper - point.x) * scale
+        self._scaled_bounds = (problem.lower - point.x) * scale, (problem.upper - point.x) * scale
         if self._model.factor is None and math.isinf(self._radius):
             self._radius = max(norm(self._model.gradient), math.sqrt(self._unit))
 
-    def run(self, most_steps: int = _MOST_STEPS, near_enough: float = 0.0) -> Point:
+    def run(self, most_steps: int = _MAX_ITERATIONS, near_enough: float = 0.0) -> Point:
         distance = math.inf
         for number in range(1, most_steps):
             model, problem = self._model, self._problem
@@ -108,7 +108,7 @@ class _Search:
         if distance >= TOLERANCE or not 0 < distance < before / 4:
             return distance < TOLERANCE
         # A curved valley looks like a weak minimum until its floor is reached, so go on while that helps.
-        return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MOST_DRIFT)
+        return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MAX_DRIFT)
 
     def _is_steady(self, factor: Factor) -> bool:
         if self._last is None or not self._for_errors:
@@ -143,7 +143,7 @@ class _Search:
         """The shift that the bounds allow, and where it leads.
 
         A distant bound is first only approached: on it, a yield of 0 would leave its shape undetermined."""
-        (low, high), stretched = self._walls, step.shift / 0.9
+        (low, high), stretched = self._scaled_bounds, step.shift / 0.9
         if not np.count_nonzero(((stretched < low) | (stretched > high)) & self._model.free):
             self._neared_bound = None
             return step.shift, self._point.x + step.shift / self._model.scale
@@ -157,10 +157,12 @@ class _Search:
         """Both ways along the direction of most negative curvature."""
         curvature, direction = self._model.least_curvature()
         length = min(self._radius, math.sqrt(self._unit)) if curvature < -1e-8 else 0.0
-        return [np.where(self._model.free, np.clip(sign * length * direction, *self._walls), 0) for sign in (1, -1)]
+        return [
+            np.where(self._model.free, np.clip(sign * length * direction, *self._scaled_bounds), 0) for sign in (1, -1)
+        ]
 
     def _moved(self, shift: Floats) -> Floats:
-        problem, here, (low, high) = self._problem, self._point.x, self._walls
+        problem, here, (low, high) = self._problem, self._point.x, self._scaled_bounds
         # Exactly onto a bound, whatever the rounding.
         inside = np.minimum(np.maximum(here + shift / self._model.scale, problem.lower), problem.upper)
         x = np.where(shift <= low * _ALMOST, problem.lower, np.where(shift >= high * _ALMOST, problem.upper, inside))
@@ -175,7 +177,7 @@ class _Search:
             self._radius = min(self._radius, norm(step.shift)) / 4
             return shift is not step.shift and self._model.gain(step.shift) > TOLERANCE * unit
         factor = self._model.factor if shift is step.shift and not step.damping else None
-        beyond = self._further(factor, shift) if factor else None
+        beyond = self._by_lbfgs(factor, shift) if factor else None
         there = problem.at(x if beyond is None else beyond)
         fall = here.value - there.value if problem.is_finite(there) else -math.inf
         ratio = fall / expected
@@ -201,12 +203,12 @@ class _Search:
         self._move_to(there, scale)
         return math.isfinite(there.value * 1e10)
 
-    def _further(self, factor: Factor, shift: Floats) -> Floats | None:
+    def _by_lbfgs(self, factor: Factor, shift: Floats) -> Floats | None:
         """Only from an undamped step: where the model has no minimum, the trust region should choose the valley."""
-        if len(shift) < lbfgs.LEAST_PARAMETERS or not self._problem.objective.has_cheap_gradient:
+        if len(shift) < lbfgs.MIN_PARAMETERS or not self._problem.objective.has_cheap_gradient:
             return None
         enough = (_EXACT if self._for_errors else _VALUE_TOLERANCE) * self._unit / 10
-        return lbfgs.further(self._problem, self._point, self._model, factor, shift, enough)
+        return lbfgs.lbfgs_steps(self._problem, self._point, self._model, factor, shift, enough)
 
     def _has_less_slope(self, there: Point) -> bool:
         model = self._model
@@ -233,7 +235,7 @@ def _search(problem: BoundedProblem, start: Point, for_errors: bool) -> Point:
     if isinstance(start.hessian, LargeHessian):
         # With no polishing step, a value needs the tighter tolerance too.
         start = newton_cg.minimise(problem, start, TOLERANCE)
-        if start.converged or len(start.x) > MOST_DENSE:
+        if start.converged or len(start.x) > MAX_DENSE:
             return start
         problem = dataclasses.replace(problem, is_dense=True)
         start = problem.at(start.x)
@@ -244,7 +246,7 @@ def _with_kinks(problem: BoundedProblem, point: Point, kinked: Mask, for_errors:
     """An active set: a kink at 0 acts as a bound, which a parameter crosses if the loss falls beyond it."""
     kinked = kinked & ~problem.fixed & (problem.lower < 0) & (problem.upper > 0)
     point = problem.at(point.x)
-    for _ in range(_MOST_CROSSINGS):
+    for _ in range(_MAX_CROSSINGS):
         below = kinked & (point.x < 0)
         one_side = dataclasses.replace(
             problem,

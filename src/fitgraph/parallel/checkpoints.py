@@ -25,7 +25,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 
 FORMAT, VERSION = "fitgraph-checkpoint", 1
-_MOST_HEADER_BYTES = 1 << 26
+_MAX_HEADER_BYTES = 1 << 26
 _SYNC_SECONDS = 5.0
 # Another processor rounds differently, and a campaign may resume on one.
 _ROUNDING = 1e-10
@@ -132,7 +132,7 @@ def _lock(stream: BinaryIO, path: Where) -> None:
 def _fingerprint_in(stream: BinaryIO, path: Where) -> dict[str, Any] | None:
     """None if the file is empty, or ends within its first line."""
     stream.seek(0)
-    line, opening = stream.readline(_MOST_HEADER_BYTES), _line({"format": FORMAT})[8:-1]
+    line, opening = stream.readline(_MAX_HEADER_BYTES), _line({"format": FORMAT})[8:-1]
     header = _parsed(line)
     if not line or (header is None and line[8:].startswith(opening) and not line.endswith(b"\n")):
         return None

@@ -17,7 +17,7 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.runtime.cores import one_thread, thread_limit
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.linalg import blas_threads
@@ -159,7 +159,7 @@ class _Job:
             return self.function()(task)
 
 
-_jobs: Recent[_Job] = Recent(4)
+_jobs: LRUCache[_Job] = LRUCache(4)
 
 
 def _run(task: bytes, token: str, sent: bytes | Path) -> Any:

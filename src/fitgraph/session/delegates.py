@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.graph import labels
 from fitgraph.graph.elementwise import Elementwise, cast
-from fitgraph.graph.node import CONSTANT, OPERATIONS, Node, constant, ordered, scopes
+from fitgraph.graph.node import CONSTANT, OPERATIONS, Node, constant, scopes, toposort
 from fitgraph.graph.opaque import host_call
 from fitgraph.graph.rewrite import rebuilt
 from fitgraph.tracing.callbacks import Callback, name_of
@@ -63,11 +63,11 @@ def _on_arrays(implementation: Any, count: int) -> Callable[..., Any]:
 
 def with_delegates(outputs: Sequence[Node], delegates: Sequence[Delegate], fed: Mapping[Node, Node]) -> list[Node]:
     """And with stand-ins for the nodes that are fed, behind which nothing is computed."""
-    order, done = [node for node in ordered(outputs, fed) if node not in fed], dict(fed)
+    order, done = [node for node in toposort(outputs, fed) if node not in fed], dict(fed)
     swaps = {n: (args, each) for each in delegates for n, args in _replaced(each, order, outputs).items()}
     # Chosen inputs come first, since the outputs may not need them, and they too can lie after what is fed.
     chosen = [arg for args, each in swaps.values() if each.inputs for arg in args]
-    for node in (node for node in ordered([*chosen, *outputs], fed) if node not in fed):
+    for node in (node for node in toposort([*chosen, *outputs], fed) if node not in fed):
         if node not in swaps:
             done[node] = rebuilt(node, [done[arg] for arg in node.args])
             continue

@@ -14,7 +14,7 @@ from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.codegen.runtime.frame import Frame
 from fitgraph.codegen.runtime.program import Program
 from fitgraph.graph import loops
-from fitgraph.graph.node import INPUT, Graph, Node, ordered, placeholder
+from fitgraph.graph.node import INPUT, Graph, Node, placeholder, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
@@ -28,7 +28,7 @@ class _Task:
 
     def __init__(self, outputs: Sequence[Node], others: set[Node]) -> None:
         self.outputs = outputs
-        self.needs = [node for node in ordered(outputs, others) if node.op is INPUT or node in others]
+        self.needs = [node for node in toposort(outputs, others) if node.op is INPUT or node in others]
         inputs = {node: placeholder(("task", i), node.shape, node.dtype) for i, node in enumerate(self.needs)}
         self._program = Program(Graph(tuple(inputs.values()), tuple(substitute(outputs, inputs))), len(inputs))
         self._sizes: dict[Dim, int] | None = None
@@ -52,7 +52,7 @@ def _stages(outputs: Sequence[Node]) -> list[list[list[Node]]]:
     """The costly nodes, by how many lie behind them. The results of one loop stay together."""
     depth: dict[Node, int] = {}
     stages: dict[int, dict[Node, list[Node]]] = {}
-    for node in ordered(outputs):
+    for node in toposort(outputs):
         depth[node] = max((depth[arg] for arg in node.args), default=0) + _is_costly(node)
         if _is_costly(node):
             owner = node.args[0] if node.op is loops.RESULT else node
@@ -63,8 +63,8 @@ def _stages(outputs: Sequence[Node]) -> list[list[list[Node]]]:
 class Plan:
     def __init__(self, outputs: Sequence[Node]) -> None:
         self._outputs = outputs
-        self.inputs = [node for node in ordered(outputs) if node.op is INPUT]
-        lengths = (n for node in ordered(outputs) for n in ([node.attr] if node.op is SIZE else node.shape))
+        self.inputs = [node for node in toposort(outputs) if node.op is INPUT]
+        lengths = (n for node in toposort(outputs) for n in ([node.attr] if node.op is SIZE else node.shape))
         self.free_lengths = {n for n in lengths if isinstance(n, Dim)}
 
     @functools.cached_property

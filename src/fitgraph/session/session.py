@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.labels import full_name
-from fitgraph.graph.node import INPUT, Node, ordered, placeholder
+from fitgraph.graph.node import INPUT, Node, placeholder, toposort
 from fitgraph.graph.shapes import Dim, learn_sizes
 from fitgraph.session.delegates import Delegate, check_target, with_delegates
 from fitgraph.session.plans import Plan
@@ -34,7 +34,7 @@ class Session:
         self._restored: dict[str, Any] = {}
         self._in_file: set[str] = set()
         self._delegates: list[Delegate] = []
-        self._plans: Recent[tuple[Plan, list[Node], list[Node]]] = Recent(64)
+        self._plans: LRUCache[tuple[Plan, list[Node], list[Node]]] = LRUCache(64)
         self._lock, self._is_closed = threading.RLock(), False
 
     def __enter__(self) -> Self:
@@ -89,7 +89,7 @@ class Session:
         """Also the inputs that stand for what is fed, and the variables whose new values are the last outputs."""
         stand_ins = {node: node if node.op is INPUT else placeholder(object(), node.shape, node.dtype) for node in fed}
         assignments: dict[Node, Node] = {}
-        for node in ordered(fetches, stand_ins):
+        for node in toposort(fetches, stand_ins):
             if node.op is ops.assign and node not in stand_ins:
                 variable = node.args[1] if node.args[1].op is INPUT else node.args[1].args[0]
                 if assignments.setdefault(variable, node) is not node:
@@ -157,7 +157,7 @@ def _check_fed(unfed: Sequence[Node], unknown_lengths: set[Dim]) -> None:
 def _fed_node(key: Any, fetches: Sequence[Node]) -> Node:
     if isinstance(key, Array):
         return key.node
-    leaves = [node for node in ordered(fetches) if node.op is INPUT]
+    leaves = [node for node in toposort(fetches) if node.op is INPUT]
     matches = [node for node in leaves if full_name(node) == key]
     if len(matches) != 1:
         names = ", ".join(repr(full_name(node)) for node in leaves) or "none"

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 
 
@@ -92,6 +93,6 @@ def renamed(model: Model, new: Mapping[str, str]) -> Model:
 def rename(function: Callable[..., Any], /, **new: str) -> Callable[..., Any]:
     """The function with other names, in a system, for some of its inputs and outputs: `old="new"`."""
     model = model_of(function)
-    for name in new.keys() - {*model.inputs.values(), *model.outputs}:
+    if (name := first_of(new.keys() - {*model.inputs.values(), *model.outputs})) is not None:
         raise InputError(f"'{model.name}' has no input or output named '{name}'.")
     return _carrying(renamed(model, new))

@@ -7,7 +7,7 @@ import numpy as np
 from fitgraph.autodiff.derive import jvp
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise, cast
-from fitgraph.graph.node import Node, constant, dependants, ordered, placeholder
+from fitgraph.graph.node import Node, constant, dependants, placeholder, toposort
 from fitgraph.graph.rewrite import rebuilt, substitute
 from fitgraph.graph.structural import STACK, Structural, broadcast_to, stack, zeros
 from fitgraph.tracing.array import Array
@@ -50,7 +50,7 @@ def rounding_error(output: Node, source: Node) -> Node:
 
     Only what depends on `source` counts. The rest is the same in every sweep, so it is data.
     """
-    order = ordered([output])
+    order = toposort([output])
     moving, errors = dependants(order, [source]), {source: ops.absolute(source)}
     for node in order:
         if node not in moving or node is source or node.dtype != "float64":

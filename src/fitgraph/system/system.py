@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.errors import InputError
 from fitgraph.system import wiring
 from fitgraph.system.cycles import SOLVERS
@@ -24,8 +24,8 @@ from fitgraph.tracing.function import Function
 from fitgraph.tracing.graphs import Graph
 from fitgraph.tracing.replay import Replay, is_compiling, shapes_of
 
-_MOST_REPLAYED = 1000
-_MOST_REPLAYS = 32
+_MAX_REPLAYED = 1000
+_MAX_REPLAYS = 32
 
 
 class _Part(NamedTuple):
@@ -91,7 +91,7 @@ class System:
             raise InputError(f"There are guesses for {_listed(unknown, self._producer)}, which no model computes.")
         self._guesses |= guesses or {}
         self._blocks = wiring.blocks(self._models, self._producer, self._guesses)
-        self._parts: Recent[_Part] = Recent(32)
+        self._parts: LRUCache[_Part] = LRUCache(32)
         self._local = threading.local()
         self._untraceable: set[str] = set()
         self.order = tuple(model.name for block in self._blocks for model in block.models)
@@ -161,7 +161,7 @@ class System:
             function, args = jacobian(function), [{name: inputs[name] for name in wrt}, held]
         result: dict[str, Any] = function(*args)
         # With large arrays the checks cost nothing, and a replay's copies would.
-        if shapes is not None and sum(map(math.prod, shapes)) <= _MOST_REPLAYED and len(replays) < _MOST_REPLAYS:
+        if shapes is not None and sum(map(math.prod, shapes)) <= _MAX_REPLAYED and len(replays) < _MAX_REPLAYS:
             replays[key] = Replay(function, *args), [name for each in args for name in each]
         return result
 

@@ -19,7 +19,7 @@ from fitgraph.graph.elementwise import cast, common_type
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.labels import full_name
 from fitgraph.graph.loops import calls_python
-from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, ordered, table
+from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, table, toposort
 from fitgraph.graph.ops import stop_gradient
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError, broadcast_shapes, known
 from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
@@ -411,7 +411,7 @@ class Array(Traced):
                 else " The function's source cannot be read, or it is a generator."
             )
             raise cannot(f"turning a traced value into {wanted}", advice + unread, self.node)
-        if lengths := [n for node in ordered([self.node]) for n in (node.attr, *node.shape) if isinstance(n, Dim)]:
+        if lengths := [n for node in toposort([self.node]) for n in (node.attr, *node.shape) if isinstance(n, Dim)]:
             raise UnknownLengthError(*lengths)
         return evaluate([self.node], {})[0]
 

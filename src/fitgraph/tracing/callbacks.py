@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph.autodiff import numerical
 from fitgraph.errors import InputError, TraceError
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import INPUT, Node, constant, ordered
+from fitgraph.graph.node import INPUT, Node, constant, toposort
 from fitgraph.graph.opaque import Routine, host_call, with_slopes
 from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import sum_to
@@ -23,7 +23,7 @@ from fitgraph.tracing.python.mapping import for_each_now
 from fitgraph.tracing.recording import active, all_of, not_recording
 
 # A rule that calls its own function is expanded this many times, which is the highest order of derivative.
-_MOST_EXPANSIONS = 3
+_MAX_EXPANSIONS = 3
 
 
 def name_of(function: Any) -> str:
@@ -164,12 +164,12 @@ def custom_derivative(function: Callable[..., Any] | None = None, grad: Callable
         given = {lift(each) for each in arguments if holds_traced(each)}
         if any(
             n.op is INPUT and n.dtype == "float64" and n not in given
-            for n in ordered([value], {*given, *trace.path, *filter(None, [earlier])})
+            for n in toposort([value], {*given, *trace.path, *filter(None, [earlier])})
         ):
             raise cannot(
                 f"the derivative of '{name_of(function)}', which reads a traced value from outside", "Pass it in."
             )
-        if sum(code is grad for code, _ in trace.calls) >= _MOST_EXPANSIONS:
+        if sum(code is grad for code, _ in trace.calls) >= _MAX_EXPANSIONS:
             error = TraceError("A custom derivative that calls its own function can be taken three times at most.")
             unknown = host_call(Raise(error), (), constant(0.0), constant(True), [])
             return Array(with_slopes(value, [(unknown, sum_to(lift(x), ())) for x in arguments if holds_traced(x)]))

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fitgraph.errors import InputError, TraceError
-from fitgraph.graph.node import Node, ordered, table
+from fitgraph.graph.node import Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.tracing.array import Array, Captured, Datum, holds_traced, lift
 from fitgraph.tracing.trees import flatten, unflatten
@@ -152,7 +152,7 @@ def as_node(value: Any) -> Any:
 
 def redrawn(outputs: Sequence[Node]) -> list[Node]:
     """The outputs with a fresh draw in place of each table of drawn numbers."""
-    recipes: Mapping[Node, Any] = {node: _recipes[node] for node in ordered(outputs) if node in _recipes}
+    recipes: Mapping[Node, Any] = {node: _recipes[node] for node in toposort(outputs) if node in _recipes}
     if not all(recipes.values()):
         raise InputError(
             "Numbers from fg.random cannot be drawn again in each run, since they were changed in place or went "

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, overload
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.codegen.runtime.kernels import counts, in_memory
 from fitgraph.codegen.runtime.store import trim
@@ -50,9 +50,9 @@ class Function:
             raise TypeError(f"Expected a function, and got {python_function!r}.")
         functools.update_wrapper(self, python_function, updated=())
         self._function, self._derived_by, self.device = python_function, derived, device
-        self._fixed: Recent[set[Any]] = Recent(64)
-        self._traces: Recent[list[Trace]] = Recent(64)
-        self._derived: Recent[Function] = Recent(64)
+        self._fixed: LRUCache[set[Any]] = LRUCache(64)
+        self._traces: LRUCache[list[Trace]] = LRUCache(64)
+        self._derived: LRUCache[Function] = LRUCache(64)
         self._last: dict[int | str, list[Any]] = {}
         self._recordings = 0
         self._recipe: tuple[Any, ...] = Function, (python_function, None, device)
@@ -74,7 +74,7 @@ class Function:
         # Plain floats again, as in the last call, need no sorting out.
         if (last := getattr(self._local, "last", None)) and compiles and not kwargs and active.get() is None:
             types, trace, frame, generation = last
-            is_current = generation == Recent.clearings and not frame.is_running and not trace.watch.changed()
+            is_current = generation == LRUCache.clearings and not frame.is_running and not trace.watch.changed()
             if is_current and tuple(map(type, args)) == types:
                 counts["hits"] += 1
                 return trace.shaped(frame.run_once(args))
@@ -90,7 +90,7 @@ class Function:
         if self._derived_by and trace.needs_checking:
             return self._checked(self._derived_by, result, args, kwargs)
         if self.device == "cpu" and not kwargs and all(isinstance(arg, float) for arg in args):
-            self._local.last = tuple(map(type, args)), trace, trace.frame(call), Recent.clearings
+            self._local.last = tuple(map(type, args)), trace, trace.frame(call), LRUCache.clearings
         return result
 
     @staticmethod
@@ -214,7 +214,7 @@ def function(python_function: Any = _LATER, *, device: str | None = None) -> Any
     return Function(python_function, device=checked_device(device or "cpu"))
 
 
-_of_plain: Recent[Function] = Recent(32)
+_of_plain: LRUCache[Function] = LRUCache(32)
 
 
 def remembered(python_function: Callable[..., Any]) -> Function:
@@ -240,7 +240,7 @@ def cache_info() -> CacheInfo:
 
 def clear_cache(*, disk: bool = False) -> None:
     """Forget every trace and kernel, and restart the counts. With `disk`, delete the stored kernels too."""
-    Recent.clear_all()
+    LRUCache.clear_all()
     counts.clear()
     if disk:
         trim(0)

@@ -12,7 +12,7 @@ from fitgraph.errors import InputError, TraceError
 from fitgraph.graph import labels
 from fitgraph.graph.document import unset_lengths
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import INPUT, Node, ordered
+from fitgraph.graph.node import INPUT, Node, toposort
 from fitgraph.graph.node import Graph as BareGraph
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim, Length, known
@@ -45,7 +45,7 @@ def nodes_in(tree: Any, what: str) -> list[Node]:
 
 def graph_of(outputs: Any, inputs: Any = None) -> Graph:
     results = nodes_in(outputs, "The outputs")
-    leaves = [node for node in ordered(results) if node.op is INPUT]
+    leaves = [node for node in toposort(results) if node.op is INPUT]
     given = leaves if inputs is None else nodes_in(inputs, "The inputs")
     times = Counter(given)
     for node in (*given, *leaves):

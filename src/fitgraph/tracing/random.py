@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import INPUT, Node, constant, dtype_of, ordered
+from fitgraph.graph.node import INPUT, Node, constant, dtype_of, toposort
 from fitgraph.graph.opaque import Routine, host_call
 from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.tracing.array import Array, cannot, holds_traced, lift, symbolic_shape
@@ -50,7 +50,7 @@ def _standard(draw: Callable[..., Any], size: Any, settings: tuple[Any, ...], *v
     if trace is not None:
         return Array(trace.add_effect(_Draw(draw), shape, arguments))
     # Only a session's placeholders and variables have `initial`. A parameter here would make a likelihood random.
-    if any(node.op is INPUT and not hasattr(node.attr, "initial") for node in ordered(nodes)):
+    if any(node.op is INPUT and not hasattr(node.attr, "initial") for node in toposort(nodes)):
         raise cannot("fg.random of a parameter or an observable outside a function", "Draw inside one.")
     return Array(_node(draw, shape, arguments))
 

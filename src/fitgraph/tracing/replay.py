@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.runtime.kernels import counts
 from fitgraph.tracing import modes
 from fitgraph.tracing.function import Function
@@ -40,10 +40,10 @@ class Replay:
         self._frame = trace.program.bind([], trace.sizes(call)).new_frame()
         self._inputs = [self._frame.own_input(position) for position in range(len(trace.inputs))]
         # A derivative that is checked at each call cannot be replayed.
-        self._generation = None if function._derived_by and trace.needs_checking else Recent.clearings
+        self._generation = None if function._derived_by and trace.needs_checking else LRUCache.clearings
 
     def is_current(self) -> bool:
-        return self._generation == Recent.clearings and not self._frame.is_running and not self._trace.watch.changed()
+        return self._generation == LRUCache.clearings and not self._frame.is_running and not self._trace.watch.changed()
 
     def __call__(self, leaves: Iterable[Any]) -> Any:
         for array, leaf in zip(self._inputs, leaves, strict=True):

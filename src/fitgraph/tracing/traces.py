@@ -16,9 +16,9 @@ from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import everywhere_in
-from fitgraph.graph.node import INPUT, Graph, Node, dtype_of, ordered, placeholder
+from fitgraph.graph.node import INPUT, Graph, Node, dtype_of, placeholder, toposort
 from fitgraph.graph.opaque import HOST
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.shapes import Dim, learn_sizes
 from fitgraph.graph.structural import SIZE, sum_to
 from fitgraph.tracing.array import Array, lift, refuse_special_arrays
@@ -117,7 +117,7 @@ class _ByIdentity:
 
 def needed_values(error: TraceError) -> frozenset[Any]:
     """The integer arguments and lengths that would let tracing go on, if it depends on nothing else."""
-    leaves = [node for node in ordered([error.needs] if error.needs else []) if node.op in (INPUT, SIZE)]
+    leaves = [node for node in toposort([error.needs] if error.needs else []) if node.op in (INPUT, SIZE)]
     if all(node.op is SIZE or (isinstance(node.attr, _Argument) and node.dtype != "float64") for node in leaves):
         return frozenset(node.attr for node in leaves)
     return frozenset()
@@ -150,7 +150,7 @@ class Trace:
         self.graph = Graph(
             tuple(self.inputs.values()), (*outputs, *([sum_to(trace.effect, ())] if trace.effect else []))
         )
-        for node in ordered(self.graph.outputs):
+        for node in toposort(self.graph.outputs):
             if node.op is INPUT and node not in self.graph.inputs:
                 raise TraceError(f"The function uses {node.attr!r}, which has no value here. Pass it as an argument.")
         static = [leaf for leaf, (dtype, _) in zip(call.leaves, call.kinds, strict=True) if dtype == "static"]
@@ -191,7 +191,7 @@ class Trace:
 
     def evaluate(self, call: Call) -> Any:
         """In NumPy, with no compilation."""
-        evaluator = Evaluator(without_models(self.graph.outputs), self.graph.inputs)
+        evaluator = Evaluator(strip_markers(self.graph.outputs), self.graph.inputs)
         return self.shaped([np.array(x)[()] for x in evaluator([call.leaves[position] for position in self.inputs])])
 
     def shaped(self, results: list[Any]) -> Any:

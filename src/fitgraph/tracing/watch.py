@@ -15,7 +15,7 @@ from fitgraph.tracing.array import Traced
 from fitgraph.tracing.python.sources import is_library
 
 _ABSENT = object()
-_MOST_DEPTH = 8
+_MAX_DEPTH = 8
 _FEW_NAMES = 100
 _CHUNK = 1 << 16
 _OUTSIDE = frozenset(
@@ -93,7 +93,7 @@ class Watch:
         if isinstance(value, str) and value.isidentifier():
             # It may be the name of an attribute, for getattr.
             self._attributes.add(value)
-        if type(value) in _PLAIN or id(value) in self._seen or depth > _MOST_DEPTH or isinstance(value, Traced):
+        if type(value) in _PLAIN or id(value) in self._seen or depth > _MAX_DEPTH or isinstance(value, Traced):
             return
         self._seen[id(value)] = value
         if isinstance(value, types.FunctionType):

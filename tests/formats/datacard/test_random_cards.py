@@ -8,7 +8,7 @@ from card_files import write_card
 from scipy import stats
 
 import fitgraph as fg
-from fitgraph.graph.node import ordered
+from fitgraph.graph.node import toposort
 
 # "plain" has histograms, "auto" has them with autoMCStats, and "count" has none.
 CHANNELS, PROCESSES = ("plain", "auto", "count"), ("sig", "top", "wjets")
@@ -180,4 +180,4 @@ def test_derivatives(tmp_path):
 def test_the_graph_does_not_grow(tmp_path):
     small, large = (RandomCard(0, bins).write(tmp_path).nll() for bins in (5, 60))
     assert len(large.names) > len(small.names) + 50
-    assert len(ordered([large._node])) == len(ordered([small._node]))
+    assert len(toposort([large._node])) == len(toposort([small._node]))

@@ -160,8 +160,8 @@ def test_brackets_in_names_are_not_nesting():
 
 
 def test_limits_on_size(monkeypatch):
-    monkeypatch.setattr(sources, "MOST_BYTES", 2**20)
-    monkeypatch.setattr(sources, "MOST_COMPRESSED_BYTES", 2**15)
+    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(sources, "MAX_COMPRESSED_BYTES", 2**15)
     large = b" " * 2**21
     for source in write("a.json", large), write("b.json.gz", gzip.compress(large)), archive({"w.json": large}):
         with pytest.raises(fg.InputError, match="limit of 1 MiB uncompressed"):
@@ -170,7 +170,7 @@ def test_limits_on_size(monkeypatch):
         fg.load(archive({f"{i}.json.gz": gzip.compress(large[: 2**19]) for i in range(4)}))
     with pytest.raises(fg.InputError, match="MiB compressed"):
         fg.load(write("c.json.gz", gzip.compress(np.random.default_rng(0).bytes(2**16))))
-    monkeypatch.setattr(sources, "MOST_MEMBERS", 3)
+    monkeypatch.setattr(sources, "MAX_MEMBERS", 3)
     with pytest.raises(fg.InputError, match="limit of 3 members"):
         fg.load(archive(dict.fromkeys("abcd", b"")))
 
@@ -230,7 +230,7 @@ class TestPatches:
             fg.load(write("w.json", two_bins()), patches=[patch])
 
     def test_copies_are_limited(self, monkeypatch):
-        monkeypatch.setattr(patches, "MOST_COPIED_BYTES", 2**16)
+        monkeypatch.setattr(patches, "MAX_COPIED_BYTES", 2**16)
         with pytest.raises(fg.InputError, match="over the limit"):
             fg.load(two_bins(), patches=[[{"op": "copy", "from": "/channels", "path": "/channels/-"}] * 20])
 

@@ -184,7 +184,7 @@ def test_a_channel_file_is_not_a_workspace(configure):
 
 
 def test_each_of_many_channels_reads_the_file_beside_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(root_files, "_MOST_OPEN", 2)
+    monkeypatch.setattr(root_files, "_MAX_OPEN", 2)
     for count in range(1, 6):
         (folder := tmp_path / f"c{count}").mkdir()
         with uproot.recreate(folder / "own.root") as file:

@@ -21,7 +21,7 @@ from fitgraph.graph.shapes import Length, Shape, broadcast_shapes
 from fitgraph.graph.structural import broadcast_to, gather, reshape, segment_sum, stack, zeros
 
 # Each contribution is a loop to compile.
-_MOST_CONTRIBUTIONS = 400
+_MAX_CONTRIBUTIONS = 400
 
 
 def gradient_and_hessian(output: Node, source: Node, *, differentiable: bool = False) -> tuple[Node, Node]:
@@ -77,7 +77,7 @@ def _assembled(pairs: list[Pair], source: Node) -> Node:
             for second in blocks.get(v, {}).items():
                 half.add((u.shape, *first), (v.shape, *second), weight, joint)
     contributions = half.contributions()
-    if len(contributions) > _MOST_CONTRIBUTIONS:
+    if len(contributions) > _MAX_CONTRIBUTIONS:
         raise TooDenseError
     return assembly.assemble(contributions, (width, width), symmetrised=True)
 

@@ -20,21 +20,21 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations_with_replacement
 
 from fitgraph.autodiff.forward import pushed
-from fitgraph.autodiff.hessian.wide import MOST_HELD, MOST_NARROW, Pair, Widths, as_matrix, between_sums, outer
+from fitgraph.autodiff.hessian.wide import MAX_HELD, MAX_NARROW, Pair, Widths, as_matrix, between_sums, outer
 from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.reverse import adjoints
 from fitgraph.autodiff.terms import Term, collected
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import DType, Node, constant, ordered, placeholder
+from fitgraph.graph.node import DType, Node, constant, placeholder, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import broadcast_shapes
 from fitgraph.graph.structural import BROADCAST
 
 # The code grows as the square of the parameters that meet in one event other than in a sum. Past about
 # 60 of them, compiling it takes longer than a fit made with Hessian-vector products.
-_MOST_TERMS = 40_000
-_MOST_NEIGHBOURS = 64
-_MOST_FORWARD = 8
+_MAX_TERMS = 40_000
+_MAX_NEIGHBOURS = 64
+_MAX_FORWARD = 8
 
 
 class TooDenseError(Exception):
@@ -59,7 +59,7 @@ class _Weights:
             row[v] = self._pairs.setdefault(v, {})[u] = []
         row[v].append(term)
         self._count += 1
-        if self._count > _MOST_TERMS or (term.value.shape and len(row) > _MOST_NEIGHBOURS):
+        if self._count > _MAX_TERMS or (term.value.shape and len(row) > _MAX_NEIGHBOURS):
             raise TooDenseError
 
     def take(self, node: Node) -> dict[Node, Term]:
@@ -76,19 +76,19 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
 
     With `matrices`, the weights between many scalars may come as one pair, which has no derivative.
     """
-    weights, order = _Weights(), [node for node in ordered([output], {source}) if node in adjoint]
+    weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
     widths, kept, held, found = Widths(order if matrices else [], adjoint), [], list[Node](), []
     for node in _large_arrays_first(order, source):
         if held and node.shape != held[0].shape:
             found += _eliminate_sums(held, widths, weights)
             held = []
-        if node in weights and len(held) < MOST_HELD and widths.ends_long_sum(node):
+        if node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
             held.append(node)
         elif node in weights:
             slopes = _slopes(node, source, adjoint)
             if slopes is None:
                 kept.append(node)
-            elif matrices and len(slopes) > MOST_NARROW:
+            elif matrices and len(slopes) > MAX_NARROW:
                 found += _eliminate_wide_scalar(node, slopes, weights)
             else:
                 _eliminate(node, slopes, weights)
@@ -150,7 +150,7 @@ def _slopes(node: Node, source: Node, active: Mapping[Node, Term]) -> dict[Node,
         # A sum that depends on scalars alone, such as a normalisation integral, is a function of those.
         inner = adjoints({node: constant(1.0)}, scalars)
         return {scalar: inner[scalar] for scalar in scalars if scalar in inner}
-    if node.ndim < 2 or len(scalars) > _MOST_FORWARD:
+    if node.ndim < 2 or len(scalars) > _MAX_FORWARD:
         return None
     # A layer of a network, say. Its tangents have its own layout, which a Jacobian with one more axis has not.
     tangents = (pushed([node], {scalar: constant(1.0)}, leaves=scalars)[0] for scalar in scalars)

@@ -16,7 +16,7 @@ from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.reverse import adjoints
 from fitgraph.graph import structural as s
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, constant, ordered
+from fitgraph.graph.node import Node, constant, toposort
 from fitgraph.graph.opaque import Opaque
 from fitgraph.graph.shapes import broadcast_shapes
 
@@ -25,7 +25,7 @@ _MOVES = (s.GATHER, s.SEGMENT_SUM, s.SUM, s.BROADCAST, s.STACK, s.CONCATENATE)
 
 def is_suited(output: Node) -> bool:
     """Whether it has only vectors, and operations whose sparse Jacobians are known here."""
-    nodes = ordered([output])
+    nodes = toposort([output])
     moves = all(node.op in _MOVES for node in nodes if isinstance(node.op, s.Structural | Opaque) and node.args)
     return moves and all(node.ndim <= 1 for node in nodes)
 
@@ -37,7 +37,7 @@ class SparseHessian:
         adjoint, self._source = adjoints({output: constant(1.0)}, [source]), source
         pairs = remaining_weights(output, source, adjoint, matrices=False)
         self._pairs = [(u, v, s.broadcast_to(w.node(), broadcast_shapes(u.shape, v.shape))) for u, v, w in pairs]
-        order = ordered([node for u, v, _ in pairs for node in (u, v)], {source})
+        order = toposort([node for u, v, _ in pairs for node in (u, v)], {source})
         self._order = [node for node in order if node in adjoint and node is not source]
         self._slopes = {
             node: {arg: s.broadcast_to(slope.node(), node.shape) for arg, slope in partials(node, adjoint).items()}

@@ -18,12 +18,12 @@ from fitgraph.autodiff.terms import Term, total
 from fitgraph.graph import assembly, ops
 from fitgraph.graph import structural as s
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, Op, constant, ordered
+from fitgraph.graph.node import Node, Op, constant, toposort
 from fitgraph.graph.shapes import Length, Shape
 
 # By the array of columns, or by None for the dense block.
 Blocks = dict[Node | None, Term]
-_MOST_PICKED = 6
+_MAX_PICKED = 6
 
 
 def with_last_axis(term: Term) -> Term:
@@ -38,14 +38,14 @@ def with_last_axis(term: Term) -> Term:
 def jacobians(nodes: Sequence[Node], source: Node) -> dict[Node, Blocks]:
     """The blocks of the nodes, and of everything between them and the source."""
     (width,) = source.shape
-    order = ordered(nodes, {source})
+    order = toposort(nodes, {source})
     active = active_nodes(order, [source])
     found: dict[Node, Blocks] = {source: {s.arange(width): Term(constant(1.0))}}
     for node in order:
         if node is source or node not in active or not any(found.get(arg) for arg in node.args):
             continue
         blocks = _elementwise(node, found) if isinstance(node.op, Elementwise) else _structural(node, found, width)
-        found[node] = blocks if len(blocks) <= _MOST_PICKED else {None: Term(dense(blocks, node.shape, width))}
+        found[node] = blocks if len(blocks) <= _MAX_PICKED else {None: Term(dense(blocks, node.shape, width))}
     return found
 
 
@@ -128,7 +128,7 @@ _BEFORE_LAST_AXIS: dict[Op, Any] = {
     s.RESHAPE: lambda node, width, x: s.reshape(x, (*node.shape, width)),
     s.TRANSPOSE: lambda node, width, x: s.transpose(x, (*(axis - 1 for axis in node.attr), -1)),
     s.SUM: lambda node, width, x: s.sum_along(x, node.attr[0] - 1),
-    s.RUNNING_SUM: lambda node, width, x: s.running_sum(x, node.attr[0] - 1, backwards=node.attr[1]),
+    s.RUNNING_SUM: lambda node, width, x: s.cumsum_along(x, node.attr[0] - 1, backwards=node.attr[1]),
     s.GATHER: lambda node, width, x: s.gather(x, node.args[1], node.attr - 1),
     s.SEGMENT_SUM: lambda node, width, x: s.segment_sum(x, node.args[1], node.shape[node.attr], node.attr - 1),
     s.WINDOW: lambda node, width, x: s.window(

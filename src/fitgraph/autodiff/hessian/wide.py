@@ -12,12 +12,12 @@ from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.terms import Term, total
 from fitgraph.graph import assembly, ops
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, constant, ordered
+from fitgraph.graph.node import Node, constant, toposort
 from fitgraph.graph.structural import BROADCAST, reshape, stack
 
 # With more scalars than this, a matrix is faster to run and to compile than a sum for each pair.
-MOST_NARROW = 16
-MOST_HELD = 8
+MAX_NARROW = 16
+MAX_HELD = 8
 
 Pair = tuple[Node, Node, Term]
 
@@ -39,7 +39,7 @@ class Widths:
                     self._scalars[node] = found
 
     def _is_wide(self, node: Node) -> bool:
-        return self._scalars.get(node, 0).bit_count() > MOST_NARROW
+        return self._scalars.get(node, 0).bit_count() > MAX_NARROW
 
     def ends_long_sum(self, node: Node) -> bool:
         is_sum = node.op in (ops.add, ops.subtract) and self._is_wide(node)
@@ -48,7 +48,7 @@ class Widths:
     def slopes(self, top: Node) -> dict[Node, Term]:
         """For each element, its derivative in each scalar."""
         pending: dict[Node, list[Term]] = {top: [Term(constant(1.0))]}
-        for node in reversed(ordered([top], _Outside(self._scalars))):
+        for node in reversed(toposort([top], _Outside(self._scalars))):
             if node in pending and node.shape:
                 above = total([term.spread(top.shape) for term in pending.pop(node)])
                 own = {node.args[0]: Term(constant(1.0))} if node.op is BROADCAST else partials(node, self._active)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fitgraph._iterables import first_of
 from fitgraph.cli import options
 from fitgraph.cli.cards import filled
 from fitgraph.cli.commands.convert import save_whole
@@ -51,8 +52,8 @@ def merge(
                 own[name] = renames[key]
                 unused.pop(key, None)
         inputs.append(Input(label, prefix, (workspace.rename(modifiers=own) if own else workspace)._contents))
-    for name in unused:
-        raise InputError(f"--rename names '{name}', which none of the files has.")
+    if (missing := first_of(unused)) is not None:
+        raise InputError(f"--rename names '{missing}', which none of the files has.")
     save_whole(Workspace._of(merged(inputs, poi)), output_file, None)
 
 

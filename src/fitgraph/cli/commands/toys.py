@@ -13,7 +13,7 @@ from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.text.toy_tables import PullSummary, toy_table, valid_pulls
 from fitgraph.errors import FitgraphError
-from fitgraph.inference.hypothesis.toy_calculator import MOST_FAILED
+from fitgraph.inference.hypothesis.toy_calculator import MAX_FAILED
 from fitgraph.inference.toys import run as toy_studies
 from fitgraph.inference.toys.study import ToyStudy
 
@@ -68,7 +68,7 @@ def toys(
 
 
 def _record(found: ToyStudy) -> dict[str, Any]:
-    valid = found.failed <= MOST_FAILED * len(found)
+    valid = found.failed <= MAX_FAILED * len(found)
     return {
         "valid": valid,
         "problems": [] if valid else [f"The fits of {found.failed:,} of {len(found):,} toys are not valid."],

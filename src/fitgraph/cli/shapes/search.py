@@ -27,15 +27,15 @@ from fitgraph.likelihood.unbinned import NLL
 Bounds = dict[str, tuple[float, float]]
 
 # A larger sample is searched through its quantiles, which keep its shape and add almost no noise.
-_MOST_EVENTS = 100_000
+_MAX_EVENTS = 100_000
 _BUMPS_TRIED = 4
-_MOST_ORDERS = 6
+_MAX_ORDERS = 6
 # A valid minimum is preferred to a lower invalid one only if it describes the data about as well.
 _VALID_MARGIN = 2.0
 # A Voigtian's sigma below this part of its width hardly changes its shape, so the fit could not determine it.
-_LEAST_SIGMA_PER_WIDTH = 0.02
+_MIN_SIGMA_PER_WIDTH = 0.02
 # For the same reason a trial's width may outgrow its start only so far. Wider bumps get trials of their own.
-_MOST_WIDENING = 10
+_MAX_WIDENING = 10
 
 
 def fit_shapes(
@@ -60,7 +60,7 @@ class _Search:
         self._parameters = make_parameters(components, x, self._narrowest, settings)
         self._model = build_model(components, x, self._parameters)
         self.loss = NLL(self._model, sample.values)
-        self._events = _quantiles(events, _MOST_EVENTS)
+        self._events = _quantiles(events, _MAX_EVENTS)
         self._share = len(self._events) / len(events)
         self._thinned = self.loss if self._share == 1 else NLL(self._model, self._events)
         self._given = self._scaled(settings.start | settings.fixed, self._share)
@@ -80,7 +80,7 @@ class _Search:
             sigma = peak.names["sigma"]
             if "width" in peak.names and sigma not in self._settings.fixed | self._settings.bounds:
                 lower, upper = limits[sigma]
-                limits[sigma] = min(max(lower, _LEAST_SIGMA_PER_WIDTH * peak.own(start)["width"]), upper), upper
+                limits[sigma] = min(max(lower, _MIN_SIGMA_PER_WIDTH * peak.own(start)["width"]), upper), upper
         limits |= bounds
         inside = {name: min(max(start[name], lower), upper) for name, (lower, upper) in limits.items()}
         return fit(loss, start=inside, bounds=limits, **options)
@@ -95,7 +95,7 @@ class _Search:
             orders.setdefault(kinds, [*located, *order])
         # Placed first, a small peak may spread under a larger one that is still missing, so it is also tried last.
         last = [[*others, *located]] if located and others else []
-        return list(orders.values())[:_MOST_ORDERS] + last
+        return list(orders.values())[:_MAX_ORDERS] + last
 
     def _with_peaks(self, order: list[Component], best: Result | None) -> Result:
         for count, peak in enumerate(order):
@@ -163,7 +163,7 @@ class _Search:
 
     def _width_bounds(self, start: Values) -> Bounds:
         return {
-            name: (0.0, min(_MOST_WIDENING * as_bump(peak, start).sigma, self._parameters[name].upper))
+            name: (0.0, min(_MAX_WIDENING * as_bump(peak, start).sigma, self._parameters[name].upper))
             for peak in self._peaks
             if (name := peak.names.get("width")) and name not in self._settings.names
         }
@@ -182,13 +182,13 @@ class _Search:
 
     def _in_order(self, values: Values) -> Values:
         """Repeats of a shape are interchangeable, so they are numbered by rising mean or slope."""
-        ordered = dict(values)
+        toposort = dict(values)
         for spelling in {part.spelling for part in self._components}:
             alike = [part for part in self._components if part.spelling == spelling and not self._is_set(part)]
             rising = sorted((part.own(values) for part in alike), key=lambda own: list(own.values()))
             for part, own in zip(alike, rising, strict=True):
-                ordered |= part.named(own)
-        return ordered
+                toposort |= part.named(own)
+        return toposort
 
     def _is_set(self, component: Component) -> bool:
         return any(name in self._settings.names for name in component.names.values())

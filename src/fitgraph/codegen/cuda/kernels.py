@@ -18,7 +18,7 @@ from fitgraph.errors import FitgraphError
 from fitgraph.graph import loops
 from fitgraph.graph import structural as s
 from fitgraph.graph.assembly import ASSEMBLE, grouped
-from fitgraph.graph.node import Graph, Node, ordered, placeholder
+from fitgraph.graph.node import Graph, Node, placeholder, toposort
 from fitgraph.graph.shapes import Shape
 
 _PRELUDE = """#ifndef NAN
@@ -61,7 +61,7 @@ class Kernels(NamedTuple):
 
 def runnable(graph: Graph) -> Graph:
     """In the operations that have CUDA."""
-    if any(map(loops.calls_python, ordered(graph.outputs))):
+    if any(map(loops.calls_python, toposort(graph.outputs))):
         raise FitgraphError(
             "This cannot run on a GPU, since it calls back into Python: through fg.py_function, fg.print, fg.random, "
             "a raise, or a SciPy function that has no compiled form. Leave that out, or use device='cpu'."

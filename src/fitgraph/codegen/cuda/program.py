@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.cuda import gpu
 from fitgraph.codegen.cuda.kernels import Extents, Kernels, Launch, Repeat, emit, runnable
 from fitgraph.codegen.cuda.sums import SCRATCH, most_lanes
@@ -24,9 +24,9 @@ from fitgraph.graph.node import Graph
 from fitgraph.graph.shapes import Dim
 
 _BLOCK = 128
-_MOST_BLOCKS = 4096
+_MAX_BLOCKS = 4096
 # CuPy keeps compiled modules on disk too, by their source.
-_modules: Recent[tuple[Kernels, Any]] = Recent(256)
+_modules: LRUCache[tuple[Kernels, Any]] = LRUCache(256)
 
 
 class CudaProgram(Separated):
@@ -185,7 +185,7 @@ class _Frames:
     def _launch(self, plan: Sequence[Launch | Repeat], rows: int) -> None:
         for each in plan:
             if isinstance(each, Launch):
-                grid = min(self._threads(each) // _BLOCK + 1, _MOST_BLOCKS), rows
+                grid = min(self._threads(each) // _BLOCK + 1, _MAX_BLOCKS), rows
                 self._functions[each.kernel](grid, (_BLOCK,), (self._frames, np.int64(self._slots.shape[1])))
                 continue
             for _ in range(each.most_turns + 1):

@@ -23,7 +23,7 @@ from fitgraph.graph.structural import LARGEST, SEGMENT_SUM
 # A GPU cannot call Python, so that slot is free.
 SCRATCH = CALLBACK
 FOLD = 256
-_LEAST_TERMS = 8
+_MIN_TERMS = 8
 
 
 class Group(NamedTuple):
@@ -50,7 +50,7 @@ class Group(NamedTuple):
 
 def most_lanes(most_cells: int, outputs: int, span: int) -> int:
     """Times `outputs`: no less than what the kernels use at these lengths, or at any shorter ones."""
-    return min(max(outputs, most_cells), outputs * max(span // _LEAST_TERMS, 1))
+    return min(max(outputs, most_cells), outputs * max(span // _MIN_TERMS, 1))
 
 
 class Sums:
@@ -64,10 +64,10 @@ class Sums:
     def _begin(self, out: KernelPrinter) -> None:
         span = out.count(self._shape[self._group.first : self._group.last])
         out.line(f"const long long outputs = {out.count(self._like.shape)}, span = {span};")
-        out.line(f"const long long lanes = fg_lanes({self._group.most_cells}, outputs, span / {_LEAST_TERMS});")
+        out.line(f"const long long lanes = fg_lanes({self._group.most_cells}, outputs, span / {_MIN_TERMS});")
         out.line(f"{self._kind} *scratch = ({self._kind} *)frame[{SCRATCH}];")
 
-    def _added(self, total: str, term: str, *, careful: bool) -> str:
+    def _added(self, total: str, term: str, *, per_term: bool) -> str:
         if self._like.op is LARGEST:
             return (
                 f"{total} = fg_maximum({total}, {term});"
@@ -75,7 +75,9 @@ class Sums:
                 else f"if ({term} > {total}) {total} = {term};"
             )
         return (
-            f"fg_add(&{total}, &{total}_lost, {term});" if careful and self._kind == "double" else f"{total} += {term};"
+            f"fg_add(&{total}, &{total}_lost, {term});"
+            if per_term and self._kind == "double"
+            else f"{total} += {term};"
         )
 
     def terms(self, out: KernelPrinter, step: Step) -> None:
@@ -90,7 +92,7 @@ class Sums:
 
         def accumulate(node: Node, indices: Sequence[Text], term: Text) -> None:
             total = cell(node, indices) if is_scatter else totals[node]
-            out.line(self._added(total, term.within(6), careful=not is_scatter and node.attr[1]))
+            out.line(self._added(total, term.within(6), per_term=not is_scatter and node.attr[1]))
 
         self._begin(out)
         with out.threads(f"{out.count(kept)} * lanes") as thread:
@@ -110,7 +112,7 @@ class Sums:
 
     def _fold(self, out: KernelPrinter, head: str) -> None:
         out.line(f"{self._kind} sum = {self._start}, sum_lost = 0;")
-        out.line(f"for ({head}) {self._added('sum', 'own[lane]', careful=True)}")
+        out.line(f"for ({head}) {self._added('sum', 'own[lane]', per_term=True)}")
 
     def first_fold(self, out: KernelPrinter) -> None:
         self._begin(out)

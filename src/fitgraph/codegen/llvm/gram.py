@@ -15,7 +15,7 @@ from fitgraph.graph.node import Node
 
 # On the stack, of which a thread may have only twice this.
 _TILE_BYTES = 1 << 18
-_MOST_DEPTH = 48
+_MAX_DEPTH = 48
 
 
 def _block(module: Module) -> int:
@@ -37,7 +37,7 @@ class Tile:
         assert isinstance(size, int)
         self._code, self._lanes, self._sums, self._size = code, lanes, sums, size
         self._padded, self._sides = padded_size(node, code.module), len(node.args) // (2 * size)
-        self._turns = max(min(_TILE_BYTES // (16 * self._padded * lanes), _MOST_DEPTH) // self._sides, 1)
+        self._turns = max(min(_TILE_BYTES // (16 * self._padded * lanes), _MAX_DEPTH) // self._sides, 1)
         # An odd number of vectors keeps the rows in different sets of the cache.
         self._stride = (self._turns * self._sides | 1) * lanes
         self._rows = code.stack(2 * self._padded * self._stride)

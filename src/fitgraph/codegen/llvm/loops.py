@@ -27,7 +27,7 @@ ENTRY = "kernel"
 # Elements times instructions: about 100 µs of work, several times what starting a thread costs.
 _WORK_PER_THREAD = 2_000_000
 _FEW = 32
-_MOST_STREAMS, _PREFETCHED = 16, 32
+_MAX_STREAMS, _PREFETCHED = 16, 32
 _ALONE: dict[Op, Callable[[Node, Access], None]] = {
     ASSEMBLE: assembly.emit,
     DENSE: dense.emit,
@@ -228,7 +228,7 @@ class _Nest:
         columns = [
             node for node in dict.fromkeys(self._step.reads()) if node.shape == shape and node.dtype == "float64"
         ]
-        if self._chunked and len(columns) > _MOST_STREAMS:
+        if self._chunked and len(columns) > _MAX_STREAMS:
             code, ahead = access.code, index + _PREFETCHED
             for node in columns:
                 flags = (code.literal(flag, "i32") for flag in (0, 2, 1))

@@ -16,7 +16,7 @@ from fitgraph.codegen.llvm.target import Target, host
 # A ctypes function of one address.
 Entry = Any
 # Fewer lines than this are not worth an object of their own.
-_LEAST_UNHURRIED = 400
+_MIN_UNHURRIED = 400
 # What kernels call in the C library, by our choice or by LLVM's.
 C_FUNCTIONS = (
     "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp expm1 floor fma fmod hypot lgamma log "
@@ -56,7 +56,7 @@ def object_code(module: Module) -> list[bytes]:
     """Unhurried functions are not optimised, which is five times faster, where the loader is known to link that."""
     target, unhurried = module.target, module.unhurried
     lines = sum(module.definitions[name].count("\n") for name in unhurried)
-    if lines < _LEAST_UNHURRIED or not (target.triple.startswith("x86_64") and "linux" in target.triple):
+    if lines < _MIN_UNHURRIED or not (target.triple.startswith("x86_64") and "linux" in target.triple):
         return [_object(module.text(), target, 1)]
     others = module.definitions.keys() - unhurried
     return [_object(module.text(unhurried), target, 1), _object(module.text(others), target, 0)]

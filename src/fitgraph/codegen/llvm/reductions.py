@@ -36,16 +36,16 @@ def _finite_or_zero(x: Value) -> Value:
     return (abs(x) < math.inf).select(x, 0)
 
 
-def is_careful(node: Node) -> bool:
+def is_compensated_per_term(node: Node) -> bool:
     return bool(node.attr[1]) and node.dtype == "float64"
 
 
 def is_plain_sum(node: Node) -> bool:
-    return node.op is not LARGEST and node.dtype == "float64" and not is_careful(node)
+    return node.op is not LARGEST and node.dtype == "float64" and not is_compensated_per_term(node)
 
 
 def numbers_per_chunk(node: Node, lanes: int) -> int:
-    return 2 * lanes if is_careful(node) else 1
+    return 2 * lanes if is_compensated_per_term(node) else 1
 
 
 class Accumulator:
@@ -54,7 +54,7 @@ class Accumulator:
     def __init__(self, node: Node, code: Function, loop: Loop, lanes: int) -> None:
         self._node, self._loop = node, loop
         self.total = loop.carry(identity(node, code, lanes))
-        self._lost = loop.carry(code.literal(0, lanes=lanes)) if is_careful(node) else None
+        self._lost = loop.carry(code.literal(0, lanes=lanes)) if is_compensated_per_term(node) else None
 
     def add(self, value: Value, mask: Value) -> None:
         if self._lost is None:

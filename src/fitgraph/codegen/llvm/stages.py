@@ -15,10 +15,10 @@ from fitgraph.graph.structural import BROADCAST, RESHAPE
 
 TILE = 128
 # A stage ends at an operation that costs this much, as a division does, if enough work is left to be worth another.
-_SLOW, _LEAST_LEFT = 8, 20
-_MOST_STAGES = 8
+_SLOW, _MIN_LEFT = 8, 20
+_MAX_STAGES = 8
 # The tiles must fit in the first cache.
-_MOST_KEPT = 24
+_MAX_KEPT = 24
 
 
 class Stage(NamedTuple):
@@ -37,14 +37,14 @@ def early_stages(step: Step) -> tuple[list[Stage], list[Node]]:
     for node in own:
         depths[node] = max((depths.get(arg, 0) for arg in node.args), default=0) + (cost(node) >= _SLOW)
     stages: list[list[Node]] = []
-    for depth in range(1, min(max(depths.values(), default=0), _MOST_STAGES) + 1):
+    for depth in range(1, min(max(depths.values(), default=0), _MAX_STAGES) + 1):
         ends = {node for node in own if depths[node] == depth and cost(node) >= _SLOW}
-        if sum(cost(node) for node in own if depths[node] >= depth and node not in ends) < _LEAST_LEFT:
+        if sum(cost(node) for node in own if depths[node] >= depth and node not in ends) < _MIN_LEFT:
             break
         stages.append(_needed(own, ends, _storable(stages)))
     for count in range(len(stages), 0, -1):
         early, last = _linked(step, stages[:count])
-        if sum(len(stage.kept) for stage in early) <= _MOST_KEPT:
+        if sum(len(stage.kept) for stage in early) <= _MAX_KEPT:
             return early, last
     return [], step.nodes
 

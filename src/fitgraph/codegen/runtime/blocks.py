@@ -14,7 +14,7 @@ from fitgraph.codegen.runtime.program import Bound
 from fitgraph.graph.shapes import Dim
 
 _BLOCK_BYTES = 1 << 19
-_LEAST_BLOCKS = 16
+_MIN_BLOCKS = 16
 
 
 class Blocks:
@@ -36,7 +36,7 @@ class Blocks:
             return None
         # Whatever does not depend on the events is done again for each block, so it must be the lesser part.
         size = max(math.ceil(max(_BLOCK_BYTES, 16 * fixed) / each / 64), 1) * 64
-        if count < _LEAST_BLOCKS * size:
+        if count < _MIN_BLOCKS * size:
             return None
         starts = np.append(np.arange(0, count, size), count)
         words = {slot: np.minimum(count - starts, size)}

@@ -11,13 +11,13 @@ from typing import Any
 
 import llvmlite
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.codegen.layout import Buffer, Layout, routines_of, symbolic_lengths
 from fitgraph.codegen.llvm import loops, native
 from fitgraph.codegen.llvm.target import Target
 from fitgraph.codegen.runtime import store
 from fitgraph.graph.loops import LOOP
-from fitgraph.graph.node import INPUT, Graph, ordered
+from fitgraph.graph.node import INPUT, Graph, toposort
 from fitgraph.graph.opaque import Routine
 from fitgraph.graph.shapes import Dim
 
@@ -32,7 +32,7 @@ class Kernel:
         self.working_memory = functools.lru_cache(4)(layout.working_memory)
 
 
-in_memory: Recent[Kernel] = Recent(256)
+in_memory: LRUCache[Kernel] = LRUCache(256)
 
 
 def kernel_for(graph: Graph, target: Target) -> Kernel:
@@ -59,7 +59,7 @@ def fingerprint(graph: Graph, target: Target | str) -> str:
 
 
 def _structure(graph: Graph, names: dict[object, str]) -> list[object]:
-    numbers = {node: number for number, node in enumerate(dict.fromkeys([*graph.inputs, *ordered(graph.outputs)]))}
+    numbers = {node: number for number, node in enumerate(dict.fromkeys([*graph.inputs, *toposort(graph.outputs)]))}
     inputs = set(graph.inputs)
     lines: list[object] = [[numbers[node] for node in graph.outputs]]
     for node in numbers:

@@ -18,9 +18,9 @@ from fitgraph.codegen.runtime.kernels import kernel_for
 from fitgraph.codegen.schedule import cost, each_in_own_memory, is_pointwise
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node, dependants, ordered, placeholder
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node, dependants, placeholder, toposort
 from fitgraph.graph.ops import to_float64
-from fitgraph.graph.rewrite import with_leaves, without_models
+from fitgraph.graph.rewrite import strip_markers, with_leaves
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import BROADCAST, SIZE, SUM
 
@@ -38,7 +38,7 @@ class Interpreted:
     """A stand-in for `Program`, and for what that binds, which runs in NumPy and compiles nothing."""
 
     def __init__(self, graph: Graph, varying: int) -> None:
-        self._evaluate = Evaluator(without_models(graph.outputs), graph.inputs)
+        self._evaluate = Evaluator(strip_markers(graph.outputs), graph.inputs)
         self._data: Sequence[Any] = ()
 
     def bind(self, data: Sequence[Any], sizes: dict[Dim, int] | None = None) -> Interpreted:
@@ -57,7 +57,7 @@ class Separated:
     """The first `varying` inputs of the graph change from call to call. The rest are data."""
 
     def __init__(self, graph: Graph, varying: int) -> None:
-        outputs = without_models(graph.outputs)
+        outputs = strip_markers(graph.outputs)
         self.arguments = graph.inputs[:varying]
         columns = _data_columns(outputs, self.arguments)
         self._columns, self._data = columns, graph.inputs[varying:]
@@ -93,11 +93,11 @@ class Program(Separated):
     def renewed(self, data: Sequence[Any], changed: tuple[int, ...], lengths: Iterable[int]) -> dict[int, NDArray[Any]]:
         """By position, the columns that depend on the data at the positions `changed`."""
         if changed not in self._renewals:
-            stale = dependants(ordered(self._columns), [self._data[i] for i in changed])
+            stale = dependants(toposort(self._columns), [self._data[i] for i in changed])
             positions = [i for i, node in enumerate(self._columns) if node in stale]
             columns = [self._columns[i] for i in positions]
             # The lengths of one array may be known from another alone.
-            needed = set(ordered(columns))
+            needed = set(toposort(columns))
             dims = {n for node in needed for n in ((node.attr,) if node.op is SIZE else node.shape)}
             used = [i for i, node in enumerate(self._data) if node in needed or not dims.isdisjoint(node.shape)]
             self._renewals[changed] = positions, used, Evaluator(columns, [self._data[i] for i in used])
@@ -153,8 +153,8 @@ class Bound:
         frame.share_inputs(dict(zip(self._words, self.columns, strict=True)), self._words)
         return frame
 
-    def __call__(self, *arguments: Any, brief: bool = False) -> list[NDArray[Any]]:
-        """The outputs, which this thread's next call overwrites. If `brief`, assembled matrices mean nothing."""
+    def __call__(self, *arguments: Any, skip_hessian: bool = False) -> list[NDArray[Any]]:
+        """The outputs, which this thread's next call overwrites. If `skip_hessian`, assembled matrices mean nothing."""
         frame, inputs = getattr(self._local, "state", (None, ()))
         if frame is None or frame.is_running:
             frame = self.new_frame()
@@ -162,13 +162,13 @@ class Bound:
             self._local.state = frame, inputs
         for array, argument in zip(inputs, arguments, strict=True):
             array[...] = argument
-        frame.slots[BRIEF] = brief
+        frame.slots[BRIEF] = skip_hessian
         return frame.run()
 
 
 def _data_columns(outputs: Sequence[Node], arguments: Sequence[Node]) -> list[Node]:
     """The data-only nodes that the kernel takes as inputs, in the order that it first meets them."""
-    order = ordered(outputs)
+    order = toposort(outputs)
     varying = dependants(order, [*arguments, *filter(calls_python, order)])
     work: dict[Node, int] = {}
     taken: set[Node] = set()
@@ -187,4 +187,4 @@ def _data_columns(outputs: Sequence[Node], arguments: Sequence[Node]) -> list[No
             continue
         if node.op in (INPUT, TABLE) or (node.op is not BROADCAST and (costly_column or not is_pointwise(node))):
             taken.add(node)
-    return [node for node in ordered(outputs, taken) if node in taken]
+    return [node for node in toposort(outputs, taken) if node in taken]

@@ -12,7 +12,7 @@ from pathlib import Path
 # The last byte is the format version.
 _HEADER = b"fitgraph kernel\x01"
 _SUFFIX = ".kernel"
-MOST_BYTES_ON_DISK = 256 * 2**20
+MAX_BYTES_ON_DISK = 256 * 2**20
 
 
 def folder() -> Path:
@@ -55,8 +55,8 @@ def write(key: str, content: bytes) -> None:
             os.unlink(part)
             raise
         # Listing a full folder takes longer than a compilation, so do it about once for each 1% that is written.
-        if zlib.crc32(key.encode()) / 2**32 < 100 * len(content) / MOST_BYTES_ON_DISK:
-            trim(MOST_BYTES_ON_DISK)
+        if zlib.crc32(key.encode()) / 2**32 < 100 * len(content) / MAX_BYTES_ON_DISK:
+            trim(MAX_BYTES_ON_DISK)
 
 
 def trim(most_bytes: int) -> None:

@@ -15,7 +15,7 @@ from fitgraph.codegen.text.listing import Listing, Names, Text, as_comment, plai
 from fitgraph.errors import InputError
 from fitgraph.graph import loops
 from fitgraph.graph import structural as s
-from fitgraph.graph.node import TABLE, Node, ordered, placeholder
+from fitgraph.graph.node import TABLE, Node, placeholder, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim, Length, Shape
 
@@ -113,7 +113,7 @@ class _Printer(Printer):
             self.line(f"{target} = {self.read(node, []).code};")
 
     def _run(self, outputs: Sequence[Node]) -> Sequence[Node]:
-        tables = [node for node in ordered(outputs) if node.op is TABLE]
+        tables = [node for node in toposort(outputs) if node.op is TABLE]
         inputs = {node: placeholder(node.attr, node.shape, node.dtype) for node in tables}
         self._stored |= {
             inputs[node]: self._tables.setdefault(node, f"table_{len(self._tables) + 1}") for node in tables

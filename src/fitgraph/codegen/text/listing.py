@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
-from fitgraph.graph.node import TABLE, Graph, Node, constant, ordered, table
-from fitgraph.graph.rewrite import bypassing, substitute, without_blocked, without_models
+from fitgraph.graph.node import TABLE, Graph, Node, constant, table, toposort
+from fitgraph.graph.rewrite import bypassing, strip_markers, substitute, without_blocked
 
 LANGUAGES = ("python", "c", "llvm", "cuda")
 _LONGEST_INLINE = 60
@@ -38,13 +38,13 @@ def check_language(language: str) -> None:
 def without_marks(outputs: Sequence[Node]) -> list[Node]:
     """With no effects or derivative models, and with the operations that only LLVM has written out."""
     marks = [ops.after, ops.assign, ops.given_power, ops.given_erfc, *ops.faddeeva_marks()]
-    return bypassing(without_blocked(without_models(outputs)), marks)
+    return bypassing(without_blocked(strip_markers(outputs)), marks)
 
 
 def plain(graph: Graph) -> Graph:
     """Without marks, and with each captured number or length in its place."""
     outputs = without_marks(graph.outputs)
-    tables = [node for node in ordered(outputs) if node.op is TABLE]
+    tables = [node for node in toposort(outputs) if node.op is TABLE]
     fixed = {node: table(node.attr.array) if node.shape else constant(node.attr.array) for node in tables}
     return Graph(graph.inputs, tuple(substitute(outputs, fixed)))
 

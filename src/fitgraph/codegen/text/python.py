@@ -14,7 +14,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph import loops, ops
 from fitgraph.graph import structural as s
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import CONSTANT, TABLE, Node, Op, ordered
+from fitgraph.graph.node import CONSTANT, TABLE, Node, Op, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.shapes import Dim, Length, Shape
 
@@ -101,7 +101,7 @@ class _Printer:
         return f"({', '.join(map(self._length, shape))}{',' * (len(shape) == 1)})"
 
     def _block(self, outputs: Sequence[Node], given: Mapping[Node, Text]) -> list[Text]:
-        texts, order = dict(given), ordered(outputs, given)
+        texts, order = dict(given), toposort(outputs, given)
         count, states = uses(order, outputs), {}
         for node in order:
             if node in texts:

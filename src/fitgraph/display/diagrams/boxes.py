@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fitgraph.display.text.columns import shortened
 
-MOST_BOXES = 300
+MAX_BOXES = 300
 _LONGEST_LINE = 48
 
 Scope = tuple[str, ...]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from fitgraph.display.diagrams.boxes import MOST_BOXES, Arrow, Diagram, counted
+from fitgraph.display.diagrams.boxes import MAX_BOXES, Arrow, Diagram, counted
 from fitgraph.errors import InputError
 from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.modifiers import NormFactor
@@ -23,9 +23,9 @@ def add_channels(diagram: Diagram, channels: Sequence[Channel], root: int) -> No
     """Without the samples, if they are too many."""
     samples = [sample for channel in channels for sample in channel.samples]
     names = dict.fromkeys(name for sample in samples for name in _factors(sample))
-    room = MOST_BOXES - len(diagram.boxes) - len(channels)
+    room = MAX_BOXES - len(diagram.boxes) - len(channels)
     if room < 0:
-        raise InputError(f"There are {len(channels):,} channels, and at most {MOST_BOXES} boxes can be drawn in all.")
+        raise InputError(f"There are {len(channels):,} channels, and at most {MAX_BOXES} boxes can be drawn in all.")
     is_whole = len(samples) + len(names) <= room
     factors = {name: diagram.add("input", name) for name in names if is_whole}
     for channel in channels:

@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Iterator
 from typing import Any
 
-from fitgraph.display.diagrams.boxes import MOST_BOXES, Arrow, Diagram, counted
+from fitgraph.display.diagrams.boxes import MAX_BOXES, Arrow, Diagram, counted
 from fitgraph.display.diagrams.channels import add_channels
 from fitgraph.display.diagrams.operations import number_in
 from fitgraph.errors import InputError
@@ -24,7 +24,7 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Parameter, variables_in
 from fitgraph.tracing.array import Array
 
-_MOST_VALUES = 6
+_MAX_VALUES = 6
 
 # The role that each part has in its owner, which may be "".
 Parts = list[tuple[str, Any]]
@@ -52,8 +52,8 @@ def model_diagram(model: Pdf | Loss) -> Diagram:
                 add_channels(diagram, part._channels, box)
         if owner is not None:
             diagram.arrows.append(Arrow(known[key], owner, port))
-        if len(diagram.boxes) > MOST_BOXES:
-            raise InputError(f"The model has more than the {MOST_BOXES} parts that can be drawn. Draw one of them.")
+        if len(diagram.boxes) > MAX_BOXES:
+            raise InputError(f"The model has more than the {MAX_BOXES} parts that can be drawn. Draw one of them.")
     return diagram
 
 
@@ -92,7 +92,7 @@ def _value(value: Array) -> tuple[str, list[str], Parts]:
         return "operation", [kind], [("", each) for each in variables]
     (leaf,) = variables
     if isinstance(leaf, Observable):
-        if leaf.values and len(leaf.values) <= _MOST_VALUES:
+        if leaf.values and len(leaf.values) <= _MAX_VALUES:
             return "data", [leaf.name, ", ".join(f"{each:.6g}" for each in leaf.values)], []
         return "data", [leaf.name, f"{leaf.low:.6g} to {leaf.high:.6g}"], []
     bounds = "" if (leaf.lower, leaf.upper) == (-math.inf, math.inf) else f" in [{leaf.lower:.6g}, {leaf.upper:.6g}]"

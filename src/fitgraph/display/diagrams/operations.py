@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from fitgraph.display.diagrams.boxes import MOST_BOXES, Arrow, Diagram, Scope, counted
+from fitgraph.display.diagrams.boxes import MAX_BOXES, Arrow, Diagram, Scope, counted
 from fitgraph.errors import InputError
 from fitgraph.graph import labels, ops
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, HiddenTable, Node, ordered
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, HiddenTable, Node, toposort
 from fitgraph.tracing.graphs import nodes_in
 
-MOST_NESTED_SCOPES = 6
+MAX_NESTED_SCOPES = 6
 
 Arguments = dict[Node, list[Node]]
 
@@ -32,7 +32,7 @@ def _computed(node: Node) -> Node:
 
 def arguments_in(graph: Graph) -> Arguments:
     """Those of each node that is an input or is computed, arguments first."""
-    order, needed = ordered([*graph.inputs, *graph.outputs]), {*graph.inputs, *map(_computed, graph.outputs)}
+    order, needed = toposort([*graph.inputs, *graph.outputs]), {*graph.inputs, *map(_computed, graph.outputs)}
     for node in reversed(order):
         if node in needed:
             needed.update(map(_computed, node.args))
@@ -69,12 +69,12 @@ def graph_diagram(graph: Graph) -> Diagram:
 def _collapsed(nodes: list[Node]) -> dict[Node, Node | Scope]:
     """What each node is drawn as: itself, or one of its scopes, which close from the deepest until the rest fits."""
     scopes = {node: labels.scope_of(node) for node in nodes}
-    for depth in range(min(MOST_NESTED_SCOPES, max(map(len, scopes.values()))), -1, -1):
+    for depth in range(min(MAX_NESTED_SCOPES, max(map(len, scopes.values()))), -1, -1):
         keys = {node: node if len(scope) <= depth else scope[: depth + 1] for node, scope in scopes.items()}
-        if len(set(keys.values())) <= MOST_BOXES:
+        if len(set(keys.values())) <= MAX_BOXES:
             return keys
     raise InputError(
-        f"The graph has {len(nodes):,} nodes, and at most {MOST_BOXES} boxes can be drawn. Group them with fg.scope, "
+        f"The graph has {len(nodes):,} nodes, and at most {MAX_BOXES} boxes can be drawn. Group them with fg.scope, "
         "draw a part, or use fg.write_tensorboard."
     )
 

@@ -10,8 +10,8 @@ from fitgraph.display.diagrams.boxes import Arrow, Box, Diagram, first_few, show
 from fitgraph.errors import InputError
 from fitgraph.system.system import System
 
-MOST_MODELS = 200
-_MOST_NAMES = 8
+MAX_MODELS = 200
+_MAX_NAMES = 8
 _GAP = 18
 _SLANT = 6
 _CYCLE = 'fill="#d55e00" fill-opacity="0.05" stroke="#d55e00" stroke-dasharray="5 4"'
@@ -22,8 +22,8 @@ Cells = dict[tuple[int, int], Box]
 
 def cells_of(system: System) -> Cells:
     models = [model for block in system._blocks for model in block.models]
-    if len(models) > MOST_MODELS:
-        raise InputError(f"The system has {len(models):,} models, and at most {MOST_MODELS} can be drawn. Draw a part.")
+    if len(models) > MAX_MODELS:
+        raise InputError(f"The system has {len(models):,} models, and at most {MAX_MODELS} can be drawn. Draw a part.")
     if not models:
         raise InputError("The system has no models to draw.")
     rows = {name: row for row, model in enumerate(models, 1) for name in model.outputs}
@@ -39,7 +39,7 @@ def cells_of(system: System) -> Cells:
     cells: Cells = {}
     for (row, column), listed in names.items():
         kind = "input" if row == 0 else "result" if column == side else "feedback" if row > column else "data"
-        cells[row, column] = Box(tuple(map(shown, first_few(listed, _MOST_NAMES))), kind)
+        cells[row, column] = Box(tuple(map(shown, first_few(listed, _MAX_NAMES))), kind)
     for n, model in enumerate(models, 1):
         # What a model feeds back to itself has no cell of its own.
         own = (f"↺ {name}" for name in cells[n, n].lines) if (n, n) in cells else ()

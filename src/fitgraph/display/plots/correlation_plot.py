@@ -14,8 +14,8 @@ from fitgraph.errors import InputError
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
-_MOST_NUMBERED = 20
-_MOST_NAMED = 120
+_MAX_NUMBERED = 20
+_MAX_NAMED = 120
 
 
 def plot_correlations(
@@ -30,8 +30,8 @@ def plot_correlations(
     strongest = np.nan_to_num(abs(correlation[np.ix_(free, free)] - np.eye(len(free)))).max(axis=1)
     kept = np.sort(free[np.argsort(-strongest, kind="stable")[: checked_top(top)]])
     matrix, count = correlation[np.ix_(kept, kept)], len(kept)
-    names = [label(result.names[index]) for index in kept] if count <= _MOST_NAMED else []
-    side = max(3.0, count * (0.42 if count <= _MOST_NUMBERED else 0.16)) if names else 9.0
+    names = [label(result.names[index]) for index in kept] if count <= _MAX_NAMED else []
+    side = max(3.0, count * (0.42 if count <= _MAX_NUMBERED else 0.16)) if names else 9.0
     margin = 0.6 + 0.062 * max(map(len, names), default=0)
     figure = new_figure(side + margin + 1.0, side + margin)
     axes = figure.add_subplot()
@@ -43,7 +43,7 @@ def plot_correlations(
         axes.set_yticks(range(count), names, fontsize=7.5)
     else:
         axes.set(xlabel="Free parameter", ylabel="Free parameter")
-    if count <= _MOST_NUMBERED:
+    if count <= _MAX_NUMBERED:
         for i, j in np.argwhere(abs(matrix) >= 0.005):
             colour = "white" if abs(matrix[i, j]) > 0.6 else "black"
             axes.text(j, i, f"{matrix[i, j]:.2f}", ha="center", va="center", fontsize=7.5, color=colour)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
 _CURVE_POINTS = 601
-_MOST_BINS = 100_000
+_MAX_BINS = 100_000
 
 
 def event_panel(
@@ -116,7 +116,7 @@ def _default_bins(events: float) -> int:
 
 def _bin_edges(intervals: list[Interval], bins: Any) -> list[Floats]:
     """The edges within each fit range, so that no bin takes in a stretch whose events were left out."""
-    if isinstance(bins, numbers.Integral) and 0 < int(bins) <= _MOST_BINS:
+    if isinstance(bins, numbers.Integral) and 0 < int(bins) <= _MAX_BINS:
         width = sum(high - low for low, high in intervals) / int(bins)
         return [np.linspace(low, high, max(round((high - low) / width), 1) + 1) for low, high in intervals]
     try:
@@ -125,7 +125,7 @@ def _bin_edges(intervals: list[Interval], bins: Any) -> list[Floats]:
         edges = np.empty(0)
     if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise InputError(
-            f"bins must be a whole number from 1 to {_MOST_BINS:,} or a list of rising edges, not {bins!r}."
+            f"bins must be a whole number from 1 to {_MAX_BINS:,} or a list of rising edges, not {bins!r}."
         )
     pieces = [piece for interval in intervals if len(piece := np.unique(np.clip(edges, *interval))) > 1]
     if not pieces:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
 _DRAWN = (NLL, BinnedLoss, TemplateNLL, LeastSquares)
-_MOST_TICKS = 12
+_MAX_TICKS = 12
 _COMPONENT_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _COMPONENT_STYLES = ("--", "-.", ":")
 
@@ -174,7 +174,7 @@ def _scale_axes(axes: Axes, panel: Panel, log: bool) -> None:
             axes.set_ylim(0.1 * panel.y[panel.y > 0].min(), 3 * top)
         if bottom < -1e-6 * top:
             axes.axhline(0, color="0.6", linewidth=0.7, zorder=0)
-    if panel.ticks is not None and len(panel.ticks) <= _MOST_TICKS:
+    if panel.ticks is not None and len(panel.ticks) <= _MAX_TICKS:
         axes.set_xticks(panel.ticks, panel.tick_labels and list(map(label, panel.tick_labels)))
     elif panel.ticks is not None and (panel.ticks % 1 == 0).all():
         axes.locator_params(axis="x", integer=True)

@@ -14,7 +14,7 @@ from fitgraph.inference.diagnostics.impacts import _pulls
 from fitgraph.inference.fit.result import Result
 
 _ROWS = 50
-_MOST_COLUMNS = 5
+_MAX_COLUMNS = 5
 
 
 def plot_pulls(
@@ -27,7 +27,7 @@ def plot_pulls(
     change = {name: np.nan_to_num(abs(pull.value) + abs(1 - pull.error), nan=np.inf) for name, pull in pulls.items()}
     kept = set(sorted(pulls, key=lambda name: -change[name])[: checked_top(top)])
     names = [name for name in pulls if name in kept]
-    columns = min(math.ceil(len(names) / _ROWS), _MOST_COLUMNS)
+    columns = min(math.ceil(len(names) / _ROWS), _MAX_COLUMNS)
     rows = math.ceil(len(names) / columns)
     reach = max(2.6, *(abs(pulls[name].value) + 0.5 for name in names))
     longest = max(len(label(name)) for name in names)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
+from fitgraph._iterables import first_of
 from fitgraph.display.plots.contour_plot import plot_contours
 from fitgraph.display.plots.correlation_plot import plot_correlations
 from fitgraph.display.plots.fit_plot import has_panels, plot_curves
@@ -37,6 +38,6 @@ def plot_result(
     if kind not in _KINDS:
         raise unknown_name(kind, _KINDS, "plot")
     known = list(inspect.signature(_KINDS[kind]).parameters)[2:]
-    for option in options.keys() - set(known):
+    if (option := first_of(options.keys() - set(known))) is not None:
         raise unknown_name(option, known, "option")
     return _KINDS[kind](result, path, **options)

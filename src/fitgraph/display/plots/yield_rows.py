@@ -13,7 +13,7 @@ from fitgraph.inference.diagnostics.yields import ChannelYields
 
 # In widths of a channel with one bin.
 _ROW_WIDTH = 32
-MOST_SAMPLES = 20
+MAX_SAMPLES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ def layers_of(channels: Mapping[str, ChannelYields]) -> list[list[str]]:
         for name, sample in channel.samples.items():
             shares[name] = shares.get(name, 0) + float((abs(sample.values) / np.where(whole > 0, whole, 1)).sum())
     names = sorted(shares, key=lambda name: -shares[name])
-    kept = len(names) if len(names) <= MOST_SAMPLES else MOST_SAMPLES - 1
+    kept = len(names) if len(names) <= MAX_SAMPLES else MAX_SAMPLES - 1
     return [layer for layer in (names[kept:], *([name] for name in reversed(names[:kept]))) if layer]
 
 

@@ -21,9 +21,9 @@ from fitgraph.inference.diagnostics.yields import yields as yields_of
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.hypothesis import goodness
 
-_MOST_OPEN_CHANNELS = 4
-_MOST_PULLS = 50
-_MOST_CORRELATIONS = 25
+_MAX_OPEN_CHANNELS = 4
+_MAX_PULLS = 50
+_MAX_CORRELATIONS = 25
 
 
 def facts(result: Result, poi: str | None) -> list[tuple[str, str]]:
@@ -90,7 +90,7 @@ def yields(result: Result) -> str:
         observed = f"{channel.observed.sum():.8g}"
         table = markup.table(("Sample", "Yield", "Error"), [*rows, ("Data", observed, "")], "<>>")
         summary = f"{name}: {observed} seen, {' ± '.join(rows[-1][1:])} fitted"
-        parts.append(markup.folded(summary, table, is_open=len(channels) <= _MOST_OPEN_CHANNELS))
+        parts.append(markup.folded(summary, table, is_open=len(channels) <= _MAX_OPEN_CHANNELS))
     return f'<div class="channels">{"".join(parts)}</div>'
 
 
@@ -105,7 +105,7 @@ def pulls(result: Result) -> str:
     order = sorted(found, key=lambda name: -np.nan_to_num(abs(found[name].value)))
     rows = [(name, f"{found[name].value:+z.2f}", f"{found[name].error:.2f}") for name in order]
     table = markup.table(("Parameter", "Pull", "Error / constraint"), rows, "<>>")
-    plot = markup.image(plot_pulls(result, top=_MOST_PULLS), "Pulls of the constrained parameters")
+    plot = markup.image(plot_pulls(result, top=_MAX_PULLS), "Pulls of the constrained parameters")
     return plot + markup.folded("Every pull, largest first", table, is_open=False)
 
 
@@ -122,5 +122,5 @@ def ranking(result: Result, poi: str | None) -> str:
 def correlations(result: Result) -> str:
     if len(result.names) - len(result.fixed) < 2:
         return ""
-    plot = markup.image(plot_correlations(result, top=_MOST_CORRELATIONS), "The correlation matrix")
+    plot = markup.image(plot_correlations(result, top=_MAX_CORRELATIONS), "The correlation matrix")
     return markup.bullets(strong_correlations(result), "plain") + plot

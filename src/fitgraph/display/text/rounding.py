@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 # Beyond this, a float64 has no more digits to show.
-_MOST_DIGITS = 15
+_MAX_DIGITS = 15
 
 
 def rounded(value: float, error: float) -> tuple[str, str]:
@@ -13,8 +13,8 @@ def rounded(value: float, error: float) -> tuple[str, str]:
     if not (math.isfinite(value) and 0 < error < math.inf):
         return f"{value:.6g}", f"{error:.2g}"
     last, first = _exponent(error) - 1, _exponent(max(abs(value), error))
-    if first - last >= _MOST_DIGITS or abs(first) > 300:
-        return f"{value:.{_MOST_DIGITS}g}", f"{error:.2g}"
+    if first - last >= _MAX_DIGITS or abs(first) > 300:
+        return f"{value:.{_MAX_DIGITS}g}", f"{error:.2g}"
     if -4 < first < 7:
         return _to_place(value, last), _to_place(error, last)
     value_text, error_text = (f"{_to_place(number / 10.0**first, last - first)}e{first}" for number in (value, error))

@@ -9,16 +9,16 @@ import numpy as np
 
 from fitgraph.display.text.columns import aligned, printable
 from fitgraph.display.text.rounding import rounded
-from fitgraph.optimize.bounded import MOST_DENSE
+from fitgraph.optimize.bounded import MAX_DENSE
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.propagation import Estimate
     from fitgraph.inference.fit.summary import Summary
 
 _STRONG_CORRELATION = 0.7
-_MOST_CORRELATIONS = 8
-_MOST_MINIMA = 5
-_MOST_ESTIMATES = 8
+_MAX_CORRELATIONS = 8
+_MAX_MINIMA = 5
+_MAX_ESTIMATES = 8
 # A longer table scrolls in a notebook, and in a terminal is followed by the summary that has scrolled away.
 _LONG_TABLE = 30
 
@@ -62,7 +62,7 @@ def as_html(result: Summary) -> str:
 
 def estimate_text(estimate: Estimate) -> str:
     pairs = list(zip(np.ravel(estimate.value).tolist(), np.ravel(estimate.error).tolist(), strict=True))
-    texts = [" ± ".join(rounded(*pair)) for pair in pairs[:_MOST_ESTIMATES]]
+    texts = [" ± ".join(rounded(*pair)) for pair in pairs[:_MAX_ESTIMATES]]
     texts += [f"and {len(pairs) - len(texts):,} more"] * (len(pairs) > len(texts))
     return (f"[{', '.join(texts)}]" if np.ndim(estimate.value) else texts[0]) + " (blind)" * estimate.blind
 
@@ -93,11 +93,11 @@ def parameter_rows(result: Summary) -> list[_Row]:
 
 def strong_correlations(result: Summary) -> list[str]:
     """The strongest pairs, strongest first."""
-    if len(result.values) > MOST_DENSE:
+    if len(result.values) > MAX_DENSE:
         return []
     matrix, names = np.triu(np.nan_to_num(result.correlation), 1), [printable(name) for name in result.names]
     pairs = np.argwhere(abs(matrix) >= _STRONG_CORRELATION)
-    strongest = pairs[np.argsort(-abs(matrix[tuple(pairs.T)]), kind="stable")[:_MOST_CORRELATIONS]]
+    strongest = pairs[np.argsort(-abs(matrix[tuple(pairs.T)]), kind="stable")[:_MAX_CORRELATIONS]]
     lines = [f"{matrix[i, j]:+.3f}  {names[i]}, {names[j]}" for i, j in strongest]
     if len(pairs) > len(strongest):
         lines.append(f"and {len(pairs) - len(strongest):,} more beyond {_STRONG_CORRELATION}")
@@ -107,7 +107,7 @@ def strong_correlations(result: Summary) -> list[str]:
 def other_minima(result: Summary) -> list[str]:
     """How far above the lowest each lies, and the parameter that differs most, in units of its error."""
     lines, others = [], result.minima[1:]
-    for fval, values in others[:_MOST_MINIMA]:
+    for fval, values in others[:_MAX_MINIMA]:
         moves = {
             name: abs(values[name] - value) / (result.errors[name] or np.inf) for name, value in result.values.items()
         }

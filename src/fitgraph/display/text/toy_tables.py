@@ -13,7 +13,7 @@ from fitgraph.display.text.columns import aligned, printable
 if TYPE_CHECKING:
     from fitgraph.inference.toys.study import ToyStudy
 
-_MOST_PROBLEMS = 3
+_MAX_PROBLEMS = 3
 
 
 class PullSummary(NamedTuple):
@@ -53,7 +53,7 @@ def toy_table(study: ToyStudy) -> str:
     blocks = [toy_heading(study), aligned(rows, "<>>>><")]
     if study.failed:
         lines = ["Failed toys are left out of the pulls, and count as not within 1σ."]
-        for position in sorted(study.problems)[:_MOST_PROBLEMS]:
+        for position in sorted(study.problems)[:_MAX_PROBLEMS]:
             lines.append(f"Toy {study.first + position:,}: {printable(study.problems[position][0])}")
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

@@ -15,7 +15,7 @@ from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, LogUniform, M
 from fitgraph.likelihood.histfactory.modifiers import Modifier, NormFactor
 
 # Combine leaves out a shape's effect on the yield if it is below this on both sides.
-_LEAST_EFFECT = 1e-3
+_MIN_EFFECT = 1e-3
 
 
 class ChannelReader:
@@ -114,7 +114,7 @@ class ChannelReader:
             ends.append(varied * (scale / ratio))
             ratios.append(ratio)
         found: list[Modifier] = [(LogMorph if "N" in kind else Morph)(name, ends[0], ends[1], effect.value)]
-        if max(abs(ratio - 1) for ratio in ratios) >= _LEAST_EFFECT:
+        if max(abs(ratio - 1) for ratio in ratios) >= _MIN_EFFECT:
             found.append(yield_kind(name, *(ratio**effect.value for ratio in ratios)))
         return found
 

@@ -14,7 +14,7 @@ from fitgraph.formats.datacard.card import Card, Column, Declared, Effect, Syste
 from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, effect_of
 from fitgraph.formats.datacard.lines import Line
 
-_MOST_WAYS = 10**8
+_MAX_WAYS = 10**8
 
 
 class _Edit:
@@ -111,7 +111,7 @@ class _Edit:
         if re.search(r"\)[*+{]", pattern) or max(repeats, groups) > 3:
             raise self.line.error(f"The pattern {pattern!r:.60} has too many repeats or groups. Use several lines.")
         longest = max(map(len, names), default=0)
-        if (pattern.count("|") + 1) ** groups * longest**repeats > _MOST_WAYS:
+        if (pattern.count("|") + 1) ** groups * longest**repeats > _MAX_WAYS:
             raise self.line.error(
                 f"The pattern {pattern!r:.60} has too many ways to match a name of {longest} characters. "
                 "Use several lines."

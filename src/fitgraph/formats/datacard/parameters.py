@@ -7,6 +7,7 @@ import graphlib
 import math
 from collections.abc import Iterable
 
+from fitgraph._iterables import first_of
 from fitgraph.formats.datacard.card import Card, Declared, Derived, Systematic
 from fitgraph.likelihood.combine.parts import CardParameter, Formula, counted, free, normal
 from fitgraph.model.variables import unknown_name
@@ -25,8 +26,8 @@ class Parameters:
         for name, (line, _) in constrained.items():
             if name in self.declared or name in derived:
                 raise line.error(f"'{name}' is a signal strength or a formula, and cannot be constrained.")
-        for name in derived.keys() & self.declared.keys():
-            raise derived[name].line.error(f"'{name}' is a signal strength, and cannot be a formula.")
+        if (both := first_of(derived.keys() & self.declared.keys())) is not None:
+            raise derived[both].line.error(f"'{both}' is a signal strength, and cannot be a formula.")
         self.declared |= {name: each.parameter for name, each in constrained.items()}
         for name, definition in card.definitions.items():
             if isinstance(definition, Declared):
@@ -43,7 +44,7 @@ class Parameters:
 
     def _derive(self, name: str, derived: Derived) -> None:
         line, expression, arguments = derived
-        for argument in (each for each in arguments if each not in self.starts):
+        if (argument := first_of(each for each in arguments if each not in self.starts)) is not None:
             raise line.error(unknown_name(argument, self.starts))
         roles = {f"@{index}": each for index, each in enumerate(arguments)} | {each: each for each in arguments}
         with line.blamed():

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
 from fitgraph.formats.datacard.card import Card, Column, matching
@@ -41,7 +42,7 @@ class CardOptions(TypedDict, total=False):
 
 
 def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) -> Datacard:
-    for option in sorted(options.keys() - CardOptions.__optional_keys__):
+    if (option := first_of(sorted(options.keys() - CardOptions.__optional_keys__))) is not None:
         raise InputError(f"There is no option '{option}'. {CARD_ONLY}")
     file, mass = Path(os.path.expanduser(source)), options.get("mass")
     if not (lines := read_lines(file, _keywords(options.get("keywords") or {}))):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from fitgraph._iterables import first_of
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import HEAD_KEYS, Line, is_number
 
-_MOST_LINES = {"imax": 1, "jmax": 1, "kmax": 1, "bin": 2, "observation": 1, "process": 2}
+_MAX_LINES = {"imax": 1, "jmax": 1, "kmax": 1, "bin": 2, "observation": 1, "process": 2}
 
 
 class Head:
@@ -34,9 +35,9 @@ class Head:
                 break
         else:
             raise lines[-1].error("The card ends without a 'rate' line.")
-        for key, most in _MOST_LINES.items():
-            for line in self._lines[key][most:]:
-                raise line.error(f"This is one '{key}' line too many.")
+        for key, most in _MAX_LINES.items():
+            if (extra := first_of(self._lines[key][most:])) is not None:
+                raise extra.error(f"This is one '{key}' line too many.")
 
     def check_count(self, key: str, found: int, what: str) -> None:
         for line in self._lines[key]:
@@ -77,9 +78,9 @@ class Head:
         if len(self._lines["bin"]) == 2:
             listed, used = self._lines["bin"]
             stated = dict.fromkeys(listed.words[1:])
-            for name in (name for name in channels if name not in stated):
+            if (name := first_of(name for name in channels if name not in stated)) is not None:
                 raise used.error(f"The channel '{name}' is not among those of line {listed.number}.")
-            for name in (name for name in stated if name not in channels):
+            if (name := first_of(name for name in stated if name not in channels)) is not None:
                 raise listed.error(f"The channel '{name}' has no processes.")
             if len(listed.words) - 1 != len(channels):
                 raise listed.error("A channel is listed twice.")

@@ -14,7 +14,7 @@ from fitgraph.errors import InputError
 
 T = TypeVar("T")
 
-MOST_DEPTH = 64
+MAX_DEPTH = 64
 FORMAT_VERSION = "1.0.0"
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -69,7 +69,7 @@ def converted(value: Any, kind: type[T], path: str = "") -> T:
 
 
 def too_deep(label: str) -> InputError:
-    return InputError(f"{label} is nested more deeply than the limit of {MOST_DEPTH} levels.")
+    return InputError(f"{label} is nested more deeply than the limit of {MAX_DEPTH} levels.")
 
 
 def check_depth(text: bytes, label: str) -> None:
@@ -81,7 +81,7 @@ def check_depth(text: bytes, label: str) -> None:
         chunk = codes[start : start + _CHUNK]
         quoted = np.logical_xor.accumulate(chunk == ord('"')) ^ in_string
         depths = depth + np.cumsum(_STEPS[chunk] * ~quoted)
-        if depths.max() > MOST_DEPTH:
+        if depths.max() > MAX_DEPTH:
             raise too_deep(label)
         depth, in_string = depths[-1], quoted[-1]
 

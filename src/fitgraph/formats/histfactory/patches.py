@@ -12,7 +12,7 @@ from fitgraph.formats import sources
 from fitgraph.formats.histfactory import documents
 
 # A few operations that each copy a document into itself would otherwise fill the memory.
-MOST_COPIED_BYTES = 2**25
+MAX_COPIED_BYTES = 2**25
 
 _NEEDS = {"add": "value", "replace": "value", "test": "value", "remove": "path", "move": "from", "copy": "from"}
 
@@ -99,8 +99,8 @@ class Patched:
         if _NEEDS[operation["op"]] == "from":
             text = documents.encoded(jsonpatch.JsonPointer(operation["from"]).resolve(self.document), self._label)
             self._copied_bytes += len(text)
-            if self._copied_bytes > MOST_COPIED_BYTES:
-                raise InputError(f"{where}: copies and moves are over the limit of {MOST_COPIED_BYTES / 2**20:g} MiB.")
+            if self._copied_bytes > MAX_COPIED_BYTES:
+                raise InputError(f"{where}: copies and moves are over the limit of {MAX_COPIED_BYTES / 2**20:g} MiB.")
             # In two steps, since the removal can change which containers the path leads through.
             if operation["op"] == "move":
                 if operation["path"].startswith(operation["from"] + "/"):

@@ -8,7 +8,7 @@ from typing import Any
 from xml.parsers import expat
 
 from fitgraph.errors import InputError
-from fitgraph.formats.histfactory.documents import MOST_DEPTH, too_deep
+from fitgraph.formats.histfactory.documents import MAX_DEPTH, too_deep
 from fitgraph.formats.sources import check_xml_size
 
 
@@ -80,7 +80,7 @@ def parsed_xml(data: bytes, label: str) -> Element:
     stack: list[Element] = []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(stack) == MOST_DEPTH:
+        if len(stack) == MAX_DEPTH:
             raise too_deep(label)
         element = Element(tag, attributes, label, parser.CurrentLineNumber, stack[-1] if stack else None)
         (stack[-1].children if stack else roots).append(element)

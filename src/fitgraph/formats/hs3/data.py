@@ -12,8 +12,8 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Index, Variable
 from fitgraph.model.variables import Observable
 
-_MOST_BINS = 10_000_000
-_MOST_BINNED_AXES = 32
+_MAX_BINS = 10_000_000
+_MAX_BINNED_AXES = 32
 
 
 class Dataset(NamedTuple):
@@ -30,8 +30,8 @@ def count_of(axis: Entry) -> int:
     """Its number of bins, which unlike their edges takes no memory."""
     if "edges" in axis:
         return len(edges_of(axis)) - 1
-    if not 0 < (count := axis.number("nbins")) <= _MOST_BINS or count % 1:
-        raise axis.error(f"'nbins' must be a whole number from 1 to {_MOST_BINS:,}, not {count:g}.")
+    if not 0 < (count := axis.number("nbins")) <= _MAX_BINS or count % 1:
+        raise axis.error(f"'nbins' must be a whole number from 1 to {_MAX_BINS:,}, not {count:g}.")
     return int(count)
 
 
@@ -60,8 +60,8 @@ def observable_of(axis: Entry, index: Index, variables: dict[str, Variable]) -> 
 
 def bins_of(entry: Entry) -> tuple[list[Floats], Floats]:
     """The edges on each axis, and the contents, in which the last axis runs fastest."""
-    if not 0 < len(axes := entry.children("axes")) <= _MOST_BINNED_AXES:
-        raise entry.error(f"Bins need from 1 to {_MOST_BINNED_AXES} 'axes', not {len(axes)}.")
+    if not 0 < len(axes := entry.children("axes")) <= _MAX_BINNED_AXES:
+        raise entry.error(f"Bins need from 1 to {_MAX_BINNED_AXES} 'axes', not {len(axes)}.")
     contents = entry.numbers("contents", math.prod(map(count_of, axes)))
     return list(map(edges_of, axes)), contents
 

@@ -9,12 +9,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fitgraph._iterables import first_of
 from fitgraph._version import __version__
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.hs3.formula_text import formula_text, number_in
 from fitgraph.formats.hs3.index import EXTENSION_VERSION, HS3_VERSION, SECTIONS
 from fitgraph.graph import document
-from fitgraph.graph.node import INPUT, TABLE, Graph, Node, ordered, placeholder, table
+from fitgraph.graph.node import INPUT, TABLE, Graph, Node, placeholder, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.model.data.columns import list_names
 from fitgraph.model.density.blinding import refuse_offsets
@@ -90,9 +91,9 @@ class Draft:
         return axis | ({"fitgraph_values": list(x.values)} if x.values else {})
 
     def leaf(self, node: Node) -> str:
-        for x in observables_in([node]):
+        if (x := first_of(observables_in([node]))) is not None:
             return self.observable(x)
-        for parameter in variables_in(Parameter, [node]):
+        if (parameter := first_of(variables_in(Parameter, [node]))) is not None:
             return self.parameter(parameter)
         raise InputError(f"HS3 cannot hold {node!r:.80}, which is neither a parameter nor an observable.")
 
@@ -116,11 +117,11 @@ class Draft:
         return [self.value(each, f"{wanted}_{place}") for place, each in enumerate(values)]
 
     def graph(self, node: Node) -> dict[str, Any]:
-        leaves = [each for each in ordered([node]) if each.op is INPUT]
+        leaves = [each for each in toposort([node]) if each.op is INPUT]
         names = list(map(self.leaf, leaves))
         inputs = tuple(placeholder(name, each.shape) for name, each in zip(names, leaves, strict=True))
         # A model's tables have free lengths so that others share its code. In a file only inputs can have those.
-        tables = {each: table(each.attr.array, each.attr.array.shape) for each in ordered([node]) if each.op is TABLE}
+        tables = {each: table(each.attr.array, each.attr.array.shape) for each in toposort([node]) if each.op is TABLE}
         outputs = substitute([node], tables | dict(zip(leaves, inputs, strict=True)))
         content = document.document_of(Graph(inputs, tuple(outputs)))
         try:
@@ -176,5 +177,5 @@ def refuse_blind(nodes: Sequence[Node]) -> None:
 
 def check_storable(node: Node, what: str) -> None:
     refuse_blind([node])
-    for integral in integrals_in([node]):
+    if (integral := first_of(integrals_in([node]))) is not None:
         raise InputError(f"HS3 cannot hold {what}, since it depends on the numerical integral of '{integral.name}'.")

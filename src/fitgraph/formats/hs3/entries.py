@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 
@@ -102,7 +103,7 @@ class Entry:
         for wanted, found in zip(shape, array.shape, strict=True):
             if wanted not in (None, found):
                 raise self.error(f"'{key}' has {found} numbers where {wanted} are needed.")
-        for index in np.argwhere(~np.isfinite(array))[:1]:
+        if (index := first_of(np.argwhere(~np.isfinite(array))[:1])) is not None:
             raise self.error(f"'{key}' is {array[tuple(index)]} at index {index[0]}.")
         return array.astype(float)
 
@@ -117,5 +118,5 @@ class Entry:
         self._asked.update(keys)
 
     def finish(self) -> None:
-        for key in (key for key in self.content if key not in self._asked):
+        if (key := first_of(key for key in self.content if key not in self._asked)) is not None:
             raise self.error(f"The key {key!r:.60} is not supported here.")

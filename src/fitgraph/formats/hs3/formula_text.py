@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 
 from fitgraph.errors import InputError
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Node, ordered
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Node, toposort
 from fitgraph.model.formula.parser import parse_formula
 
 # Text repeats what a graph shares, so it can be far longer.
-_MOST_CHARACTERS = 4000
+_MAX_CHARACTERS = 4000
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "less_equal": "<="}
 _SIGNS |= {"equal": "==", "not_equal": "!=", "logical_and": "&&", "logical_or": "||"}
 _PATTERNS = {
@@ -53,7 +53,7 @@ def number_in(node: Node) -> float | None:
 def formula_text(output: Node, name_of: Callable[[Node], str]) -> str | None:
     """None if a formula cannot say it."""
     texts: dict[Node, str] = {}
-    for node in ordered([output]):
+    for node in toposort([output]):
         if (value := number_in(node)) is not None:
             texts[node] = f"({value!r})" if math.copysign(1, value) < 0 else repr(value)
         elif node.op is CONSTANT and not node.shape and math.isinf(node.attr):
@@ -63,7 +63,7 @@ def formula_text(output: Node, name_of: Callable[[Node], str]) -> str | None:
             texts[node] = name_of(node)
         elif node.op.name in _PATTERNS:
             texts[node] = _PATTERNS[node.op.name].format(*(texts[arg] for arg in node.args))
-        if node not in texts or len(texts[node]) > _MOST_CHARACTERS:
+        if node not in texts or len(texts[node]) > _MAX_CHARACTERS:
             return None
     try:
         parse_formula(texts[output])

@@ -18,9 +18,9 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Parameter, Value, unknown_name, variables_in
 from fitgraph.tracing.array import Array
 
-_MOST_LEVELS = 60
+_MAX_LEVELS = 60
 # A density is walked as a tree, so a few levels that each use the next twice would take for ever.
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 Readers = Mapping[str, Callable[["Scope", Entry], Any]]
 
 
@@ -96,8 +96,8 @@ class Scope:
         """Of a density that has been read, by the one that is being read."""
         for whole in self._path[-1:]:
             self._parts[whole] += self._parts[name]
-            if self._parts[whole] > _MOST_PARTS:
-                raise user.error(f"It is made of more than {_MOST_PARTS:,} distributions, with each use counted.")
+            if self._parts[whole] > _MAX_PARTS:
+                raise user.error(f"It is made of more than {_MAX_PARTS:,} distributions, with each use counted.")
 
     def pdf(self, name: Any, user: Entry) -> Pdf:
         if (found := self.distribution(name, user)) is None:
@@ -120,8 +120,8 @@ class Scope:
         if entry.name in self._path:
             circle = " -> ".join([*self._path[self._path.index(entry.name) :], entry.name])
             raise entry.error(f"The references are circular: {circle}.")
-        if len(self._path) > _MOST_LEVELS:
-            raise entry.error(f"References are nested more than {_MOST_LEVELS} deep.")
+        if len(self._path) > _MAX_LEVELS:
+            raise entry.error(f"References are nested more than {_MAX_LEVELS} deep.")
         self._path.append(entry.name)
         self._parts[entry.name] = 1
         try:

@@ -20,7 +20,7 @@ from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array
 
 # Soon after this, the binomial coefficients of a Bernstein polynomial overflow.
-_MOST_COEFFICIENTS = 1000
+_MAX_COEFFICIENTS = 1000
 
 
 def normalised(scope: Scope, entry: Entry, heights: Any) -> pdf.Pdf:
@@ -124,8 +124,8 @@ def _series(kind: Any) -> Callable[[Scope, Entry], pdf.Pdf]:
         x, coefficients = scope.value(entry, "x"), scope.values(entry, "coefficients")
         if not is_plain(scope, x, *coefficients):
             raise entry.error(f"In a {entry.type}, 'x' must be an observable, and nothing else can depend on one.")
-        if len(coefficients) > _MOST_COEFFICIENTS:
-            raise entry.error(f"It has more than {_MOST_COEFFICIENTS:,} coefficients.")
+        if len(coefficients) > _MAX_COEFFICIENTS:
+            raise entry.error(f"It has more than {_MAX_COEFFICIENTS:,} coefficients.")
         return kind(x, coefficients, name=entry.name)  # type: ignore[no-any-return]
 
     return read

@@ -46,11 +46,11 @@ class Templates:
         self._other_constraints: list[tuple[str, Entry]] = []
         channels = [self._channel(entry, data) for entry, data in terms]
         with scope.index.root.placing():
-            ordered = sorted(channels, key=lambda channel: channel.name)
+            toposort = sorted(channels, key=lambda channel: channel.name)
             widths = [hf.Setting(name, **changes) for name, changes in self._changes.items()]
-            settings = [self._setting(each) for each in parameter_sets(ordered, widths)]
+            settings = [self._setting(each) for each in parameter_sets(toposort, widths)]
             self.workspace = Workspace(channels, settings=settings, interpolation=self._codes)
-            for each in parameter_sets(ordered, settings):
+            for each in parameter_sets(toposort, settings):
                 for name, parameter in zip(self._file_names(each), each.parameters(), strict=True):
                     if scope.parameters.get(name, parameter).name != parameter.name:
                         raise InputError(

@@ -31,8 +31,8 @@ def document_of(subject: Pdf | Loss, poi: str | None = None) -> tuple[dict[str, 
     draft = Draft()
     with modes.mode(graph=True):
         if isinstance(subject, Loss):
-            refuse_blind([subject._now()._node])
-            _Likelihood(draft, subject._now()).finish(poi)
+            refuse_blind([subject._up_to_date()._node])
+            _Likelihood(draft, subject._up_to_date()).finish(poi)
             return draft.finished(), draft.warnings
         pdfs = list(subject.pdfs.values()) if isinstance(subject, Simultaneous) else [subject]
         densities = [each._density_for(eager=False) for each in pdfs]

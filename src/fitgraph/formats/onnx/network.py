@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.formats.onnx.operators import OPERATORS, SEVERAL_OUTPUTS, SINCE
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.shapes import Length, UnknownLengthError
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.tracing import modes
@@ -23,7 +24,7 @@ from fitgraph.tracing.recording import active
 
 _OLDEST_OPSET = 11
 _UNCHANGED = ("Cast", "Identity")
-_MOST_BYTES = 1 << 30
+_MAX_BYTES = 1 << 30
 
 
 class _Step(NamedTuple):
@@ -70,7 +71,7 @@ class Network:
         arrays = [np.asarray(value, float) for value in values]
         if modes.current.graph is not False or active.get():
             return self._compiled(*arrays)
-        found = evaluate(without_models([lift(each) for each in self._outputs_for(arrays)]), {})
+        found = evaluate(strip_markers([lift(each) for each in self._outputs_for(arrays)]), {})
         return found[0] if len(found) == 1 else tuple(found)
 
     def _run(self, *values: Any) -> Any:
@@ -156,8 +157,8 @@ def from_onnx(source: Any) -> Network:
         raise InputError(f"from_onnx takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}.")
     try:
         if is_path:
-            if os.path.getsize(source := os.path.expanduser(source)) > _MOST_BYTES:
-                raise InputError(f"it is larger than {_MOST_BYTES >> 30} GB")
+            if os.path.getsize(source := os.path.expanduser(source)) > _MAX_BYTES:
+                raise InputError(f"it is larger than {_MAX_BYTES >> 30} GB")
             source = onnx.load(source, format="protobuf")
         model = onnx.load_model_from_string(source) if isinstance(source, bytes) else source
         return _network(model)
@@ -185,11 +186,11 @@ def _network(model: Any) -> Network:
     steps, defined = [], {"", *known, *shapes}
     for number, node in enumerate(graph.node):
         step = _step(node, f"node {number} ({node.op_type}{f' {node.name!r}' if node.name else ''})", opset)
-        for name in set(step.inputs) - defined:
+        if (name := first_of(set(step.inputs) - defined)) is not None:
             raise InputError(f"{step.place} reads '{name}', which nothing before it computes")
         steps.append(step)
         defined.update(step.outputs if step.operator in SEVERAL_OUTPUTS else step.outputs[:1])
-    for name in {each.name for each in graph.output} - (defined - {""}):
+    if (name := first_of({each.name for each in graph.output} - (defined - {""}))) is not None:
         raise InputError(f"nothing that is supported computes its output '{name}'")
     return Network(shapes, [each.name for each in graph.output], steps, known)
 
@@ -204,7 +205,7 @@ def _step(node: Any, place: str, opset: int) -> _Step:
         value = onnx.helper.get_attribute_value(each)
         attributes[each.name] = _array(value) if isinstance(value, onnx.TensorProto) else value
     parameters = inspect.signature(OPERATORS[node.op_type]).parameters
-    for name in attributes.keys() - parameters.keys():
+    if (name := first_of(attributes.keys() - parameters.keys())) is not None:
         raise InputError(f"{place} has the attribute '{name}', which is not supported")
     if node.op_type == "Split":
         attributes["num_outputs"] = len(node.output)

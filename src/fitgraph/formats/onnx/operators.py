@@ -20,7 +20,7 @@ from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.numpy.special import erf, erfc
 
 _FLOATS, _INTEGERS, _BOOLEAN = (1, 10, 11, 16), (2, 3, 4, 5, 6, 7, 12, 13), 9
-_MOST_ELEMENTS = 1 << 24
+_MAX_ELEMENTS = 1 << 24
 
 
 def _shape(x: Any) -> Shape:
@@ -76,7 +76,7 @@ def _squeeze(x: Any, axes: Any = None) -> Any:
 
 def _expand(x: Any, shape: Any) -> Any:
     whole = broadcast_shapes(_shape(x), tuple(_lengths(shape)))
-    if math.prod(n for n in whole if isinstance(n, int)) > _MOST_ELEMENTS:
+    if math.prod(n for n in whole if isinstance(n, int)) > _MAX_ELEMENTS:
         raise ValueError(f"the shape {whole} is too large")
     if isinstance(x, Array) or any(isinstance(n, Dim) for n in whole):
         return Array(structural.broadcast_to(lift(x), whole))

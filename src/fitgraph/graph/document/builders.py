@@ -20,7 +20,7 @@ from fitgraph.graph.node import FAMILIES, OPERATIONS, Node, intern, operation
 from fitgraph.graph.opaque import host_call, with_slopes
 from fitgraph.graph.shapes import Dim, Shape, broadcast_shapes, known
 
-_MOST_ORDER = 16
+_MAX_ORDER = 16
 
 
 def built(name: str, attr: Any, shape: Shape, args: Sequence[Node]) -> Node:
@@ -35,7 +35,7 @@ def built(name: str, attr: Any, shape: Shape, args: Sequence[Node]) -> Node:
 
 def _elementwise(name: str) -> Elementwise:
     parts = re.fullmatch(r"(\w+)\[([0-9]{1,2})\]", name)
-    is_ordered = parts and parts[1] in FAMILIES and int(parts[2]) < _MOST_ORDER
+    is_ordered = parts and parts[1] in FAMILIES and int(parts[2]) < _MAX_ORDER
     op = operation(name) if is_ordered or (name in OPERATIONS and not parts) else None
     if not isinstance(op, Elementwise) or op in (ops.linked, ops.held_times):
         raise Malformed(f"there is no operation {name!r:.60}")
@@ -121,12 +121,12 @@ _BUILDERS: dict[str, tuple[int | None, Any, Callable[..., Node]]] = {
     "broadcast": (1, None, lambda _, shape, x: s.broadcast_to(x, shape)),
     "reshape": (1, None, lambda _, shape, x: s.reshape(x, shape)),
     "transpose": (1, list[int], _transpose),
-    "sum": (1, _Along, lambda attr, _, x: s.sum_along(_numeric(x), _axis(attr[0], x.ndim), careful=attr[1])),
-    "largest": (1, _Along, lambda attr, _, x: s.largest_along(_numeric(x), _axis(attr[0], x.ndim))),
+    "sum": (1, _Along, lambda attr, _, x: s.sum_along(_numeric(x), _axis(attr[0], x.ndim), per_term=attr[1])),
+    "largest": (1, _Along, lambda attr, _, x: s.max_along(_numeric(x), _axis(attr[0], x.ndim))),
     "running_sum": (
         1,
         _Along,
-        lambda attr, _, x: s.running_sum(_numeric(x), _axis(attr[0], x.ndim), backwards=attr[1]),
+        lambda attr, _, x: s.cumsum_along(_numeric(x), _axis(attr[0], x.ndim), backwards=attr[1]),
     ),
     "gather": (2, int, lambda axis, _, x, indices: s.gather(x, _indices(indices), _axis(axis, x.ndim))),
     "segment_sum": (2, int, _segment_sum),

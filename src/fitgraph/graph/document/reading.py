@@ -15,9 +15,9 @@ from fitgraph.graph.document.writing import FORMAT, VERSION
 from fitgraph.graph.node import CONSTANT, INPUT, Graph, Node, constant, current_scope, placeholder, table
 from fitgraph.graph.shapes import Dim, Length, Shape
 
-_MOST_NESTED_LOOPS = 16
-_MOST_ELEMENTS = 2**31
-_MOST_AXES = 32
+_MAX_NESTED_LOOPS = 16
+_MAX_ELEMENTS = 2**31
+_MAX_AXES = 32
 
 
 class _Record(TypedDict):
@@ -57,7 +57,7 @@ def _read(content: Any, path: str, depth: int) -> Graph:
     nodes: list[Node] = []
     place = path
     try:
-        require(depth <= _MOST_NESTED_LOOPS, f"loops are nested more than {_MOST_NESTED_LOOPS} deep")
+        require(depth <= _MAX_NESTED_LOOPS, f"loops are nested more than {_MAX_NESTED_LOOPS} deep")
         document: _Document = typed(content, _Document, "")
         for record in document["nodes"]:
             place = f"{path}.nodes[{len(nodes)}]"
@@ -85,9 +85,9 @@ def _picked(nodes: Sequence[Node], numbers: Sequence[int]) -> list[Node]:
 
 def _shape(lengths: Sequence[int | str]) -> Shape:
     numbers = [n for n in lengths if isinstance(n, int)]
-    require(len(lengths) <= _MOST_AXES, f"the shape has more than {_MOST_AXES} axes")
+    require(len(lengths) <= _MAX_AXES, f"the shape has more than {_MAX_AXES} axes")
     require(all(n >= 0 for n in numbers), "a length is negative")
-    require(math.prod(filter(None, numbers)) <= _MOST_ELEMENTS, "the shape is too large")
+    require(math.prod(filter(None, numbers)) <= _MAX_ELEMENTS, "the shape is too large")
     return tuple(Dim(n) if isinstance(n, str) else n for n in lengths)
 
 

@@ -8,7 +8,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph import labels, loops, ops
 from fitgraph.graph.document.checks import plain_values
 from fitgraph.graph.failure import Failure
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, HiddenTable, ordered
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, HiddenTable, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import bypassing, without_blocked
 from fitgraph.graph.shapes import Dim, Length
@@ -25,7 +25,7 @@ def _written(graph: Graph, dims: dict[Dim, str], *, is_body: bool) -> dict[str, 
         return dims.setdefault(n, f"n{len(dims)}") if isinstance(n, Dim) else n
 
     outputs = without_blocked(bypassing(graph.outputs, [ops.linked]))
-    numbers = {node: number for number, node in enumerate(dict.fromkeys([*graph.inputs, *ordered(outputs)]))}
+    numbers = {node: number for number, node in enumerate(dict.fromkeys([*graph.inputs, *toposort(outputs)]))}
     records = []
     for node in numbers:
         record: dict[str, Any] = {"op": node.op.name, "args": [numbers[arg] for arg in node.args]}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 import numpy as np
 
 from fitgraph import display
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, poi_index, reported
 from fitgraph.inference.fit.fitting import fit, result_at
@@ -72,7 +73,7 @@ def pulls(loss: Loss | Result, **options: Unpack[FitOptions]) -> dict[str, Pull]
 def _pulls(result: Result) -> dict[str, Pull]:
     return {
         name: Pull((result.values[name] - centre) / width, result.errors[name] / width)
-        for name, (centre, width) in result.loss._priors().items()
+        for name, (centre, width) in result.loss._auxiliaries().items()
         if name not in result.fixed
     }
 
@@ -131,12 +132,12 @@ def rank(
 
 def _moves(result: Result, poi: int, prefit: bool, around: str) -> dict[int, Pair]:
     """The lower and the higher value that each ranked parameter is held at."""
-    priors, moves = result.loss._priors(), {}
+    auxiliaries, moves = result.loss._auxiliaries(), {}
     for index, name in enumerate(result.names):
-        if index == poi or result._problem.fixed[index] or (around == "constraint" and name not in priors):
+        if index == poi or result._problem.fixed[index] or (around == "constraint" and name not in auxiliaries):
             continue
-        centre = priors[name].centre if around == "constraint" else result.values[name]
-        step = priors[name].width if prefit and name in priors else result.errors[name]
+        centre = auxiliaries[name].centre if around == "constraint" else result.values[name]
+        step = auxiliaries[name].width if prefit and name in auxiliaries else result.errors[name]
         moves[index] = centre - step, centre + step
     return moves
 
@@ -199,9 +200,9 @@ def grouped_impacts(
         return total * math.sqrt(shared @ np.linalg.solve(correlation[np.ix_(held, held)], shared))
 
     found = {group: impact(_members(group, patterns, result.names)) for group, patterns in (groups or {}).items()}
-    systematic = impact(list(result.loss._priors()))
+    systematic = impact(list(result.loss._auxiliaries()))
     summary = {"systematic": systematic, "statistical": math.sqrt(max(total**2 - systematic**2, 0)), "total": total}
-    for group in found.keys() & summary.keys():
+    if (group := first_of(found.keys() & summary.keys())) is not None:
         raise InputError(f"The name '{group}' is kept for the summary. Give the group another.")
     return found | summary
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from fitgraph import display
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, problem_for, reported
@@ -73,7 +74,7 @@ def _checked_points(problem: Problem, index: int, given: Any) -> Floats:
     points = finite_floats(given, f"The list of points for '{name}'").copy()
     if not len(points):
         raise InputError(f"The list of points for '{name}' is empty.")
-    for point in points[(points < lower) | (points > upper)]:
+    if (point := first_of(points[(points < lower) | (points > upper)])) is not None:
         raise InputError(f"The point {point:g} is outside the bounds of '{name}', [{lower:g}, {upper:g}]. Widen those.")
     return points
 

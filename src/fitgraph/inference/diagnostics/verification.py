@@ -65,8 +65,8 @@ def check(result: Result, restarts: int, toys: int, seed: int) -> Verdict:
 
 def _inside(result: Result) -> list[str]:
     """Free and not on a bound; those without a constraint first, which are usually the ones that are quoted."""
-    priors = result.loss._priors()
-    return sorted((n for n in result.names if n not in result.fixed + result.at_bound), key=priors.__contains__)
+    auxiliaries = result.loss._auxiliaries()
+    return sorted((n for n in result.names if n not in result.fixed + result.at_bound), key=auxiliaries.__contains__)
 
 
 def _restarts(result: Result, count: int, seed: int) -> Iterator[Comparison]:

@@ -53,8 +53,8 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
     masked = masked_in(loss)
     unfitted = distinct([p for term in masked for p in term.parameters if p.name not in loss._positions])
     parameters = [*loss.parameters, *unfitted]
-    priors = {name: prior for term in (*masked, loss) for name, prior in term._priors().items()}
-    varied = {p.name: priors[p.name] for p in parameters if p.name in priors and not p.fixed}
+    auxiliaries = {name: auxiliary for term in (*masked, loss) for name, auxiliary in term._auxiliaries().items()}
+    varied = {p.name: auxiliaries[p.name] for p in parameters if p.name in auxiliaries and not p.fixed}
     variances = np.array([varied[p.name].width ** 2 if p.name in varied else 0.0 for p in parameters])
     if result is None:
         theta, covariance = np.array(list(complete(parameters, values).values())), np.diag(variances)

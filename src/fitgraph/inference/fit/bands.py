@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, table
@@ -55,9 +56,9 @@ def band(result: Result, points: Any, loss: Loss | None, observable: Any) -> Est
     if name is not None and name not in own:
         raise unknown_name(name, own, "observable")
     axis = own[name or next(iter(own))]
-    for point in x[(x < axis.low) | (x > axis.high)]:
+    if (point := first_of(x[(x < axis.low) | (x > axis.high)])) is not None:
         raise InputError(f"The point {point:g} is outside the range of {axis!r}.")
-    for point in x[~np.isin(x, term._density.discrete.get(axis.name, x))]:
+    if (point := first_of(x[~np.isin(x, term._density.discrete.get(axis.name, x))])) is not None:
         raise InputError(f"'{axis.name}' is discrete, and cannot be {point:g}.")
     return density_band(result, term, axis, x, np.linspace(axis.low, axis.high, _SAMPLE_BINS + 1))
 

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.fit import sample_errors
 from fitgraph.inference.fit.fitting import find_minimum, lowest_minima
@@ -59,7 +60,7 @@ def poi_index(loss: Loss, poi: Any) -> int:
 
 def problem_for(loss: Loss, pois: list[Any], options: FitOptions) -> tuple[Problem, list[int]]:
     """The parameters of interest float, even if the model fixes them."""
-    for key in options.keys() - FitOptions.__annotations__.keys():
+    if (key := first_of(options.keys() - FitOptions.__annotations__.keys())) is not None:
         raise unknown_name(key, FitOptions.__annotations__, "option")
     problem = Problem.of(loss, options.get("start"), options.get("fixed"), options.get("bounds"))
     refuse_weights(problem.loss)

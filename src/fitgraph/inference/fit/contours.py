@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.inference.fit.conditional_fits import Fits, check_level, reported
@@ -17,8 +18,8 @@ from fitgraph.model.variables import describe
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
-_MOST_FITS = 60
-_MOST_POINTS = 10_000
+_MAX_FITS = 60
+_MAX_POINTS = 10_000
 # In errors. A profile that has not risen by then never will.
 _FARTHEST = 1e6
 
@@ -34,10 +35,10 @@ def contour(result: Result, first: Any, second: Any, level: float, points: int) 
     pair = [problem.index(first), problem.index(second)]
     if pair[0] == pair[1]:
         raise InputError("A contour takes two different parameters.")
-    for index in (index for index in pair if problem.fixed[index]):
+    if (index := first_of(index for index in pair if problem.fixed[index])) is not None:
         raise InputError(f"'{result.names[index]}' is fixed, so it has no contour.")
-    if not isinstance(points, numbers.Integral) or not 4 <= points <= _MOST_POINTS:
-        raise InputError(f"A contour takes from 4 to {_MOST_POINTS:,} points, not {points!r}.")
+    if not isinstance(points, numbers.Integral) or not 4 <= points <= _MAX_POINTS:
+        raise InputError(f"A contour takes from 4 to {_MAX_POINTS:,} points, not {points!r}.")
     refuse_weights(result.loss)
     if not result.valid:
         raise FitgraphError(f"A contour needs a valid fit. {result.problems[0]}")
@@ -63,7 +64,7 @@ def _crossing(fits: Fits, pair: list[int], direction: Floats, rise: float, dista
     centre, lower, upper = best.x[pair], problem.lower[pair], problem.upper[pair]
     rise *= problem.unit(best.value)
     inside, outside = 0.0, math.inf
-    for _ in range(_MOST_FITS):
+    for _ in range(_MAX_FITS):
         free = centre + distance * direction
         place = np.clip(free, lower, upper)
         moving = np.where(place == free, direction, 0)

@@ -25,12 +25,12 @@ from fitgraph.model.variables import describe
 from fitgraph.optimize import corners, external, flat_minima, other_starts, refinement, trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.conditioning import Whitened
-from fitgraph.optimize.convergence import judge, listed
+from fitgraph.optimize.convergence import check_convergence, listed
 from fitgraph.optimize.multistart import minima
 from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.profile import LowerMinimumError, Profile
-from fitgraph.optimize.staged_start import prelude
-from fitgraph.optimize.subsample_start import head_start
+from fitgraph.optimize.staged_start import staged_prefit
+from fitgraph.optimize.subsample_start import subsample_prefit
 
 Minimiser = Callable[[Problem, Point], Point]
 _MINIMISERS: dict[str, Minimiser] = {
@@ -89,9 +89,9 @@ def find_minimum(
     minimise = _MINIMISERS[minimizer] if for_errors else functools.partial(trust_region.minimise, for_errors=False)
 
     def staged(problem: Problem, start: Point) -> Point:
-        return minimise(problem, prelude(problem, start))
+        return minimise(problem, staged_prefit(problem, start))
 
-    first = head_start(problem)
+    first = subsample_prefit(problem)
     point = minimise(problem, first) if first else staged(problem, _checked_start(problem))
     point = other_starts.lowest(problem, point, staged)
     compare_with_python(problem.loss, problem.named(point.x))
@@ -136,7 +136,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
     loss, floating = problem.loss, ~problem.fixed
     names, values = np.array(loss.names, object), problem.named(point.x)
     with np.errstate(all="ignore"), blas_threads.suited_to(len(point.x), inverts=True):
-        inverse, covered, edm, problems, _ = judge(problem, point)
+        inverse, covered, edm, problems, _ = check_convergence(problem, point)
         unit, notes = loss._unit(max(point.value, 0.0), int(floating.sum())), list(point.notes)
         covariance = 2 * unit * inverse
         plain = covariance.diagonal().copy()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitgraph import display
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
@@ -89,7 +90,7 @@ def propagate(summary: Summary, subject: Any, parameters: Sequence[Any]) -> Esti
         raise InputError("Only a function is followed by its parameters. Put several expressions in a list.")
     else:
         node = _expression(summary, subject)
-    for x in observables_in([node]):
+    if (x := first_of(observables_in([node]))) is not None:
         raise InputError(f"The expression depends on the observable '{x.name}'. For a model's curve, use band.")
     refuse_offsets([node], "This expression", "Propagate the parameter itself, which stays blind, or use fg.unblind.")
     shape = known(*node.shape)

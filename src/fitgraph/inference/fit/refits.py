@@ -15,7 +15,7 @@ from fitgraph.parallel.executors import Workers
 
 Held = Mapping[int, float]
 # Each fit of a task starts from the one before, so a longer task is cheaper; but an interrupt must wait for it.
-_MOST_IN_TASK = 32
+_MAX_IN_TASK = 32
 
 
 class Refit(NamedTuple):
@@ -31,7 +31,7 @@ def refits(fits: Fits, targets: Sequence[Held], executor: Any) -> Iterator[Refit
         yield from (_refit(fits, held) for held in targets)
         return
     workers = Workers(executor, functools.partial(_prepared, fits.problem, fits.best))
-    tasks = [(run.start, targets[run.start : run.stop]) for run in workers.split(range(len(targets)), _MOST_IN_TASK)]
+    tasks = [(run.start, targets[run.start : run.stop]) for run in workers.split(range(len(targets)), _MAX_IN_TASK)]
     for _, (found, problems, lower) in sorted(workers.map(tasks), key=lambda pair: pair[0][0]):
         fits.problems += problems
         if lower is not None and lower.value < fits.best.value:

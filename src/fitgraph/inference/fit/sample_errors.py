@@ -11,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 
 from fitgraph._typing import Floats, Mask
-from fitgraph.graph.node import TABLE, Node, ordered, table
+from fitgraph.graph.node import TABLE, Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.inference.fit.propagation import linearised_at
@@ -47,7 +47,7 @@ def added_covariance(problem: Problem, point: Point, inverse: Floats, covered: M
 def _moves(problem: Problem, here: Point, marker: Node, rows: slice) -> Floats:
     """A row for each of those events, as if they were the whole sample."""
     ones, terms, sums = marker.attr.array, marker.attr.terms, marker.attr.sums[rows]
-    columns = [each for each in ordered([terms]) if each.op is TABLE and each.shape[:1] == terms.shape]
+    columns = [each for each in toposort([terms]) if each.op is TABLE and each.shape[:1] == terms.shape]
     if isinstance(terms.shape[0], Dim):
         (terms,) = substitute([terms], {each: table(each.attr.array[rows], each.shape) for each in columns})
         rows = slice(None)

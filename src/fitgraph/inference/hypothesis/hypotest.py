@@ -22,7 +22,7 @@ from fitgraph.inference.hypothesis.toy_calculator import ToyStatistics, share_fr
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import complete, number
 from fitgraph.optimize.bounded import Point
-from fitgraph.optimize.convergence import idle_in, listed
+from fitgraph.optimize.convergence import listed, unidentified_in
 from fitgraph.optimize.problem import Problem
 
 _STATISTICS = ("qtilde", "q", "q0", "t")
@@ -144,13 +144,13 @@ class Tester:
         """A test needs each other parameter to matter with no signal too, unlike a peak's free position."""
         problem, best = self.observed.problem, self.observed.best
         is_poi = np.arange(len(best.x)) == self.index
-        others = ~problem.fixed & ~is_poi & np.isinf(problem.loss._prior_widths)
+        others = ~problem.fixed & ~is_poi & np.isinf(problem.loss._constraint_widths)
         if not self.lower <= 0 <= self.upper or not others.any():
             return
 
         def idle_at(value: float) -> Mask:
             point = best if value == best.x[self.index] else problem.at(np.where(is_poi, value, best.x))
-            return idle_in(point, ~is_poi)
+            return unidentified_in(point, ~is_poi)
 
         if (idle := others & idle_at(0.0)).any() and (idle := idle & ~idle_at(best.x[self.index] or 1e-3)).any():
             names = listed(np.array(problem.loss.names)[idle])
@@ -281,4 +281,4 @@ def significance(
 def asimov(loss: Loss, values: Mapping[Any, float] | None = None) -> Loss:
     """The loss with its data, auxiliary data included, replaced by what the model expects at `values`."""
     Problem.of(loss).loss._require_model()
-    return loss._now()._asimov(complete(loss.parameters, values))
+    return loss._up_to_date()._asimov(complete(loss.parameters, values))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _RELATIVE_PRECISION = 1e-6
-_MOST_STEPS = 80
+_MAX_ITERATIONS = 80
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,10 +86,10 @@ def upper_limit(
     no_expected = f"upper limit on '{tester.name}' to be expected (quantiles=[] asks for none): data with no signal"
     for quantile in quantiles:
         height = normal.inv_cdf(quantile) - normal.inv_cdf((1 - level) * quantile)
-        expected.append(_reaching(asimov_root, height, height * per_sigma, no_expected))
+        expected.append(_find_root(asimov_root, height, height * per_sigma, no_expected))
         per_sigma = expected[-1] / height
     guess = tester.observed.best.x[tester.index].clip(0) + 2 * per_sigma
-    observed = _reaching(
+    observed = _find_root(
         observed_excess, math.sqrt(-math.log(1 - level)), float(guess), f"upper limit on '{tester.name}': the data"
     )
     if max([observed, *expected]) > tester.upper:
@@ -112,10 +112,10 @@ def _rough_error(tester: Tester) -> float:
     return 1.0 if inverse is None else math.sqrt(inverse.diagonal()[tester.index])
 
 
-def _reaching(function: Callable[[float], float], height: float, guess: float, lacking: str) -> float:
+def _find_root(function: Callable[[float], float], height: float, guess: float, lacking: str) -> float:
     """Where a function that rises from 0 at 0, about linearly, reaches a height: by secants, kept in a bracket."""
     low, high, last, x = 0.0, math.inf, (0.0, 0.0), guess
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_ITERATIONS):
         y = function(x)
         low, high = (x, high) if y < height else (low, x)
         following = x + (height - y) * (x - last[0]) / (y - last[1]) if y != last[1] and y < math.inf else math.nan

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Counts give equal statistics, which the fits' rounding must not tell apart.
 _TIE = 1e-5
-MOST_FAILED = 0.01
+MAX_FAILED = 0.01
 
 
 def share_from(statistics: Floats, q: float) -> float:
@@ -38,7 +38,7 @@ def too_few_toys(count: int) -> str:
 
 
 def too_many_failed(failed: int, made: int) -> list[str]:
-    if failed <= MOST_FAILED * made:
+    if failed <= MAX_FAILED * made:
         return []
     return [f"The fits of {failed:,} of {made:,} toys are not valid. They are counted as they came out."]
 

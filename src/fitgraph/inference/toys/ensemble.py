@@ -21,11 +21,11 @@ from fitgraph.optimize.problem import Problem
 from fitgraph.parallel.executors import Workers
 from fitgraph.tracing import modes
 
-_MOST_IN_GROUP = 256
+_MAX_IN_GROUP = 256
 # Toys that are fitted one by one are slow, and a batch of them is lost to an interrupt.
-_MOST_ALONE = 16
-_PILOT_FAMILY, _MOST_PILOTS = 3, 64
-_MOST_NUMBERS = 1 << 21
+_MAX_ALONE = 16
+_PILOT_FAMILY, _MAX_PILOTS = 3, 64
+_MAX_NUMBERS = 1 << 21
 # The step of PCG64's own `jumped`: the golden ratio of its period.
 _JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
@@ -76,7 +76,7 @@ class Ensemble:
         # Kinks need the full minimiser's care, and a wrong formula is to be reported for each toy.
         is_plain = not (loss._kinked_at_zero or corners.moving(problem, truth) or loss._problems(named))
         size = sum(array.size for array in self._draw(Streams(0, _PILOT_FAMILY).of(0)).values()) + 2 * len(truth) ** 2
-        self._pilots = min(_MOST_NUMBERS // size + 1, _MOST_PILOTS)
+        self._pilots = min(_MAX_NUMBERS // size + 1, _MAX_PILOTS)
         self.compiled: AnyCompiled | None = None
         if (
             is_plain
@@ -87,7 +87,7 @@ class Ensemble:
         ):
             self.compiled = loss._compiled_at(truth) if loss._at_start.grids else loss._at_start
         # With room to spare, since the toys vary in size.
-        self.batch = max(min(int(0.9 * _MOST_NUMBERS / size), _MOST_IN_GROUP if self.compiled else _MOST_ALONE), 1)
+        self.batch = max(min(int(0.9 * _MAX_NUMBERS / size), _MAX_IN_GROUP if self.compiled else _MAX_ALONE), 1)
 
     def data(self, number: int) -> Tables:
         return self._draw(self._streams.of(number))
@@ -97,7 +97,7 @@ class Ensemble:
         for number in numbers:
             group.append(tables := self.data(number))
             size += sum(array.size for array in tables.values()) + 2 * len(self.problem.start) ** 2
-            if len(group) == _MOST_IN_GROUP or size > _MOST_NUMBERS or number == numbers[-1]:
+            if len(group) == _MAX_IN_GROUP or size > _MAX_NUMBERS or number == numbers[-1]:
                 yield group
                 group, size = [], 0
 
@@ -131,6 +131,6 @@ class Ensemble:
         """Those at which the model may make no sense do not count as converged."""
         found = batched_newton.minimise(problem, evaluate, start, lambda: self._information)
         sound: Mask = found.converged & ~np.asarray(
-            problem.loss._doubtful(dict(zip(problem.loss.names, found.x.T, strict=True)))
+            problem.loss._may_be_negative(dict(zip(problem.loss.names, found.x.T, strict=True)))
         )
         return found._replace(converged=sound)

@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from fitgraph.errors import FitgraphWarning
 from fitgraph.inference.toys.ensemble import checked_count, checked_seed, tasks_of
-from fitgraph.inference.toys.sources import Drawn, Fitted, Made
+from fitgraph.inference.toys.sources import Fitted, ModelToys, UserToys
 from fitgraph.inference.toys.study import ToyStudy
 from fitgraph.likelihood.loss import Loss
 from fitgraph.parallel import checkpoints
@@ -50,7 +50,7 @@ def toys(
         checked_count(first, "first", 0),
         checked_seed(checkpoints.seed_in(checkpoint) if seed is None else seed),
     )
-    source = (Drawn if isinstance(loss, Loss) or not callable(loss) else Made)(
+    source = (ModelToys if isinstance(loss, Loss) or not callable(loss) else UserToys)(
         loss, seed, values, (fixed, bounds, errors), first
     )
     problem = source.problem
@@ -77,7 +77,7 @@ def toys(
 
 
 def _campaign(
-    source: Drawn | Made, numbers: range, executor: Any, path: Any, progress: Callable[[int], Any] | None
+    source: ModelToys | UserToys, numbers: range, executor: Any, path: Any, progress: Callable[[int], Any] | None
 ) -> Fitted:
     found, missing = Fitted.blank(len(numbers), len(source.truth)), np.ones(len(numbers), bool)
     workers, batch = Workers(executor, functools.partial(_fitter, source)), source.batch
@@ -99,7 +99,7 @@ def _campaign(
     return found._replace(problems=dict(sorted(found.problems.items())))
 
 
-def _fitter(source: Drawn | Made) -> Callable[[range], Fitted]:
+def _fitter(source: ModelToys | UserToys) -> Callable[[range], Fitted]:
     fitted = source.fitter()
 
     def run(numbers: range) -> Fitted:
@@ -111,10 +111,10 @@ def _fitter(source: Drawn | Made) -> Callable[[range], Fitted]:
     return run
 
 
-def _fingerprint(source: Drawn | Made) -> dict[str, Any]:
+def _fingerprint(source: ModelToys | UserToys) -> dict[str, Any]:
     """The model and its data are known by the loss at a few points, which unlike its graph outlasts a release."""
     problem, truth = source.problem, source.truth
-    loss = source.loss_of(0) if isinstance(source, Made) else problem.loss
+    loss = source.loss_of(0) if isinstance(source, UserToys) else problem.loss
     steps = np.sin(np.arange(1, len(truth) + 1)) * np.where(truth == 0, 1, truth)
     points = [np.clip(truth + share * steps, problem.lower, problem.upper) for share in (0, 1e-3, -3e-2)]
     return {
@@ -126,5 +126,5 @@ def _fingerprint(source: Drawn | Made) -> dict[str, Any]:
         ],
         "kind of errors": problem.errors,
         "true values": truth.tolist(),
-        "model or data": [loss._now()._objective().value(point) for point in points],
+        "model or data": [loss._up_to_date()._objective().value(point) for point in points],
     }

@@ -80,7 +80,7 @@ def _truth(problem: Problem, values: Mapping[Any, float]) -> Floats:
     return np.array([chosen[name] if name in given else start for name, start in problem.named(problem.start).items()])
 
 
-class Drawn:
+class ModelToys:
     """Toys that a loss draws from its own model."""
 
     def __init__(self, loss: Any, seed: int, values: Any, options: tuple[Any, Any, str], first: int) -> None:
@@ -150,7 +150,7 @@ def _together(ensemble: Ensemble, group: Sequence[Tables], scatter: Any) -> Fitt
     return Fitted(x, np.where(converged[:, None], errors, math.nan), value, {})
 
 
-class Made:
+class UserToys:
     """Toys that the user's function makes."""
 
     batch = 1

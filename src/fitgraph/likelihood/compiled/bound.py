@@ -25,11 +25,11 @@ from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_i
 from fitgraph.model.variables import Parameter
 
 # A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
-_MOST_WORKING_BYTES = 2**30
+_MAX_WORKING_BYTES = 2**30
 # From this many parameters on, sparse Jacobians and Krylov steps are faster than a dense Hessian at every step.
 LARGE = 800
 _CACHE_BYTES = 2**23
-THINNING, _LEAST_THINNED = 17, 300_000
+SUBSAMPLING, _MIN_SUBSAMPLED = 17, 300_000
 
 
 def value_and_jacobian(node: Node, parameters: Sequence[Parameter], theta: Floats) -> tuple[Floats, Floats]:
@@ -118,7 +118,7 @@ class Compiled:
     @functools.cached_property
     def _hessian(self) -> Runnable | None:
         bound = self._programs.hessian and self._bound(self._programs.hessian)
-        return bound if bound and bound.working_bytes() <= _MOST_WORKING_BYTES else None
+        return bound if bound and bound.working_bytes() <= _MAX_WORKING_BYTES else None
 
     @functools.cached_property
     def _hessian_times(self) -> Runnable:
@@ -139,26 +139,26 @@ class Compiled:
                 learn_sizes(leaves[i].shape, self.tables[i].attr.array.shape, sizes)
             program = self._programs.hessian_on_toys(drawn)
             bound = program and program.bind([t.attr.array for i, t in enumerate(self.tables) if i not in drawn], sizes)
-            known[drawn] = bound if bound and bound.working_bytes() <= _MOST_WORKING_BYTES // 8 else None
+            known[drawn] = bound if bound and bound.working_bytes() <= _MAX_WORKING_BYTES // 8 else None
         bound, datasets = known[drawn], [[toy[self.tables[i]] for i in drawn] for toy in toys]
         return bound.batch(datasets) if isinstance(bound, CudaBound) else bound and Batch.of(bound, datasets)
 
     @functools.cached_property
-    def thinned(self) -> tuple[Compiled, Compiled, float] | None:
+    def subsampled(self) -> tuple[Compiled, Compiled, float] | None:
         """On a share of its longest sample, and on none of it; and how many events each of that share stands for."""
         pairs = list(zip(self._graph.inputs[1:], self.tables, strict=True))
         lengths = {leaf.shape[0]: len(node.attr.array) for leaf, node in pairs if leaf.shape}
         events = max(lengths, key=lengths.__getitem__, default=0)
-        if not isinstance(events, Dim) or lengths[events] < _LEAST_THINNED or self.device != "cpu" or self.is_large:
+        if not isinstance(events, Dim) or lengths[events] < _MIN_SUBSAMPLED or self.device != "cpu" or self.is_large:
             return None
         if any(events in leaf.shape[1:] for leaf, _ in pairs) or not self._programs.is_additive(events):
             return None
         # Evenly, since the events may be sorted; and by a prime, since samples may be interleaved.
         some, none = (
             self.with_tables({n: table(n.attr.array[rows], n.shape) for leaf, n in pairs if events in leaf.shape})
-            for rows in (slice(None, None, THINNING), slice(0))
+            for rows in (slice(None, None, SUBSAMPLING), slice(0))
         )
-        return some, none, lengths[events] / -(-lengths[events] // THINNING)
+        return some, none, lengths[events] / -(-lengths[events] // SUBSAMPLING)
 
     @property
     def is_large(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.autodiff.derive import gradient
 from fitgraph.autodiff.hessian.dense import gradient_and_hessian, hessian_times
 from fitgraph.autodiff.hessian.edge_pushing import TooDenseError
@@ -15,9 +15,9 @@ from fitgraph.codegen.cuda.program import CudaProgram
 from fitgraph.codegen.runtime.program import Interpreted, Program
 from fitgraph.graph.additivity import is_additive
 from fitgraph.graph.loops import calls_python, everywhere_in
-from fitgraph.graph.node import Graph, Node, ordered, placeholder
+from fitgraph.graph.node import Graph, Node, placeholder, toposort
 from fitgraph.graph.opaque import HOST
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.shapes import Dim
 
 AnyProgram = Program | Interpreted | CudaProgram
@@ -58,7 +58,7 @@ class Programs:
     def approximated(self) -> list[str]:
         if not any(node.op is HOST for node in everywhere_in([self._value])):
             return []
-        nodes = everywhere_in(without_models(gradient(self._value, [self._theta])))
+        nodes = everywhere_in(strip_markers(gradient(self._value, [self._theta])))
         return list(dict.fromkeys(n.attr.approximates for n in nodes if n.op is HOST and n.attr.approximates))
 
     @functools.cached_property
@@ -81,7 +81,7 @@ class Programs:
         if drawn not in self._on_toys:
             data = self._inputs[1:]
             inputs = (self._theta, *(data[i] for i in drawn), *(each for i, each in enumerate(data) if i not in drawn))
-            derivatives = None if any(map(calls_python, ordered(self._outputs))) else self._second_order
+            derivatives = None if any(map(calls_python, toposort(self._outputs))) else self._second_order
             self._on_toys[drawn] = derivatives and self._kind(
                 Graph(inputs, (*derivatives, *self._outputs)), 1 + len(drawn)
             )
@@ -89,7 +89,7 @@ class Programs:
 
     def is_additive(self, events: Dim) -> bool:
         if events not in self._additive:
-            has_calls = any(map(calls_python, ordered(self._outputs)))
+            has_calls = any(map(calls_python, toposort(self._outputs)))
             self._additive[events] = not has_calls and all(is_additive(each, events) for each in self._outputs)
         return self._additive[events]
 
@@ -110,11 +110,11 @@ class Programs:
         return self._kind(Graph((self._theta, direction, *self._inputs[1:]), (product,)), 2)
 
 
-_recent: Recent[Programs] = Recent(128)
+_recent: LRUCache[Programs] = LRUCache(128)
 
 
 def programs_of(graph: Graph, device: str) -> Programs:
     # A graph that calls Python is never built again, and would keep the user's objects alive in the cache.
-    if (graph, device) not in _recent and any(map(calls_python, ordered(graph.outputs))):
+    if (graph, device) not in _recent and any(map(calls_python, toposort(graph.outputs))):
         return Programs(graph, device)
     return _recent.get((graph, device), lambda: Programs(graph, device))

@@ -109,12 +109,12 @@ class Objective:
         """As `gradient`, where that is cheap, with nothing more to compile. The next call overwrites the array."""
         assert self._compiled.skips_hessian
         self.evaluations += 1
-        slopes, _, value = self._compiled.skips_hessian(theta, brief=True)
+        slopes, _, value = self._compiled.skips_hessian(theta, skip_hessian=True)
         return float(value), slopes
 
-    def thinned(self) -> Objective | None:
+    def subsampled(self) -> Objective | None:
         """An estimate from a share of the events, if there are many."""
-        return _Thinned(self) if type(self) is Objective and self._compiled.thinned else None
+        return _Subsampled(self) if type(self) is Objective and self._compiled.subsampled else None
 
     def curvature(self, theta: Floats) -> tuple[float, Floats, Any]:
         """As `hessian`, but that of a large model is left to be worked out as far as it is needed."""
@@ -132,7 +132,7 @@ class Objective:
         return getattr(self._compiled, program)(theta, *more)  # type: ignore[no-any-return]
 
 
-class _Thinned(Objective):
+class _Subsampled(Objective):
     """It keeps its grids for longer, since a start needs few digits."""
 
     def __init__(self, whole: Objective) -> None:
@@ -146,9 +146,9 @@ class _Thinned(Objective):
         return self._estimated(program, theta)
 
     def _estimated(self, program: str, theta: Floats) -> list[Any]:
-        if not self._compiled.thinned:
+        if not self._compiled.subsampled:
             return getattr(self._compiled, program)(theta)  # type: ignore[no-any-return]
-        *parts, scale = self._compiled.thinned
+        *parts, scale = self._compiled.subsampled
         some, none = (getattr(part, program)(theta) for part in parts)
         return [rest + scale * (both - rest) for both, rest in zip(some, none, strict=True)]
 

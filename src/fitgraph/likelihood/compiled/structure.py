@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.graph.loops import calls_python
-from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node, ordered, placeholder, table
+from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node, placeholder, table, toposort
 from fitgraph.graph.rewrite import separate_data, substitute
 from fitgraph.graph.shapes import Dim, Length
 from fitgraph.graph.structural import SIZE, element, gather
@@ -14,7 +14,7 @@ from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_i
 from fitgraph.model.variables import Parameter, parameter_leaves
 
 # The function, and for each of its tables either its place among the loss's own or a table of parameters' positions.
-_known: Recent[tuple[Graph, list[int | Node]]] = Recent(128)
+_known: LRUCache[tuple[Graph, list[int | Node]]] = LRUCache(128)
 
 
 def on_grids(nodes: Sequence[Node], grids: Mapping[Quadrature, Adapted]) -> list[Node]:
@@ -46,7 +46,7 @@ def _positions(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> dict[N
 
 def separated(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> tuple[Graph, list[Node]]:
     """A graph from (θ, *data) to the nodes, and the tables of data. A structure that is known builds no new nodes."""
-    order = ordered(nodes)
+    order = toposort(nodes)
     own = [node for node in order if node.op is TABLE]
 
     def make() -> tuple[Graph, list[int | Node]]:

@@ -181,11 +181,11 @@ class CompiledSum:
         return product
 
     @functools.cached_property
-    def thinned(self) -> tuple[CompiledSum, CompiledSum, float] | None:
-        """In the form of `Compiled.thinned`, with each large sample's scale in the weights of its terms."""
+    def subsampled(self) -> tuple[CompiledSum, CompiledSum, float] | None:
+        """In the form of `Compiled.subsampled`, with each large sample's scale in the weights of its terms."""
         terms = []
         for term in self.terms:
-            if parts := term.compiled.thinned:
+            if parts := term.compiled.subsampled:
                 some, none, scale = parts
                 terms.append(CompiledTerm(some, term.places, term.weight * scale))
                 term = CompiledTerm(none, term.places, term.weight * (1 - scale))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.model.data.histogram import axis_edges
 
@@ -65,6 +66,6 @@ def _difference(first: tuple[Axis, ...], second: tuple[Axis, ...]) -> str | None
         if a.edges and b.edges:
             # Edges may have been stored in single precision.
             apart = ~np.isclose(a.edges, b.edges, 2e-7, 1e-6 * np.diff(a.edges).min())
-            for place in np.flatnonzero(apart):
+            if (place := first_of(np.flatnonzero(apart))) is not None:
                 return f"have an edge at {a.edges[place]:.8g} and at {b.edges[place]:.8g} on {name}"
     return None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Sideband, bin_parameter
@@ -31,7 +32,7 @@ class Names(NamedTuple):
 def _among(wanted: Iterable[str], present: Iterable[str], kind: str) -> set[str]:
     """The wanted names, each of which must be present: a misspelt one would silently change nothing."""
     names, known = {wanted} if isinstance(wanted, str) else set(wanted), dict.fromkeys(present)
-    for name in sorted(names - known.keys()):
+    if (name := first_of(sorted(names - known.keys()))) is not None:
         raise unknown_name(name, known, kind)
     return names
 

@@ -22,7 +22,7 @@ from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, KINKED
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.likelihood.histfactory.rates import Layout, Rates, columns_of, joined_bins
-from fitgraph.likelihood.loss import Draw, NamedConstraint, Prediction, Prior, Tables
+from fitgraph.likelihood.loss import Auxiliary, Draw, NamedConstraint, Prediction, Tables
 from fitgraph.likelihood.observations import Observation, ObservedLoss
 from fitgraph.model.variables import Parameter, parameter_vector, variables_in
 
@@ -102,7 +102,7 @@ class WorkspaceNLL(ObservedLoss):
             found[0] = SplitNormal(normal.data, normal.expected, normal.sigmas, below=below, above=above)
         return found
 
-    def _priors(self) -> dict[str, Prior]:
+    def _auxiliaries(self) -> dict[str, Auxiliary]:
         _, normal, counted = self._observations
         taus = self._joined("poisson", "factors")
         centres = [*normal.array.tolist(), *(counted.array / taus).tolist()]
@@ -113,7 +113,8 @@ class WorkspaceNLL(ObservedLoss):
         widths = [*self._joined("gaussian", "sigmas").tolist(), *spreads.tolist()]
         indices = self._constrained["gaussian"] + self._constrained["poisson"]
         return {
-            self.names[index]: Prior(*prior) for index, *prior in sorted(zip(indices, centres, widths, strict=True))
+            self.names[index]: Auxiliary(*auxiliary)
+            for index, *auxiliary in sorted(zip(indices, centres, widths, strict=True))
         }
 
     def _side_widths(self) -> list[Floats]:

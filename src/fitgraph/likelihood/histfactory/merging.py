@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Formula, free
 from fitgraph.likelihood.histfactory.channels import Channel
@@ -165,8 +166,8 @@ def _formulas(inputs: Sequence[Input]) -> dict[str, Formula]:
                     f"The formula '{name}' is {texts[0]} in {first}, and {texts[1]} in {label}. Rename one."
                 )
     for label, _, contents in inputs if found else ():
-        for name in sorted(found.keys() & {*contents.sets, *contents.other_parameters()}):
-            raise InputError(f"'{name}' is a formula in {found[name][0]}, and a parameter in {label}. Rename one.")
+        if (both := first_of(sorted(found.keys() & {*contents.sets, *contents.other_parameters()}))) is not None:
+            raise InputError(f"'{both}' is a formula in {found[both][0]}, and a parameter in {label}. Rename one.")
     return {name: formula for name, (_, formula) in found.items()}
 
 

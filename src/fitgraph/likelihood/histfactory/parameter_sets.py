@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.measurement import Setting
@@ -138,8 +139,8 @@ def _bin_factors(name: str, uses: list[Use], constraint: Literal["gaussian", "po
         1.0 if held else total * total / variance
         for held, total, variance in zip(fixed, yields, variances, strict=True)
     ]
-    for index in (index for index, tau in enumerate(taus) if not 0 < tau < np.inf):
-        raise InputError(f"The yield and the error of '{name}[{index}]' are too large, or too unlike in size.")
+    if (bad := first_of(index for index, tau in enumerate(taus) if not 0 < tau < np.inf)) is not None:
+        raise InputError(f"The yield and the error of '{name}[{bad}]' are too large, or too unlike in size.")
     ones = [1.0] * len(fixed)
     common = ParameterSet(name, False, ones, [_GAMMA_BOUNDS] * len(fixed), fixed, constraint, offsets=offsets)
     if constraint == "poisson":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.likelihood.combine.parts import CardParameter, LogNormal, Morph
 from fitgraph.likelihood.histfactory.channels import Channel
@@ -38,9 +39,9 @@ def declaration_of(found: ParameterSet) -> CardParameter:
 
 def agreed(name: str, definitions: Sequence[Definition]) -> ParameterSet:
     """It has the one constraint, the range that all allow, and the first start value that lies in that."""
-    ordered = sorted(definitions, key=lambda each: (not each.parameters.constraint, each.is_interpolated is None))
-    first, sets = ordered[0], [each.parameters for each in ordered]
-    for other in ordered[1:]:
+    toposort = sorted(definitions, key=lambda each: (not each.parameters.constraint, each.is_interpolated is None))
+    first, sets = toposort[0], [each.parameters for each in toposort]
+    for other in toposort[1:]:
         if difference := _difference(first, other):
             raise _clash(name, first, other, difference)
     found = sets[0]
@@ -50,8 +51,8 @@ def agreed(name: str, definitions: Sequence[Definition]) -> ParameterSet:
         return found
     bounds = np.array([each.bounds for each in sets])
     low, high = bounds[..., 0].max(axis=0), bounds[..., 1].min(axis=0)
-    for index in np.flatnonzero((low >= high) & (bounds[0, :, 0] < bounds[0, :, 1])).tolist():
-        pair = ordered[bounds[:, index, 0].argmax()], ordered[bounds[:, index, 1].argmin()]
+    if (index := first_of(np.flatnonzero((low >= high) & (bounds[0, :, 0] < bounds[0, :, 1])).tolist())) is not None:
+        pair = toposort[bounds[:, index, 0].argmax()], toposort[bounds[:, index, 1].argmin()]
         raise _clash(name, *pair, ["within [{:g}, {:g}]".format(*each.parameters.bounds[index]) for each in pair])
     starts = next((s.inits for s in sets if ((low <= s.inits) & (s.inits <= high)).all()), found.inits)
     ranges = list(zip(low.tolist(), high.tolist(), strict=True))

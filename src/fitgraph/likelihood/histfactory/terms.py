@@ -96,7 +96,7 @@ def _constraints_once(files: Sequence[Terms], templates: Sequence[Loss]) -> list
             ((_, names, law),) = term._named_constraints()
             if isinstance(term, GaussianConstraint):
                 law += tuple(term._mixing[np.tril_indices(len(term._mixing), -1)].tolist())
-            keys: list[object] = [(each,) for each in term._priors()] or [names]
+            keys: list[object] = [(each,) for each in term._auxiliaries()] or [names]
             if name in file.additional:
                 keys = [("additional", key) for key in keys]
             earlier = [known[key] for key in keys if key in known]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
 
-_MOST_NAMES_LISTED = 40
+_MAX_NAMES_LISTED = 40
 _FINITE_CHECK_ROWS = 1 << 16
 
 
@@ -108,8 +108,8 @@ def find_column(names: Sequence[str], name: str, source: str, advice: str = "") 
 
 def list_names(names: Sequence[str]) -> str:
     """Names for a message, cut short because a tree can have thousands of branches."""
-    listed = ", ".join(repr(name) for name in names[:_MOST_NAMES_LISTED])
-    left_out = len(names) - _MOST_NAMES_LISTED
+    listed = ", ".join(repr(name) for name in names[:_MAX_NAMES_LISTED])
+    left_out = len(names) - _MAX_NAMES_LISTED
     return f"{listed} and {left_out:,} more" if left_out > 0 else listed
 
 
@@ -158,7 +158,7 @@ def _folded(name: str) -> str:
 
 def _nearest_first(names: Sequence[str], name: str) -> Sequence[str]:
     """Keep the likely meant names within the part of a long list that is shown."""
-    if len(names) <= _MOST_NAMES_LISTED:
+    if len(names) <= _MAX_NAMES_LISTED:
         return names
     return list(dict.fromkeys([*difflib.get_close_matches(name, names, n=5), *names]))
 

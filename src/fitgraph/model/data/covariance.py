@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 
@@ -23,13 +24,14 @@ def cholesky_of(given: Any, names: Sequence[str], what: str) -> Floats:
     if not np.isfinite(matrix).all():
         raise InputError(f"{what} has entries that are not finite.")
     sizes = np.sqrt(abs(matrix.diagonal()))
-    for i, j in np.argwhere(abs(matrix - matrix.T) > 1e-8 * np.outer(sizes, sizes))[:1]:
+    if (entry := first_of(np.argwhere(abs(matrix - matrix.T) > 1e-8 * np.outer(sizes, sizes))[:1])) is not None:
+        i, j = entry
         raise InputError(
             f"{what} is not symmetric: {matrix[i, j]:g} and {matrix[j, i]:g} for '{names[i]}' and '{names[j]}'."
         )
     lower, failed = lapack.dpotrf(matrix, lower=True)
     weak = [failed - 1] if failed else np.flatnonzero(lower.diagonal() < 1e-7 * sizes).tolist()
-    for i in weak:
+    if (i := first_of(weak)) is not None:
         raise InputError(
             f"{what} is not positive definite: given the rows before it, '{names[i]}' has no variance left."
         )

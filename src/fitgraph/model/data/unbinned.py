@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.data.columns import coded, column_labels, finite_floats, numeric_column, raw_column
@@ -72,7 +73,7 @@ def events_from(
         wrong = (
             rows.start + i for rows in _pieces(count) for i in np.flatnonzero(~np.isin(columns[name][rows], allowed))
         )
-        for index in wrong:
+        if (index := first_of(wrong)) is not None:
             raise InputError(f"'{name}' is discrete, and cannot be {columns[name][index]:g} ({events.locate(index)}).")
     if (
         weights is not None

@@ -19,7 +19,7 @@ from fitgraph.graph import ops
 from fitgraph.graph.node import Node, constant, placeholder, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import broadcast_to, gather, largest_along, segment_sum, sum_along
+from fitgraph.graph.structural import broadcast_to, gather, max_along, segment_sum, sum_along
 from fitgraph.model.data.binning import Binning
 from fitgraph.model.density.density import Density, Joint, Marginal
 from fitgraph.model.density.log_scale import Scaled, _finite, scaled
@@ -42,7 +42,7 @@ def expected_in_bins(density: Density, binning: Binning, total: Node | None) -> 
         parts = [_gathered(part, used) for part in parts]
     whole = _sum(parts)
     if total is not None:
-        shift = whole.shift and _finite(largest_along(whole.size()))
+        shift = whole.shift and _finite(max_along(whole.size()))
         scale = Scaled(total / sum_along(whole.relative_to(shift) if shift else whole.factor), shift and -shift)
         parts, whole = [_product(part, scale) for part in parts], _product(whole, scale)
     return [part.value() for part in parts], whole

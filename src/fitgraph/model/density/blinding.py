@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
-from fitgraph.graph.node import INPUT, TABLE, HiddenTable, Node, intern, ordered
+from fitgraph.graph.node import INPUT, TABLE, HiddenTable, Node, intern, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.variables import Parameter, number, parameter_leaves
@@ -70,7 +71,7 @@ def blind(parameter: Parameter, phrase: str, width: float) -> Array:
 
 
 def _with_integrals(nodes: Sequence[Node]) -> list[Node]:
-    return ordered([*nodes, *(integral.shape for integral in integrals_in(nodes))])
+    return toposort([*nodes, *(integral.shape for integral in integrals_in(nodes))])
 
 
 def offsets_in(nodes: Sequence[Node]) -> list[Node]:
@@ -78,7 +79,7 @@ def offsets_in(nodes: Sequence[Node]) -> list[Node]:
 
 
 def refuse_offsets(nodes: Sequence[Node], what: str, advice: str = "") -> None:
-    for offset in offsets_in(nodes):
+    if (offset := first_of(offsets_in(nodes))) is not None:
         raise InputError(f"{what} would give away the blind parameter '{offset.attr.blinding.name}'. {advice}".strip())
 
 
@@ -98,10 +99,10 @@ def blindings_in(node: Node) -> tuple[Blinding, ...]:
     blind_leaves = {leaf: name for leaf, names in parameter_leaves(order).items() for name in names if name in found}
     for user in order:
         # A call to Python takes the parameter and its offset apart.
-        if user.op not in (HOST, INPUT) and not (user.op is ops.subtract and isinstance(user.args[1].attr, _Offset)):
-            for name in (blind_leaves[arg] for arg in user.args if arg in blind_leaves):
-                raise InputError(
-                    f"'{name}' is used both blind and as it is, so its offset would bias the fit. Use what fg.blind "
-                    "returned everywhere, in constraints too."
-                )
+        is_blind = user.op in (HOST, INPUT) or (user.op is ops.subtract and isinstance(user.args[1].attr, _Offset))
+        if not is_blind and (name := first_of(blind_leaves[arg] for arg in user.args if arg in blind_leaves)):
+            raise InputError(
+                f"'{name}' is used both blind and as it is, so its offset would bias the fit. Use what fg.blind "
+                "returned everywhere, in constraints too."
+            )
     return tuple(found.values())

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Graph, Node, constant, ordered, table
-from fitgraph.graph.rewrite import separate_data, substitute, without_models
+from fitgraph.graph.node import Graph, Node, constant, table, toposort
+from fitgraph.graph.rewrite import separate_data, strip_markers, substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.model.density import log_sum_exp
@@ -111,12 +112,12 @@ class Density:
         nodes, first = substitute(nodes, replacements), next(iter(tables.values()))
         # A flat density must still refer to a column, which is what tells the number of events.
         return [
-            ops.where(first > math.inf, 0, n) if n.shape and first not in ordered([n]) else n for n in nodes
+            ops.where(first > math.inf, 0, n) if n.shape and first not in toposort([n]) else n for n in nodes
         ], tables
 
     def at(self, node: Node, values: Mapping[str, float], columns: Columns | None = None) -> Floats:
         """In NumPy, with no compilation, unless the mode asks for that."""
-        nodes = without_models(with_values(self.on([node], columns)[0] if columns else [node], values))
+        nodes = strip_markers(with_values(self.on([node], columns)[0] if columns else [node], values))
         if not modes.current.graph:
             return evaluate(nodes, {})[0]
         graph, tables = separate_data(Graph((), tuple(nodes)))
@@ -151,9 +152,11 @@ class Density:
 
     def _box_rule(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
         names = [x.name for x in self.observables]
-        for sample in (
-            shape.sample for shape in self.shapes() if shape.sample and len(shape.observables) == len(names)
-        ):
+        if (
+            sample := first_of(
+                shape.sample for shape in self.shapes() if shape.sample and len(shape.observables) == len(names)
+            )
+        ) is not None:
             kept = is_inside(sample.columns, region)
             return {name: sample.columns[name][kept] for name in names}, sample.weights[kept]
         each_part, rules = log_sum_exp.density([factor.component for _, factor in self.parts]), []

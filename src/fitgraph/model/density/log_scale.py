@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, constant, ordered
+from fitgraph.graph.node import Node, constant, toposort
 from fitgraph.graph.rewrite import rebuilt
-from fitgraph.graph.structural import BROADCAST, GATHER, SUM, broadcast_to, largest_along, sum_along
+from fitgraph.graph.structural import BROADCAST, GATHER, SUM, broadcast_to, max_along, sum_along
 
 # An exponent beyond this is taken out. A Hessian holds the inverse square of the rest, which must not overflow.
 FAR = 100.0
@@ -48,7 +48,7 @@ class Scaled(NamedTuple):
 def scaled(node: Node) -> Scaled:
     """With each `exp` and `erfc` that scales it taken out, through products, sums and selections."""
     found: dict[Node, Scaled] = {}
-    for each in ordered([node]):
+    for each in toposort([node]):
         if each.dtype == "float64" and (own := _of_node(each, found)):
             found[each] = own
     return found.get(node, Scaled(node))
@@ -82,8 +82,8 @@ def _of_node(node: Node, found: Mapping[Node, Scaled]) -> Scaled | None:
         both = first.factor, broadcast_to(_or_zero(first.shift), node.args[0].shape)
         return Scaled(*(rebuilt(node, [each, *node.args[1:]]) for each in both))
     if node.op is SUM and not node.shape:
-        shift = _finite(largest_along(first.size()))
-        return Scaled(sum_along(first.relative_to(shift), careful=node.attr[1]), shift)
+        shift = _finite(max_along(first.size()))
+        return Scaled(sum_along(first.relative_to(shift), per_term=node.attr[1]), shift)
     return None
 
 

@@ -11,8 +11,8 @@ from fitgraph._typing import Floats
 from fitgraph.errors import TraceError
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
-from fitgraph.graph.node import Node, ordered, placeholder
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.node import Node, placeholder, toposort
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.variables import parameter_leaves
@@ -20,16 +20,16 @@ from fitgraph.model.variables import parameter_leaves
 _AT_ONCE = 64
 
 
-class Signs:
+class PositivityCheck:
     """`sized` are tables that tell symbolic lengths which the nodes themselves do not."""
 
     def __init__(self, nodes: Sequence[Node], sized: Sequence[Node] = ()) -> None:
         self._evaluate = None
-        if not integrals_in(nodes) and not any(map(calls_python, ordered(nodes))):
+        if not integrals_in(nodes) and not any(map(calls_python, toposort(nodes))):
             self._leaves, rows = parameter_leaves(nodes), Dim("rows")
             many = {leaf: placeholder(("rows of", leaf), (rows, *leaf.shape)) for leaf in self._leaves}
             try:
-                mapped = substitute(without_models(nodes), many)
+                mapped = substitute(strip_markers(nodes), many)
             except TraceError:
                 # A search in a table that depends on parameters cannot be mapped over them.
                 return

@@ -14,7 +14,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.model.density.density import Columns, Density, Joint, Marginal
 from fitgraph.model.density.inverse_cdf import Inversion, cannot_sample
 from fitgraph.model.density.shape import Sample, Shape
@@ -30,7 +30,7 @@ Sampler = Callable[[int, Generator, Columns], dict[str, Floats]]
 
 _HEADROOM = 1.1
 _BATCH = 1 << 18
-_MOST_TRIES = 1 << 24
+_MAX_TRIES = 1 << 24
 
 
 def sampler(density: Density, values: Mapping[str, float], region: Region, *, compiled: bool = False) -> Sampler:
@@ -115,7 +115,7 @@ def _within(whole: Sampler, region: Region, label: str) -> Sampler:
             for name, each in again.items():
                 events[name][rows[inside]] = each[inside]
             pending = np.setdiff1d(pending, rows[inside])
-            if len(rows) > _MOST_TRIES // 4 and not inside.any():
+            if len(rows) > _MAX_TRIES // 4 and not inside.any():
                 raise InputError(f"Next to no events of '{label}' fall in the fit range, so it cannot be sampled.")
             copies = 2 * copies if not inside.any() else max(min(2 * copies, _BATCH // max(len(pending), 1)), 1)
         return events
@@ -130,7 +130,7 @@ class _Rejection:
         self._shape, self._values = shape, values
         (heights,) = with_values([shape.scaled_heights], values)
         columns = [column(x) for x in (*shape.observables, *shape.conditions)]
-        self._evaluate = Evaluator(without_models([heights]), columns)
+        self._evaluate = Evaluator(strip_markers([heights]), columns)
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         self._heights: Node = heights
         if not shape.conditions:

@@ -17,7 +17,7 @@ from fitgraph.errors import InputError, TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, ordered, table
+from fitgraph.graph.node import Node, constant, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, sum_along
@@ -28,7 +28,7 @@ from fitgraph.model.density.samples import Sample as Sample
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Integral, Quadrature, integrals_in, with_values
 from fitgraph.model.integration.breakpoint_search import hidden_corners, suspects
-from fitgraph.model.integration.breakpoints import CornerKind, Landmarks
+from fitgraph.model.integration.breakpoints import Breakpoints, CornerKind
 from fitgraph.model.integration.change_of_variables import with_fixed_edges, with_smooth_ends
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
@@ -59,7 +59,7 @@ class _Line(NamedTuple):
     x: Observable
     variables: dict[Node, list[str]]
     integrals: list[Quadrature]
-    landmarks: Landmarks
+    breakpoints: Breakpoints
     suspects: list[Parameter]
 
 
@@ -152,7 +152,7 @@ class Shape:
     def _sum_over(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
         if found := sum_by_moments(self.heights, {column(x): columns[x.name] for x in self.observables}, weights):
             return found
-        return sum_along(self._terms(columns, weights), careful=True)
+        return sum_along(self._terms(columns, weights), per_term=True)
 
     def _terms(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
         dims = (Dim(object()),)
@@ -166,7 +166,7 @@ class Shape:
         with contextlib.suppress(*[TraceError] * self.eager), recording():
             closed = call(self.closed_form, Array(low), Array(high))
             # A closed form takes the arguments as constant, so it fails if one depends on the observable.
-            if closed is not None and self.observables[0].node not in ordered([node := cast(lift(closed), "float64")]):
+            if closed is not None and self.observables[0].node not in toposort([node := cast(lift(closed), "float64")]):
                 return in_columns(node)
         return None
 
@@ -197,24 +197,24 @@ class Shape:
             variables = parameter_leaves([node]) | {each.node: [each.name] for each in variables_in(Observable, [node])}
             integrals = integrals_in([node])
             leaves = [*variables, *(each.leaf() for each in integrals)]
-            found.append(_Line(x, variables, integrals, Landmarks(node, POINTS, leaves), suspects(node)))
+            found.append(_Line(x, variables, integrals, Breakpoints(node, POINTS, leaves), suspects(node)))
         return found
 
     def corners(self, values: Mapping[str, float], region: Region, event: Mapping[str, float]) -> list[Corner]:
         """The corners that move with parameters, on the lines through one event."""
         found = []
-        for x, variables, integrals, landmarks, moving in self._lines:
+        for x, variables, integrals, breakpoints, moving in self._lines:
             if moving:
                 whole = Integral(self._slice(x, event), x.low, x.high, self.label)
                 found += [Corner(self.label, [name], kind) for name, kind in hidden_corners(whole, moving, values)]
-            if not landmarks.may_have_corners:
+            if not breakpoints.may_have_corners:
                 continue
             numbers = leaf_values(variables, {**event, **values})
             numbers += [each.adapt(values).integral for each in integrals]
             found += [
                 Corner(self.label, [parameter.name for parameter in variables_in(Parameter, nodes)], kind)
                 for interval in intervals_of(x, region)
-                for nodes, kind in landmarks.corners(*interval, numbers)
+                for nodes, kind in breakpoints.corners(*interval, numbers)
             ]
         return [corner for corner in found if corner.names]
 

@@ -16,7 +16,7 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import TABLE, Node, constant, dependants, ordered, table
+from fitgraph.graph.node import TABLE, Node, constant, dependants, table, toposort
 from fitgraph.graph.opaque import HOST, host_call
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError
@@ -261,7 +261,7 @@ class ShapeFormula(Formula):
         ):
             return super()._value_of({}, value)
         columns = {n: x for n, x in (known | {self._x.node: known[POINTS]}).items() if np.ndim(x) and not n.shape}
-        if isinstance(value, Array) and not columns.keys().isdisjoint(ordered([value.node])):
+        if isinstance(value, Array) and not columns.keys().isdisjoint(toposort([value.node])):
             stand_ins = {node: lift(values) for node, values in columns.items()}
             value = Array(with_columns([value.node], stand_ins)[0])
         return super()._value_of({node: x for node, x in known.items() if node not in columns}, value)
@@ -273,7 +273,7 @@ def _has_array_parameter(node: Node) -> bool:
 
 def _mixes_points(node: Node, points: Sequence[Node], function: Any) -> bool:
     """Whether the value at one point depends on others. A sum or extreme of all of them is refused outright."""
-    order = ordered([node])
+    order = toposort([node])
     varying, pending, seen, mixes = dependants(order, points), [node], set(), False
     while pending:
         if (current := pending.pop()) in seen or current not in varying:

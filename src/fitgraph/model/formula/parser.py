@@ -15,8 +15,8 @@ from fitgraph.model.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
 from fitgraph.model.variables import unknown_name
 from fitgraph.tracing.array import Array
 
-MOST_CHARACTERS = 100_000
-MOST_LEVELS = 100
+MAX_CHARACTERS = 100_000
+MAX_LEVELS = 100
 
 _TOKEN = re.compile(
     r"""(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
@@ -89,8 +89,8 @@ class Expression:
 def parse_formula(text: str) -> Expression:
     if not isinstance(text, str):
         raise InputError(f"A formula must be a string, not {text!r}.")
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"The formula {_quoted(text)} is longer than {MOST_CHARACTERS} characters.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"The formula {_quoted(text)} is longer than {MAX_CHARACTERS} characters.")
     parser = _Parser(text)
     parser.conditional(0)
     parser.expect("", "an operator")
@@ -145,8 +145,8 @@ class _Parser:
 
     def _operand(self, level: int) -> None:
         token = self._ahead.pop()
-        if level > MOST_LEVELS:
-            raise self._error(token, f"it is nested more than {MOST_LEVELS} deep")
+        if level > MAX_LEVELS:
+            raise self._error(token, f"it is nested more than {MAX_LEVELS} deep")
         if token.kind == "number":
             self._add(Step("number", float(token.text)), token.text.isdigit())
         elif token.kind == "place":

@@ -1,7 +1,7 @@
 """Differentiable quadrature, for shapes with no closed-form integral.
 
 A grid of Gauss-Legendre panels is adapted to the shape in NumPy, and enters the graph as data. Panel
-edges sit on the shape's landmarks and move with them, so that derivatives are right across steps and
+edges sit on the shape's breakpoints and move with them, so that derivatives are right across steps and
 kinks. The graph also estimates its own error, which tells when the grid must be adapted again.
 """
 
@@ -21,20 +21,20 @@ from numpy.typing import NDArray
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator, evaluate
-from fitgraph.graph.node import INPUT, Node, constant, ordered, placeholder, table
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.node import INPUT, Node, constant, placeholder, table, toposort
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim, Shape
 from fitgraph.graph.structural import gather, segment_sum, sum_along
 from fitgraph.model.integration import gauss_legendre, singular_ends
-from fitgraph.model.integration.breakpoints import Landmark, Landmarks
+from fitgraph.model.integration.breakpoints import Breakpoint, Breakpoints
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.variables import Parameter, leaf_values, parameter_leaves, variables_in
 
 TOLERANCE = 1e-9
 FIRST_PANELS = 16
-MOST_PANELS = 5000
-_MOST_FOLLOWED, _MAX_SHARP = 8, 32
+MAX_PANELS = 5000
+_MAX_FOLLOWED, _MAX_SHARP = 8, 32
 # Only after this many bisections can rounding or a divergence be what keeps a panel from converging.
 _DEEP = 10
 
@@ -95,7 +95,7 @@ class Quadrature(ABC):
 
     def _again(self, grid: Any, values: Mapping[str, float]) -> Any:
         given = dict(zip(self._leaves, self._numbers(values), strict=True))
-        return evaluate(without_models(self.on(grid)[:1]), given)[0]
+        return evaluate(strip_markers(self.on(grid)[:1]), given)[0]
 
     def _numbers(self, values: Mapping[str, float]) -> list[Any]:
         """A value for each of `_leaves`."""
@@ -144,7 +144,7 @@ class Grid:
 
     edges: Floats
     singular: NDArray[np.int64]
-    landmarks: list[Landmark]
+    breakpoints: list[Breakpoint]
     integral: Any
     relative_error: float
 
@@ -167,8 +167,8 @@ class Integral(Quadrature):
     def __init__(self, shape: Node, low: float, high: float, name: str, extrapolates: bool = False) -> None:
         super().__init__(shape, name)
         self.low, self.high, self._extrapolates = float(low), float(high), extrapolates
-        self._evaluate = Evaluator(without_models([shape]), [POINTS, *self._leaves])
-        self._landmarks = Landmarks(shape, POINTS, self._leaves)
+        self._evaluate = Evaluator(strip_markers([shape]), [POINTS, *self._leaves])
+        self._breakpoints = Breakpoints(shape, POINTS, self._leaves)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Integral, (self.shape, self.low, self.high, self.name, self._extrapolates)
@@ -179,10 +179,10 @@ class Integral(Quadrature):
 
     def adapt(self, values: Mapping[str, float], level: int = 0) -> Grid:
         """Split panels until each is accurate."""
-        landmarks = self._find_landmarks(values)
-        anchors = [mark.position for mark in landmarks]
+        breakpoints = self._find_breakpoints(values)
+        anchors = [mark.position for mark in breakpoints]
         edges = first_edges(self.low, self.high, FIRST_PANELS + 7 * level, anchors)
-        lows, highs, most = edges[:-1], edges[1:], (MOST_PANELS << level) + len(edges)
+        lows, highs, most = edges[:-1], edges[1:], (MAX_PANELS << level) + len(edges)
         _, weights, checks = gauss_legendre.rule()
         heights = self.at(panel_points(lows, highs), values)
         with np.errstate(all="ignore"):
@@ -210,11 +210,11 @@ class Integral(Quadrature):
         # A smooth place matters only if the shape is narrow there. The others would just be in the way of those.
         narrow = (highs - lows) < (self.high - self.low) / (8 * FIRST_PANELS)
         beside = {*lows[narrow].tolist(), *highs[narrow].tolist()}
-        landmarks = [mark for mark in landmarks if mark.is_sharp or mark.position in beside]
-        return Grid(np.append(lows[order], self.high), singular[order], landmarks, integral, float(error))
+        breakpoints = [mark for mark in breakpoints if mark.is_sharp or mark.position in beside]
+        return Grid(np.append(lows[order], self.high), singular[order], breakpoints, integral, float(error))
 
-    def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
-        return self._landmarks.find(self.low, self.high, self._numbers(values))
+    def _find_breakpoints(self, values: Mapping[str, float]) -> list[Breakpoint]:
+        return self._breakpoints.find(self.low, self.high, self._numbers(values))
 
     def _scales(self, lows: Floats, highs: Floats, areas: Floats, size: Any) -> Any:
         """What the error of each panel is relative to."""
@@ -226,11 +226,11 @@ class Integral(Quadrature):
     def on(self, grid: Grid) -> tuple[Node, Node]:
         points, weights = self._rule(grid)
         areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
-        integral = sum_along(areas, careful=True)
+        integral = sum_along(areas, per_term=True)
         return integral, in_tolerances(error, integral, grid)
 
     def _rule(self, grid: Grid) -> tuple[Node, Node]:
-        """The points and their weights, which move with the landmarks."""
+        """The points and their weights, which move with the breakpoints."""
         dims = (Dim(object()),)
         points, weights = table(grid.points.ravel(), dims), table(grid.weights.ravel(), dims)
         for shift, knots, hat in self._motions(grid, grid.points.ravel(), dims):
@@ -257,34 +257,34 @@ class Integral(Quadrature):
         return areas, error + sum_along(ops.absolute(widths * (mean - other)))
 
     def _again(self, grid: Grid, values: Mapping[str, float]) -> Any:
-        if self._result or grid.singular.any() or any(landmark.switch for landmark in grid.landmarks):
+        if self._result or grid.singular.any() or any(mark.switch for mark in grid.breakpoints):
             return super()._again(grid, values)
         return np.sum(self.at(grid.points[:, 1:-1], values) * grid.weights[:, 1:-1])
 
     def _motions(self, grid: Grid, points: Floats, dims: Shape) -> list[tuple[Node, Floats, Floats]]:
-        """For each landmark that is followed: its shift, some knots, and the share of the shift that each takes.
+        """For each breakpoint that is followed: its shift, some knots, and the share of the shift that each takes.
 
         Every other knot of a table shares one motion, whose shift at each of `points` is that of the knot beside it.
         """
-        knots = np.array([self.low, *(landmark.position for landmark in grid.landmarks), self.high])
+        knots = np.array([self.low, *(mark.position for mark in grid.breakpoints), self.high])
         # Each switch has a place even while it has no zero in the range, so that a new grid compiles nothing.
-        numbers: dict[Node, list[int]] = {switch: [] for switch in self._landmarks.followed}
-        for number, landmark in enumerate(grid.landmarks, 1):
-            if isinstance(landmark.switch, Node) and landmark.switch in numbers:
-                numbers[landmark.switch].append(number)
+        numbers: dict[Node, list[int]] = {switch: [] for switch in self._breakpoints.followed}
+        for number, mark in enumerate(grid.breakpoints, 1):
+            if isinstance(mark.switch, Node) and mark.switch in numbers:
+                numbers[mark.switch].append(number)
         places, motions = [(s, n) for s, own in numbers.items() for n in own or [-1]], []
-        if len(places) > _MOST_FOLLOWED:
+        if len(places) > _MAX_FOLLOWED:
             # Derivatives need the sharp ones to be followed. The others only spare new grids.
-            sharp = [(s, n) for s, n in places if n > 0 and grid.landmarks[n - 1].is_sharp][:_MAX_SHARP]
+            sharp = [(s, n) for s, n in places if n > 0 and grid.breakpoints[n - 1].is_sharp][:_MAX_SHARP]
             others = sorted((each for each in places if each not in sharp), key=lambda each: each[1] < 0)
-            places = sharp + others[: max(_MOST_FOLLOWED - len(sharp), 2)]
+            places = sharp + others[: max(_MAX_FOLLOWED - len(sharp), 2)]
         for switch, number in places:
             near = table(knots[number])
-            shift = self._shift(self._landmarks.followed[switch].root(near), near)
+            shift = self._shift(self._breakpoints.followed[switch].root(near), near)
             motions.append((shift, knots, 1.0 * (np.arange(len(knots)) == number)))
-        for searched in self._landmarks.followed_tables:
-            own = [number for number, landmark in enumerate(grid.landmarks, 1) if landmark.switch is searched]
-            indices = np.array([0, *(landmark.knot for landmark in grid.landmarks), 0])
+        for searched in self._breakpoints.followed_tables:
+            own = [number for number, mark in enumerate(grid.breakpoints, 1) if mark.switch is searched]
+            indices = np.array([0, *(mark.knot for mark in grid.breakpoints), 0])
             for alternate in own[::2], own[1::2]:
                 beside = np.array([*alternate, -1])[
                     np.searchsorted(alternate, np.searchsorted(knots, points, "right") - 1)
@@ -295,12 +295,12 @@ class Integral(Quadrature):
         return motions
 
     def _shift(self, position: Node, near: Node) -> Node:
-        """A landmark that leaves the range is not followed, and the error estimate notices."""
+        """A breakpoint that leaves the range is not followed, and the error estimate notices."""
         return ops.where((table(self.low) < position) & (position < table(self.high)), position - near, 0)
 
 
 def _own_integrals(nodes: Sequence[Node]) -> list[Quadrature]:
-    return [node.attr for node in ordered(nodes) if node.op is INPUT and isinstance(node.attr, Quadrature)]
+    return [node.attr for node in toposort(nodes) if node.op is INPUT and isinstance(node.attr, Quadrature)]
 
 
 def integrals_in(nodes: Sequence[Node]) -> list[Quadrature]:
@@ -321,6 +321,6 @@ def with_values(nodes: Sequence[Node], values: Mapping[str, float]) -> list[Node
     return substitute(nodes, tables)
 
 
-def landmarks_on_slice(shape: Node, low: float, high: float, given: Mapping[Node, Any]) -> list[Landmark]:
+def breakpoints_on_slice(shape: Node, low: float, high: float, given: Mapping[Node, Any]) -> list[Breakpoint]:
     """Those of a function of `POINTS` whose other leaves are held at `given`."""
-    return Landmarks(shape, POINTS, list(given)).find(low, high, list(given.values()))
+    return Breakpoints(shape, POINTS, list(given)).find(low, high, list(given.values()))

@@ -16,7 +16,7 @@ from fitgraph.graph.structural import broadcast_to, element, gather, segment_sum
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import FAR, Scaled
 from fitgraph.model.integration.adaptive import Grid, Integral, in_tolerances
-from fitgraph.model.integration.breakpoints import Landmark
+from fitgraph.model.integration.breakpoints import Breakpoint
 from fitgraph.model.observable_leaves import POINTS
 
 # A small bin may be less accurate than the total by this factor.
@@ -37,11 +37,11 @@ class BinIntegrals(Integral):
     def areas(self) -> Scaled:
         return Scaled(element(self.leaf(), 0, -2), ops.stop_gradient(element(self.leaf(), 1, -2)))
 
-    def _find_landmarks(self, values: Mapping[str, float]) -> list[Landmark]:
+    def _find_breakpoints(self, values: Mapping[str, float]) -> list[Breakpoint]:
         """A bin's edge must stay where it is, so nothing that lies on one is followed."""
         apart = 1e-13 * max(abs(self.low), abs(self.high))
-        marks = [mark for mark in super()._find_landmarks(values) if abs(self._edges - mark.position).min() > apart]
-        marks += [Landmark(edge, None, True) for edge in self._edges[1:-1].tolist()]
+        marks = [mark for mark in super()._find_breakpoints(values) if abs(self._edges - mark.position).min() > apart]
+        marks += [Breakpoint(edge, None, True) for edge in self._edges[1:-1].tolist()]
         return sorted(marks, key=lambda mark: mark.position)
 
     def _bins_of(self, lows: Floats) -> Any:

@@ -12,9 +12,9 @@ from fitgraph.autodiff import numerical
 from fitgraph.autodiff.derive import gradient
 from fitgraph.graph import loops, ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, dependants, ordered
+from fitgraph.graph.node import Node, dependants, toposort
 from fitgraph.graph.opaque import HOST
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.structural import GATHER, LARGEST
 from fitgraph.model.integration.adaptive import Integral, with_values
 from fitgraph.model.integration.breakpoints import CornerKind
@@ -30,10 +30,10 @@ _FINE_PANEL = 1e-3
 
 def suspects(shape: Node) -> list[Parameter]:
     """The parameters that meet the observable in such an operation."""
-    order = ordered([shape])
+    order = toposort([shape])
     varying = dependants(order, [POINTS])
     found = [node for node in order if node in varying and node.op in _OPAQUE]
-    # An index that comes from a search changes only at knots, which are landmarks.
+    # An index that comes from a search changes only at knots, which are breakpoints.
     searches = {node: search for node in order if (search := search_in(node, varying))}
     followed = {key for key in {key for key, _ in searches.values()} if newton_step(key, POINTS)}
     hidden = dependants((n for n in order if n not in searches or searches[n][0] not in followed), [POINTS])
@@ -47,7 +47,7 @@ def hidden_corners(
     """The name of each parameter that moves a step or a kink."""
     grid = integral.adapt(values)
     widths = grid.edges[1:] - grid.edges[:-1]
-    is_called = any(node.op is HOST for node in ordered([integral.shape]))
+    is_called = any(node.op is HOST for node in toposort([integral.shape]))
     if is_called and widths.min() > _FINE_PANEL * (integral.high - integral.low):
         return
     for parameter in moving:
@@ -58,7 +58,7 @@ def hidden_corners(
             node = integral.on(integral.adapt(there))[0]
             for _ in range(order):
                 (node,) = gradient(node, [parameter.node])
-            return float(evaluate(without_models(with_values([node], there)), {})[0])
+            return float(evaluate(strip_markers(with_values([node], there)), {})[0])
 
         for order in 1, 2:
             true = float(numerical.slope(functools.partial(on_fresh_grid, order=order - 1), x, 2))

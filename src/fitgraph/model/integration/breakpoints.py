@@ -14,20 +14,20 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import Node, constant, dependants, ordered
+from fitgraph.graph.node import Node, constant, dependants, toposort
 from fitgraph.graph.opaque import HOST
-from fitgraph.graph.rewrite import bypassing, substitute, without_models
+from fitgraph.graph.rewrite import bypassing, strip_markers, substitute
 from fitgraph.model.integration.knots import Knots, search_in
 from fitgraph.model.integration.roots import NewtonStep, bracketed_roots, newton_step
 
 _COMPARING = (ops.less, ops.less_equal, ops.maximum, ops.minimum)
 _PROBES = 513
-_MOST_ROOTS = 200
+_MAX_ROOTS = 200
 # At an end point the shape, or a term of it, falls to 0 more sharply than a parabola.
 CornerKind = Literal["step", "kink", "end point"]
 
 
-class Landmark(NamedTuple):
+class Breakpoint(NamedTuple):
     """A zero of `switch`, or its knot number `knot`. It is None if the place does not move with the parameters."""
 
     position: float
@@ -36,11 +36,11 @@ class Landmark(NamedTuple):
     knot: int = 0
 
 
-class Landmarks:
+class Breakpoints:
     """`shape` is a function of the vector `points` and of the scalars `parameters`."""
 
     def __init__(self, shape: Node, points: Node, parameters: Sequence[Node]) -> None:
-        order = ordered([shape])
+        order = toposort([shape])
         varying = dependants(order, [points])
         sharp, smooth = [], []
         searches = {node: found for node in order if node.shape == points.shape and (found := search_in(node, varying))}
@@ -67,22 +67,22 @@ class Landmarks:
         self._switches = list(dict.fromkeys(sharp + smooth))
         self._sharp = {*sharp, *self._single_knots}
         self._tables = [Knots(key, entries, points, parameters) for key, entries in tables]
-        self._shape = Evaluator(bypassing(without_models([shape]), [ops.after]), [points, *parameters])
-        self._movable = dependants(ordered([shape, *self._switches, *self._single_knots]), parameters)
+        self._shape = Evaluator(bypassing(strip_markers([shape]), [ops.after]), [points, *parameters])
+        self._movable = dependants(toposort([shape, *self._switches, *self._single_knots]), parameters)
         self._moving_tables = [each for each in self._tables if {each.key, each.entries} & self._movable]
         self.may_have_corners = bool(self._sharp & self._movable or self._moving_tables)
         self._points, self._given = points, [points, *parameters]
         self._evaluate = Evaluator(self._switches, self._given)
 
-    def find(self, low: float, high: float, values: Sequence[float]) -> list[Landmark]:
-        """The landmarks strictly inside the range, in order."""
+    def find(self, low: float, high: float, values: Sequence[float]) -> list[Breakpoint]:
+        """The breakpoints strictly inside the range, in order."""
         probes = np.linspace(low, high, _PROBES)
         apart = 1e-13 * max(abs(low), abs(high))
-        found: list[Landmark] = []
+        found: list[Breakpoint] = []
         for switch, heights in zip(self._switches, self._evaluate([probes, *values]), strict=True):
             valid = ~np.isnan(heights)
             changes = np.flatnonzero((np.diff(heights > 0) | np.diff(heights < 0)) & valid[1:] & valid[:-1])
-            if not len(changes) or len(found) + len(changes) > _MOST_ROOTS:
+            if not len(changes) or len(found) + len(changes) > _MAX_ROOTS:
                 continue
             height = functools.partial(_height, Evaluator([switch], self._given), values)
             brackets = probes[changes], probes[changes + 1], heights[changes], heights[changes + 1]
@@ -90,12 +90,12 @@ class Landmarks:
             for root, smooth in zip(roots.tolist(), is_continuous, strict=True):
                 if all(abs(root - other) > apart for other in (low, high, *(mark.position for mark in found))):
                     found.append(
-                        Landmark(root, switch if smooth and switch in self._movable else None, switch in self._sharp)
+                        Breakpoint(root, switch if smooth and switch in self._movable else None, switch in self._sharp)
                     )
         for knots in self._tables:
-            # A knot takes the place of a smooth landmark, which need not be followed.
+            # A knot takes the place of a smooth breakpoint, which need not be followed.
             taken = np.sort([low, high, *(mark.position for mark in found if mark.is_sharp)])
-            # A key such as |x - mean| turns round at a landmark.
+            # A key such as |x - mean| turns round at a breakpoint.
             places, indices, is_continuous = knots.find(np.union1d(probes, [mark.position for mark in found]), values)
             order = np.flatnonzero((low < places) & (places < high))
             order = order[np.argsort(places[order])]
@@ -103,12 +103,12 @@ class Landmarks:
             edges, moves = np.concatenate([[low], places[new], [high]]), knots in self._moving_tables
             found = [mark for mark in found if mark.is_sharp or _distances(np.array(mark.position), edges) > apart]
             found += [
-                Landmark(place, knots if moves and smooth else None, True, index)
+                Breakpoint(place, knots if moves and smooth else None, True, index)
                 for place, index, smooth in zip(
                     *(x[new].tolist() for x in (places, indices, is_continuous)), strict=True
                 )
             ]
-        return sorted(found, key=lambda landmark: landmark.position)
+        return sorted(found, key=lambda mark: mark.position)
 
     def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[list[Node], CornerKind]]:
         """Each kind of corner that moves with the parameters, and the nodes that decide its place."""

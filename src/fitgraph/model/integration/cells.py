@@ -22,12 +22,12 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node, constant, placeholder, table
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import broadcast_to, gather, largest_along, segment_sum, sum_along
+from fitgraph.graph.structural import broadcast_to, gather, max_along, segment_sum, sum_along
 from fitgraph.model.integration import adaptive
 from fitgraph.model.integration.adaptive import Exact, Quadrature, _own_integrals, in_tolerances
-from fitgraph.model.integration.breakpoints import Landmarks
+from fitgraph.model.integration.breakpoints import Breakpoints
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.gauss_legendre import is_divisible
 from fitgraph.model.integration.stretched_bins import stretched
@@ -147,15 +147,15 @@ class CellIntegrals(Quadrature):
         held = {by_name[key].node: table(each) for key, each in middles.items()}
         held |= dict.fromkeys(norms.values(), constant(1.0))
         lines = {key: substitute([along(heights, by_name[key])], held)[0] for key in edges if key not in discrete}
-        self._landmarks = {key: Landmarks(line, POINTS, self._leaves) for key, line in lines.items()}
+        self._breakpoints = {key: Breakpoints(line, POINTS, self._leaves) for key, line in lines.items()}
         conditions = {x.name for each in rows for x in each.conditions}
         heights, self._cuts = stretched(heights, [by_name[key] for key in lines if key not in conditions], edges)
         self._edges = {key: np.arange(len(e), dtype=float) if key in self._cuts else e for key, e in edges.items()}
         self._rows = {each: placeholder(object(), POINTS.shape) for each in rows}
         self._heights = with_columns([heights], {norms[r]: self._rows[r] for r in rows})[0] if rows else heights
         self._inputs = [*(column(by_name[key]) for key in edges), *self._rows.values()]
-        self._evaluate = Evaluator(without_models([self._heights]), [*self._inputs, *self._leaves])
-        if self._result[0] * _MIN_ORDER ** len(self._landmarks) > _MAX_FIRST_POINTS:
+        self._evaluate = Evaluator(strip_markers([self._heights]), [*self._inputs, *self._leaves])
+        if self._result[0] * _MIN_ORDER ** len(self._breakpoints) > _MAX_FIRST_POINTS:
             raise InputError(
                 f"'{name}' does not factorise, and {self._result[0]:,} bins are too many to integrate it over. "
                 "Merge bins, normalise it on a sample=, or fit the events with NLL."
@@ -166,10 +166,12 @@ class CellIntegrals(Quadrature):
 
     def _first_panels(self, values: Mapping[str, float], order: int) -> dict[str, _Panels]:
         panels = {}
-        for name, landmarks in self._landmarks.items():
+        for name, breakpoints in self._breakpoints.items():
             edges = self._cuts.get(name, self._edges[name])
             if name not in self._cuts:
-                marks = np.array([mark.position for mark in landmarks.find(edges[0], edges[-1], self._numbers(values))])
+                marks = np.array(
+                    [mark.position for mark in breakpoints.find(edges[0], edges[-1], self._numbers(values))]
+                )
                 edges = np.union1d(edges, marks[abs(marks[:, None] - edges).min(axis=1) > 1e-13 * abs(edges).max()])
             panels[name] = _Panels(edges, np.full(len(edges) - 1, order))
         return panels
@@ -265,7 +267,7 @@ class CellIntegrals(Quadrature):
         errors, size = ops.absolute(areas - checks), sum_along(ops.absolute(areas))
         sizes, mean = ops.maximum(ops.absolute(areas), ops.absolute(checks)), size * table(1 / grid.integral.size)
         allowed = TOLERANCE * ops.minimum(ops.maximum(sizes, mean), _LENIENCY * sizes + _FLOOR * mean)
-        of_bins = largest_along(errors / allowed) / table(np.fmax(1, 4 * grid.worst))
+        of_bins = max_along(errors / allowed) / table(np.fmax(1, 4 * grid.worst))
         # The total has the same tolerance. It guards a grid on which some bins could not reach theirs.
         of_total = in_tolerances(sum_along(errors), size, Exact(grid.integral, max(grid.relative_error, TOLERANCE / 4)))
         return areas, functools.reduce(ops.maximum, [of_bins, of_total, *of_norms])

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import INPUT, Node, ordered, table
-from fitgraph.graph.rewrite import substitute, without_models
-from fitgraph.model.integration.breakpoints import Landmarks
+from fitgraph.graph.node import INPUT, Node, table, toposort
+from fitgraph.graph.rewrite import strip_markers, substitute
+from fitgraph.model.integration.breakpoints import Breakpoints
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.variables import Observable, Parameter, variables_in
 
@@ -23,22 +24,22 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
 
     The range is cut into equal pieces, and each is stretched onto what lies between two of those edges.
     """
-    leaves = [node for node in ordered([shape]) if node.op is INPUT and node is not POINTS]
+    leaves = [node for node in toposort([shape]) if node.op is INPUT and node is not POINTS]
     if any(leaf.shape == POINTS.shape for leaf in leaves):
         return shape
-    landmarks = Landmarks(shape, POINTS, leaves)
-    zeros = landmarks.straight_zeros()
+    breakpoints = Breakpoints(shape, POINTS, leaves)
+    zeros = breakpoints.straight_zeros()
     samples = [{leaf: _typical(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
 
     def is_corner(place: Node) -> bool:
         with np.errstate(all="ignore"):
-            places = [evaluate(without_models([place]), at)[0].reshape(1) for at in samples]
+            places = [evaluate(strip_markers([place]), at)[0].reshape(1) for at in samples]
             return any(
-                landmarks.corners_at(position, high - low, list(at.values()))[0]
+                breakpoints.corners_at(position, high - low, list(at.values()))[0]
                 for position, at in zip(places, samples, strict=True)
             )
 
-    moving = [at for at, is_sharp in zeros if is_sharp and not set(leaves).isdisjoint(ordered([at])) and is_corner(at)]
+    moving = [at for at, is_sharp in zeros if is_sharp and not set(leaves).isdisjoint(toposort([at])) and is_corner(at)]
     if not 0 < len(moving) <= _MAX_EDGES:
         return shape
     # Fixed edges and peaks would otherwise move in the new variable.
@@ -61,7 +62,7 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
 
 def _typical(leaf: Node, share: float) -> Any:
     """A value of an observable, a parameter or an integral, at which to try the shape."""
-    for x in variables_in(Observable, [leaf]):
+    if (x := first_of(variables_in(Observable, [leaf]))) is not None:
         return x.values[int(share * len(x.values))] if x.values else x.low + share * (x.high - x.low)
     starts = [each.start + 1e-3 * share * min(1.0, each.upper - each.start) for each in variables_in(Parameter, [leaf])]
     return np.reshape(starts, leaf.shape) if starts else 1.0
@@ -77,7 +78,7 @@ def _sorted(nodes: list[Node]) -> list[Node]:
 
 def with_smooth_ends(shape: Node, low: float, high: float) -> Node:
     """For a function of `POINTS` with a root at an end, as √(1 - cos²θ) has. In the angle it is smooth."""
-    if not any(_has_root_at(node, [low, high]) for node in ordered([shape])):
+    if not any(_has_root_at(node, [low, high]) for node in toposort([shape])):
         return shape
     angle = (POINTS - table(low)) * table(math.pi / (high - low))
     x = table(low) + table(high - low) * (ops.sin(0.5 * angle) * ops.sin(0.5 * angle))
@@ -87,7 +88,7 @@ def with_smooth_ends(shape: Node, low: float, high: float) -> Node:
 def _has_root_at(node: Node, ends: list[float]) -> bool:
     if node.op not in (ops.sqrt, ops.modulus, ops.power, ops.arccos, ops.arcsin):
         return False
-    if [each for each in ordered(node.args[:1]) if each.op is INPUT] != [POINTS]:
+    if [each for each in toposort(node.args[:1]) if each.op is INPUT] != [POINTS]:
         return False
-    (values,) = evaluate(without_models(node.args[:1]), {POINTS: ends})
+    (values,) = evaluate(strip_markers(node.args[:1]), {POINTS: ends})
     return bool(np.any(abs(values) == (1 if node.op in (ops.arccos, ops.arcsin) else 0)))

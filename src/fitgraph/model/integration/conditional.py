@@ -20,11 +20,11 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node, table
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim, Shape
-from fitgraph.graph.structural import gather, largest_along, reshape, sum_along
+from fitgraph.graph.structural import gather, max_along, reshape, sum_along
 from fitgraph.model.integration import gauss_legendre
-from fitgraph.model.integration.adaptive import MOST_PANELS, TOLERANCE, Quadrature, allowed_error, landmarks_on_slice
+from fitgraph.model.integration.adaptive import MAX_PANELS, TOLERANCE, Quadrature, allowed_error, breakpoints_on_slice
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.variables import Observable, variables_in
@@ -90,7 +90,7 @@ class RowIntegral(Quadrature):
     @functools.cached_property
     def _evaluate(self) -> Evaluator:
         rows = [table(np.empty(0), (Dim("rows"),)) for _ in self.conditions]
-        return Evaluator(without_models([self._on_mesh(rows, POINTS)]), [POINTS, *rows, *self._leaves])
+        return Evaluator(strip_markers([self._on_mesh(rows, POINTS)]), [POINTS, *rows, *self._leaves])
 
     def mesh(self, rows: Floats, points: Floats, values: Mapping[str, float]) -> Floats:
         return self._evaluate([points.ravel(), *rows.T, *self._numbers(values)])[0]
@@ -106,12 +106,12 @@ class RowIntegral(Quadrature):
         """Panels that are accurate for each of a few rows."""
         held: dict[Node, Any] = dict(zip(self._leaves, self._numbers(values), strict=True))
         held.update(zip((each.node for each in self.conditions), rows[len(rows) // 2], strict=True))
-        marks = landmarks_on_slice(self.shape, self.low, self.high, held)
+        marks = breakpoints_on_slice(self.shape, self.low, self.high, held)
         edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, [mark.position for mark in marks])
         while True:
             integrals, errors = self._integrate(rows, edges, values)
             finer = gauss_legendre.halved(edges, errors.max(axis=0) > 10 * gauss_legendre.PANEL_TOLERANCE)
-            if not np.isfinite(integrals).all() or not len(edges) < len(finer) <= (MOST_PANELS << level) // 8:
+            if not np.isfinite(integrals).all() or not len(edges) < len(finer) <= (MAX_PANELS << level) // 8:
                 return edges
             edges = finer
 
@@ -182,7 +182,7 @@ class RowIntegral(Quadrature):
         heights = self._on_mesh([table(each, (length,)) for each in plan.rows.T], points)
         weights, checks = (table(make(edges).ravel(), dims) for make in (panel_weights, check_weights))
         integrals = sum_along(ops.where(weights > 0, weights * heights, 0))
-        error = largest_along(ops.absolute(sum_along(checks * heights) / integrals))
+        error = max_along(ops.absolute(sum_along(checks * heights) / integrals))
         picks = table(plan.picks, self._result)
         if plan.basis is None:
             return gather(integrals, picks), error / allowed_error(grid)
@@ -197,7 +197,7 @@ class RowIntegral(Quadrature):
             if groups > 1
             else reshape(flat, (plan.nodes, 1))
         )
-        return ops.exp(sum_along(own * basis, -2)), (error + largest_along(tails)) / allowed_error(grid)
+        return ops.exp(sum_along(own * basis, -2)), (error + max_along(tails)) / allowed_error(grid)
 
 
 def _distinct_rows(rows: Floats) -> tuple[Floats, NDArray[np.int64]]:

@@ -24,10 +24,10 @@ from fitgraph.graph.fourier import summed_convolutions
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import gather, reshape, running_sum, segment_sum, sum_along
+from fitgraph.graph.structural import cumsum_along, gather, reshape, segment_sum, sum_along
 from fitgraph.model.integration import gauss_legendre
 from fitgraph.model.integration.adaptive import Grid, GridConstant, Integral, Quadrature
-from fitgraph.model.integration.breakpoints import Landmarks
+from fitgraph.model.integration.breakpoints import Breakpoints
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.ranges import Interval
 
@@ -49,7 +49,7 @@ class CellMoments(Integral):
     def __init__(self, formula: Node, low: float, high: float, name: str, valid: Interval) -> None:
         is_valid = (table(valid[0]) <= POINTS) & (table(valid[1]) >= POINTS)
         super().__init__(ops.where(is_valid | ((formula > 0) & (formula < math.inf)), formula, 0), low, high, name)
-        self.formula, self._valid, self._landmarks = formula, valid, Landmarks(formula, POINTS, self._leaves)
+        self.formula, self._valid, self._breakpoints = formula, valid, Breakpoints(formula, POINTS, self._leaves)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CellMoments, (self.formula, self.low, self.high, self.name, self._valid)
@@ -83,7 +83,7 @@ class CellMoments(Integral):
         pieces = segment_sum(basis * areas, cast(cell, "int64"), count)
         spans = ops.where(is_long & is_first, 1.0, 0.0)
         entered, left = (segment_sum(spans, cast(each, "int64"), count) for each in (first, last))
-        is_whole = running_sum(entered - left) - entered > 0
+        is_whole = cumsum_along(entered - left) - entered > 0
         nodes = np.clip(start + step * (np.arange(count) + _NODES[:, None]), self.low, self.high)
         return pieces + ops.where(is_whole, reshape(self._at(table(nodes.ravel())), (4, count)), 0)
 

@@ -15,11 +15,11 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node, table
-from fitgraph.graph.rewrite import substitute, without_models
+from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.integration import gauss_legendre
-from fitgraph.model.integration.adaptive import Quadrature, in_tolerances, landmarks_on_slice
+from fitgraph.model.integration.adaptive import Quadrature, breakpoints_on_slice, in_tolerances
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS, along, column
 from fitgraph.model.ranges import Side
@@ -27,7 +27,7 @@ from fitgraph.model.ranges import Side
 # By the number of continuous axes.
 _FIRST_PANELS = {0: 0, 1: 16, 2: 4, 3: 1, 4: 1}
 _MAX_EDGES = {0: 0, 1: 1000, 2: 64, 3: 16, 4: 16}
-_MOST_POINTS = 2_000_000
+_MAX_POINTS = 2_000_000
 _PANEL_TOLERANCE = 1e-11
 
 
@@ -72,7 +72,7 @@ class BoxIntegral(Quadrature):
             raise InputError(f"'{name}' has {continuous} observables, and quadrature takes 4. Give it a sample=.")
         self._first_panels, self._most_edges = _FIRST_PANELS[continuous], _MAX_EDGES[continuous]
         self._columns = [column(side.observable) for side in sides]
-        self._evaluate = Evaluator(without_models([self.shape]), [*self._columns, *self._leaves])
+        self._evaluate = Evaluator(strip_markers([self.shape]), [*self._columns, *self._leaves])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoxIntegral, (self.shape, self.sides, self.name)
@@ -101,7 +101,7 @@ class BoxIntegral(Quadrature):
                         finer[i] = Axis.between(gauss_legendre.halved(axis.edges, ~(errors <= _PANEL_TOLERANCE * size)))
                         error += errors.sum() / size if size else 0.0
                 count = math.prod(len(axis.points) for axis in finer)
-                if not np.isfinite(size) or not heights.size < count <= _MOST_POINTS:
+                if not np.isfinite(size) or not heights.size < count <= _MAX_POINTS:
                     return BoxGrid(axes, heights, float(areas.sum()), float(error))
                 axes = finer
 
@@ -110,7 +110,7 @@ class BoxIntegral(Quadrature):
             return Axis(None, side.values, np.ones(len(side.values)))
         held: dict[Node, Any] = {each.observable.node: (each.low + each.high) / 2 for each in self.sides}
         held.update(zip(self._leaves, self._numbers(values), strict=True))
-        marks = landmarks_on_slice(along(self.shape, side.observable), side.low, side.high, held)
+        marks = breakpoints_on_slice(along(self.shape, side.observable), side.low, side.high, held)
         # In three dimensions or more there is room only for the edges that must be there.
         positions = [mark.position for mark in marks if mark.is_sharp or self._first_panels > 1]
         positions = positions[: self._most_edges]
@@ -125,15 +125,15 @@ class BoxIntegral(Quadrature):
         for axis in grid.axes:
             if axis.edges is not None:
                 own = check_weights(axis.edges).ravel()
-                checks += _outer([own if each is axis else each.weights * _signs(each) for each in grid.axes])
+                checks += _outer([own if each is axis else each.weights * _positivity(each) for each in grid.axes])
         used, dims = (weights != 0) | (checks != 0), (Dim(object()),)
         mesh = np.meshgrid(*(axis.points for axis in grid.axes), indexing="ij")
         columns = {leaf: table(each[used], dims) for leaf, each in zip(self._columns, mesh, strict=True)}
         (heights,), shares = substitute([self.shape], columns), table(weights[used], dims)
-        integral = sum_along(ops.where(shares > 0, shares * heights, 0), careful=True)
+        integral = sum_along(ops.where(shares > 0, shares * heights, 0), per_term=True)
         return integral, in_tolerances(ops.absolute(sum_along(table(checks[used], dims) * heights)), integral, grid)
 
 
-def _signs(axis: Axis) -> Floats:
+def _positivity(axis: Axis) -> Floats:
     """So that errors of opposite sign along an axis, as symmetry makes them, do not cancel."""
     return np.sign(np.sin(np.arange(1.0, len(axis.points) + 1) ** 2))

@@ -16,7 +16,7 @@ from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node, placeholder
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.structural import GATHER, gather
 from fitgraph.model.integration.roots import NewtonStep, bracketed_roots, newton_step
 
@@ -43,8 +43,8 @@ class Knots:
 
     def __init__(self, key: Node, entries: Node, points: Node, parameters: Sequence[Node]) -> None:
         self.key, self.entries, self._points = key, entries, points
-        self._key = Evaluator(without_models([key]), [points, *parameters])
-        self._entries = Evaluator(without_models([entries]), parameters)
+        self._key = Evaluator(strip_markers([key]), [points, *parameters])
+        self._entries = Evaluator(strip_markers([entries]), parameters)
 
     def find(self, probes: Floats, values: Sequence[Any]) -> tuple[Floats, NDArray[np.intp], NDArray[np.bool_]]:
         """Each place, the index of its entry, and whether the key is continuous there."""

@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.model.density.log_scale import FAR
 from fitgraph.model.integration.adaptive import GridConstant
@@ -29,7 +29,7 @@ class LargestExponent(GridConstant):
         super().__init__(broadcast_to(ops.where(factor > 0, exponent, -math.inf), POINTS.shape), name)
         self._arguments, self._sides = (factor, exponent, sides, name), sides
         columns = [column(side.observable) for side in sides]
-        self._evaluate = Evaluator(without_models([self.shape]), [*columns, *self._leaves])
+        self._evaluate = Evaluator(strip_markers([self.shape]), [*columns, *self._leaves])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LargestExponent, self._arguments

@@ -17,13 +17,13 @@ from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
-from fitgraph.graph.node import INPUT, Node, constant, dependants, ordered, table
-from fitgraph.graph.rewrite import without_models
+from fitgraph.graph.node import INPUT, Node, constant, dependants, table, toposort
+from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.structural import BROADCAST, broadcast_to, stack, sum_along
 from fitgraph.model.observable_leaves import POINTS
 
 _ONE = constant(1.0)
-_MOST_TERMS = 1000
+_MAX_TERMS = 1000
 _CHUNK = 32768
 
 # Σ key × value, where each key is the same for every event, and each value has no parameters.
@@ -51,7 +51,7 @@ class _Form(NamedTuple):
 
 
 def _separated(heights: Node, columns: Mapping[Node, Floats]) -> _Form | None:
-    order = ordered([heights])
+    order = toposort([heights])
     if any(map(calls_python, order)):
         return None
     moving = dependants(order, (node for node in order if node.op is INPUT and node not in columns))
@@ -66,7 +66,7 @@ def _separated(heights: Node, columns: Mapping[Node, Floats]) -> _Form | None:
             continue
         first, last = form_of(node.args[0]), form_of(node.args[-1])
         form = None if first is None or last is None else _combined(node, first, last)
-        if form is not None and len(form.linear) + sum(len(a) + len(b) for a, b in form.pairs) <= _MOST_TERMS:
+        if form is not None and len(form.linear) + sum(len(a) + len(b) for a, b in form.pairs) <= _MAX_TERMS:
             forms[node] = form
     return form_of(heights)
 
@@ -94,7 +94,7 @@ def sum_by_moments(heights: Node, columns: Mapping[Node, Floats], weights: Float
     pairs = [*form.pairs, *[(form.linear, {_ONE: _ONE})] * bool(form.linear)]
     keys = {key: place for place, key in enumerate(dict.fromkeys(k for pair in pairs for side in pair for k in side))}
     values = list(dict.fromkeys(value for pair in pairs for side in pair for value in side.values()))
-    evaluate = Evaluator(without_models([broadcast_to(value * 1.0, POINTS.shape) for value in values]), list(columns))
+    evaluate = Evaluator(strip_markers([broadcast_to(value * 1.0, POINTS.shape) for value in values]), list(columns))
     moments = np.zeros((len(keys), len(keys)))
     for start in range(0, len(weights), _CHUNK):
         rows = slice(start, start + _CHUNK)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fitgraph._typing import Floats
 from fitgraph.autodiff.derive import jvp
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, constant, dependants, ordered, placeholder
+from fitgraph.graph.node import Node, constant, dependants, placeholder, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import BROADCAST
 
@@ -37,12 +37,12 @@ def newton_step(function: Node, points: Node) -> NewtonStep | None:
     if (height := _at_one_point(function, points, _POSITION)) is None:
         return None
     (slope,) = jvp([height], {_POSITION: constant(1.0)})
-    return NewtonStep(_POSITION - height / slope, _POSITION not in ordered([slope]))
+    return NewtonStep(_POSITION - height / slope, _POSITION not in toposort([slope]))
 
 
 def _at_one_point(node: Node, points: Node, x: Node) -> Node | None:
     scalar = {points: x}
-    order = ordered([node])
+    order = toposort([node])
     varying = dependants(order, [points])
     for step in order:
         if step.op is BROADCAST and step.shape == points.shape and not step.args[0].shape:

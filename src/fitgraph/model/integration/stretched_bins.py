@@ -10,10 +10,10 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import INPUT, Node, ordered, placeholder, table
+from fitgraph.graph.node import INPUT, Node, placeholder, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import gather
-from fitgraph.model.integration.adaptive import landmarks_on_slice
+from fitgraph.model.integration.adaptive import breakpoints_on_slice
 from fitgraph.model.integration.change_of_variables import with_fixed_edges
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, with_columns
 from fitgraph.model.variables import Observable
@@ -38,9 +38,9 @@ def stretched(heights: Node, observables: Sequence[Observable], edges: Mapping[s
         (in_bin,) = substitute([along(heights, x)], {POINTS: low + (table(span) * width) * POINTS})
         if (fixed := with_fixed_edges(in_bin, 0.0, 1.0)) is in_bin:
             continue
-        leaves = [each for each in ordered([fixed]) if each.op is INPUT and each is not POINTS]
+        leaves = [each for each in toposort([fixed]) if each.op is INPUT and each is not POINTS]
         with np.errstate(all="ignore"):
-            marks = landmarks_on_slice(fixed, 0.0, 1.0, dict.fromkeys(leaves, 1.0))
+            marks = breakpoints_on_slice(fixed, 0.0, 1.0, dict.fromkeys(leaves, 1.0))
         cuts = [0.0, *(mark.position for mark in marks if mark.switch is None and mark.is_sharp)]
         panel_edges[x.name] = np.append(np.add.outer(np.arange(len(own) - 1), cuts), len(own) - 1)
         number = bin_number(column(x), len(own) - 1)

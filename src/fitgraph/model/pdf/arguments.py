@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.variables import Observable, as_values, distinct, variables_in
@@ -46,7 +47,7 @@ def finite_numbers(values: Any, what: str) -> Floats:
         array = np.array(0.0)
     if array.ndim != 1:
         raise InputError(f"{what} must be a list of numbers, not {values!r:.80}.")
-    for at in np.flatnonzero(~np.isfinite(array)):
+    if (at := first_of(np.flatnonzero(~np.isfinite(array)))) is not None:
         raise InputError(f"{what} must be finite, but the one at index {at} is {array[at]}.")
     return array
 
@@ -55,7 +56,7 @@ def increasing(values: Any, what: str) -> Floats:
     array = finite_numbers(values, what)
     if len(array) < 2:
         raise InputError(f"{what} must be at least two, not {len(array)}.")
-    for at in np.flatnonzero(np.diff(array) <= 0):
+    if (at := first_of(np.flatnonzero(np.diff(array) <= 0))) is not None:
         raise InputError(f"{what} must increase, but {array[at + 1]:g} follows {array[at]:g} (at index {at + 1}).")
     return array
 
@@ -66,13 +67,13 @@ def contents(values: Any, what: str) -> Floats | list[Array]:
         values = values.tolist()
     if not holds_traced(values):
         plain = finite_numbers(values, what)
-        for at in np.flatnonzero(plain < 0):
+        if (at := first_of(np.flatnonzero(plain < 0))) is not None:
             raise InputError(f"{what} cannot be negative, but the one at index {at} is {plain[at]:g}.")
         if len(plain) and not plain.any():
             raise InputError(f"{what} are all 0.")
         return plain
     traced = as_values(values, what)
     contents([1.0 if isinstance(each, Array) else each for each in values], what)
-    for other in variables_in(Observable, [each.node for each in traced]):
+    if (other := first_of(variables_in(Observable, [each.node for each in traced]))) is not None:
         raise InputError(f"{what} may depend on parameters, but not on the observable '{other.name}'.")
     return traced

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError, TraceError
 from fitgraph.graph.node import Node, constant
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
 Values = Mapping[Any, float] | None
-_MOST_EAGER = 10_000
+_MAX_EAGER = 10_000
 _OF_LOSS = ("weights", "constraints", "ranges", "device")
 
 
@@ -165,7 +166,7 @@ class Pdf:
 
     def _weight_between(self, density: Density, low: Any, high: Any) -> Node:
         region = {}
-        for other in density.conditions:
+        if (other := first_of(density.conditions)) is not None:
             raise InputError(
                 f"'{self.label}' cannot be integrated by itself: it depends on each event's '{other.name}'."
             )
@@ -198,7 +199,7 @@ class Pdf:
         if n is not None and (not isinstance(n, numbers.Real) or n < 0 or n % 1 != 0):
             raise InputError(f"The number of events must be a whole number, 0 or more, not {n!r}.")
         density, generator, chosen = self._density, np.random.default_rng(seed), complete(self.parameters, values)
-        for other in density.conditions if given is None else ():
+        if (other := first_of(density.conditions if given is None else ())) is not None:
             raise InputError(
                 f"'{self.label}' cannot be sampled by itself: it depends on each event's '{other.name}'. "
                 f"Add given={{'{other.name}': values}}."
@@ -228,7 +229,7 @@ class Pdf:
 
         of_loss = {key: options.pop(key) for key in _OF_LOSS if key in options}
         known = [*inspect.signature(fit).parameters, *_OF_LOSS][1:]
-        for option in options.keys() - set(known):
+        if (option := first_of(options.keys() - set(known))) is not None:
             raise unknown_name(option, known, "option")
         return fit(NLL(self, data, **of_loss), **options)
 
@@ -242,7 +243,7 @@ class Pdf:
 
     def _for_lone_call(self, points: int = 0) -> Density:
         """Eager by default, but not for so many points that a branch for each would take seconds."""
-        return self._density_for(eager=True) if modes.current.graph is None and points <= _MOST_EAGER else self._density
+        return self._density_for(eager=True) if modes.current.graph is None and points <= _MAX_EAGER else self._density
 
     def _density_for(self, *, eager: bool) -> Density:
         eager = eager and not self._is_built_in()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, constant
 from fitgraph.model.density.density import Density, Joint, Part
@@ -66,7 +67,7 @@ class Sum(Composite):
     def _check(self) -> None:
         own = {x.name for x in self.observables}
         distinct(x for pdf in self.pdfs for x in pdf.observables)
-        for other in (pdf for pdf in self.pdfs if {x.name for x in pdf.observables} != own):
+        if (other := first_of(pdf for pdf in self.pdfs if {x.name for x in pdf.observables} != own)) is not None:
             first, second = (" and ".join(map(repr, pdf.observables)) for pdf in (self, other))
             raise InputError(
                 f"Sum needs densities of one observable, or of the same ones, not of {first} and {second}."

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node
-from fitgraph.graph.structural import element, gather, running_sum
+from fitgraph.graph.structural import cumsum_along, element, gather
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.density import Density
 from fitgraph.model.density.shape import Shape, added
@@ -57,7 +58,7 @@ class Convolution(Composite):
         return [self.signal, self.kernel]
 
     def _composed(self, inner: Sequence[Density]) -> Density:
-        for density in (density for density in inner if not density.is_line):
+        if (density := first_of(density for density in inner if not density.is_line)) is not None:
             raise InputError(
                 f"A convolution needs densities of one continuous observable alone, which '{density.label}' is not. "
                 "For a resolution that differs by event, use Decay or Voigtian."
@@ -141,6 +142,6 @@ class _Interpolation:
     def _up_to(self, x: Node) -> Node:
         """In cells, and up to a constant."""
         (cell, t), rows = self._place(x), _CUBICS / np.arange(1, 5)
-        sums = running_sum(self._heights) - self._heights
+        sums = cumsum_along(self._heights) - self._heights
         whole = added(gather(sums, cell + (k - 1)) * weight for k, weight in enumerate(rows.sum(axis=1).tolist()))
         return whole + t * self._blended(cell, t, rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.pdf.arguments import observable_list
@@ -28,7 +29,7 @@ class Formula(Pdf):
         self.name, self.x, self._expression = name, observables, parse_formula(text)
         self.arguments = {key: as_value(value, f"The '{key}' of Formula") for key, value in parameters.items()}
         used, known = {*self._expression.mentioned}, self._bound(*observables)
-        for unknown in (each for each in self._expression.names if each not in known):
+        if (unknown := first_of(each for each in self._expression.names if each not in known)) is not None:
             raise InputError(f"In the formula {text!r}: {unknown_name(unknown, names, 'variable')}")
         for place, key in enumerate(parameters, len(observables)):
             if not used & {key, f"@{place}"}:

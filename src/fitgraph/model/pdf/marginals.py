@@ -20,7 +20,7 @@ from fitgraph.model.ranges import Region, boxes, is_inside
 from fitgraph.model.variables import Observable
 
 # A conditional density is averaged over this many events at most.
-_MOST_CONDITIONS = 1000
+_MAX_CONDITIONS = 1000
 
 
 class Marginals:
@@ -120,9 +120,9 @@ def _typical_rows(columns: Columns, weights: Floats | None) -> tuple[Columns, Fl
         return {}, np.ones(1)
     order = np.lexsort(list(columns.values())[::-1])
     shares = np.ones(len(order)) if weights is None else weights[order]
-    if len(order) > _MOST_CONDITIONS:
+    if len(order) > _MAX_CONDITIONS:
         # Quantiles follow the distribution far more closely than a random draw would.
-        starts = np.arange(_MOST_CONDITIONS) * len(order) // _MOST_CONDITIONS
-        order, shares = order[starts + len(order) // (2 * _MOST_CONDITIONS)], np.add.reduceat(shares, starts)
+        starts = np.arange(_MAX_CONDITIONS) * len(order) // _MAX_CONDITIONS
+        order, shares = order[starts + len(order) // (2 * _MAX_CONDITIONS)], np.add.reduceat(shares, starts)
     rows, which = np.unique(np.column_stack([each[order] for each in columns.values()]), axis=0, return_inverse=True)
     return dict(zip(columns, rows.T, strict=True)), np.bincount(which.ravel(), shares) / shares.sum()

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.model.density.density import Density, Joint, Marginal, Part
@@ -63,7 +64,7 @@ class Product(Composite):
         densities = self._normalised_apart(iter(inner))
         if len(densities) == 1:
             return densities[0]
-        for with_yields in (density for density in densities if density.extended):
+        if (with_yields := first_of(density for density in densities if density.extended)) is not None:
             parts = [
                 Part(
                     weight,
@@ -112,7 +113,7 @@ class Product(Composite):
         if len(group) == 1:
             return densities[0]
         observables = distinct(x for density in densities for x in density.observables)
-        for density in (density for density in densities if density.extended):
+        if (density := first_of(density for density in densities if density.extended)) is not None:
             raise InputError(
                 f"Multiplying '{density.label}' by a function of its own observable would change what its yields mean. "
                 "Multiply each of its densities, and give the yields to the Sum of those."

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.pdf.arguments import require_positive
@@ -20,7 +21,7 @@ from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.numpy.special import gammaln, xlogy
 
-_MOST_COUNTS = 10_000_000
+_MAX_COUNTS = 10_000_000
 
 
 class Gamma(Pdf):
@@ -69,17 +70,17 @@ class Poisson(Pdf):
             raise InputError(f"The 'mean' of Poisson must be 0 or more, and finite, not {self.mean}.")
         super().__post_init__()
         x = self.x
-        for value in (value for value in x.values or () if value < 0 or value % 1):
+        if (value := first_of(value for value in x.values or () if value < 0 or value % 1)) is not None:
             raise InputError(f"Poisson takes whole numbers from 0 up, but '{x.name}' can be {value:g}.")
-        if not x.values and not 0 < len(self._counts()) <= _MOST_COUNTS:
+        if not x.values and not 0 < len(self._counts()) <= _MAX_COUNTS:
             raise InputError(
-                f"Poisson needs between 1 and {_MOST_COUNTS:,} whole numbers from 0 up in the range of '{x.name}', "
+                f"Poisson needs between 1 and {_MAX_COUNTS:,} whole numbers from 0 up in the range of '{x.name}', "
                 f"which is [{x.low:g}, {x.high:g}]."
             )
 
     def _counts(self) -> range:
         first = max(math.ceil(self.x.low), 0)
-        return range(first, min(math.floor(self.x.high), first + _MOST_COUNTS) + 1)
+        return range(first, min(math.floor(self.x.high), first + _MAX_COUNTS) + 1)
 
     def _discrete(self) -> dict[str, Floats]:
         counts = self._counts()

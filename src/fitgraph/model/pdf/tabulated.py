@@ -22,11 +22,11 @@ from fitgraph.tracing.array import Array
 # A kernel estimate is tabulated in cells of this many to a bandwidth, as polynomials of this degree.
 _CELLS_PER_BANDWIDTH = 8
 _DEGREE = 8
-_MOST_BANDWIDTHS = 50_000
+_MAX_BANDWIDTHS = 50_000
 # In bandwidths. Further out a Gaussian underflows.
 _REACH = 37
 # With more knots than this, a spline looks up its coefficients in place of adding a term for each height.
-_MOST_BLENDED = 12
+_MAX_BLENDED = 12
 
 
 class _Tabulated(Pdf):
@@ -122,7 +122,7 @@ class Spline(_Tabulated):
             return Pieces(knots, list(self._rows(heights)), (heights[0], heights[-1]))
         # The coefficients are linear in the heights.
         matrices = self._rows(np.eye(len(knots)))
-        if len(knots) <= _MOST_BLENDED:
+        if len(knots) <= _MAX_BLENDED:
             return Blend(knots, matrices, heights)
         return Pieces(knots, [matrix @ _vector(heights) for matrix in matrices], (heights[0], heights[-1]))
 
@@ -183,10 +183,10 @@ def _checked_bandwidth(given: Any, x: Observable) -> float:
     bandwidth = number(given, "The bandwidth of KernelDensity")
     if not 0 < bandwidth < math.inf:
         raise InputError(f"The bandwidth of KernelDensity must be positive and finite, not {bandwidth:g}.")
-    if x.high - x.low > _MOST_BANDWIDTHS * bandwidth:
+    if x.high - x.low > _MAX_BANDWIDTHS * bandwidth:
         raise InputError(
             f"The bandwidth of KernelDensity ({bandwidth:g}) is too small to tabulate: the range of '{x.name}' is more "
-            f"than {_MOST_BANDWIDTHS:,} times as wide. Narrow the range, or give a larger bandwidth."
+            f"than {_MAX_BANDWIDTHS:,} times as wide. Narrow the range, or give a larger bandwidth."
         )
     return bandwidth
 

@@ -20,7 +20,7 @@ from fitgraph.graph.structural import (
     broadcast_to,
     element,
     gather,
-    largest_along,
+    max_along,
     reshape,
     size,
     sum_along,
@@ -86,7 +86,7 @@ def _largest(node: Node, axis: int) -> Node:
     """The maximum, with its derivative shared between the elements that reach it."""
     if node.shape[axis] == 0:
         raise ValueError("An empty array has no maximum or minimum.")
-    value = largest_along(_counting(node), axis)
+    value = max_along(_counting(node), axis)
     if node.dtype != "float64":
         return cast(value, node.dtype)
     at = node.ndim + axis
@@ -113,8 +113,8 @@ def _product(node: Node, axis: int) -> Node:
     return functools.reduce(operator.mul, odd_ones, element(node, 0, axis))
 
 
-_sum = _reduction(lambda x, axis: sum_along(_counting(x), axis, careful=True), np.sum)
-_mean = _reduction(lambda x, axis: sum_along(_counting(x), axis, careful=True) / size(x.shape[axis]), np.mean)
+_sum = _reduction(lambda x, axis: sum_along(_counting(x), axis, per_term=True), np.sum)
+_mean = _reduction(lambda x, axis: sum_along(_counting(x), axis, per_term=True) / size(x.shape[axis]), np.mean)
 _reduction(_product, np.prod)
 _reduction(_largest, np.max, np.amax)
 _reduction(lambda x, axis: cast(_reflected(_largest(_reflected(x), axis)), x.dtype), np.min, np.amin)

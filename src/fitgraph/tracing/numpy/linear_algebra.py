@@ -12,15 +12,15 @@ from fitgraph.tracing.array import Array, cannot, lift, unsupported
 from fitgraph.tracing.numpy.array_functions import traces
 
 # The code grows with the number of rows.
-MOST_ROWS = 100
+MAX_ROWS = 100
 
 
 def _square(a: Any) -> tuple[Any, int]:
     matrix = Array(lift(a)).astype(float)
     if matrix.ndim < 2 or len(set(lengths := known(*matrix.node.shape[-2:]))) != 1:
         raise np.linalg.LinAlgError("The last two dimensions of the array must be square.")
-    if lengths[0] > MOST_ROWS:
-        raise cannot(f"linear algebra on more than {MOST_ROWS} rows", "Reduce the system.")
+    if lengths[0] > MAX_ROWS:
+        raise cannot(f"linear algebra on more than {MAX_ROWS} rows", "Reduce the system.")
     return matrix, lengths[0]
 
 

@@ -11,7 +11,7 @@ from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, constant
 from fitgraph.graph.shapes import known
-from fitgraph.graph.structural import element, gather, running_sum, segment_sum
+from fitgraph.graph.structural import cumsum_along, element, gather, segment_sum
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, lift
 from fitgraph.tracing.numpy.array_functions import from_right, traces
 
@@ -76,7 +76,7 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Node:
 @traces(np.cumsum)
 def _cumsum(a: Any, axis: int | None = None) -> Node:
     node = lift(np.ravel(_traced(a)) if axis is None else a)
-    return running_sum(cast(node, "int64") if node.dtype == "bool" else node, from_right(axis or 0, node.ndim))
+    return cumsum_along(cast(node, "int64") if node.dtype == "bool" else node, from_right(axis or 0, node.ndim))
 
 
 @traces(np.cumprod)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fitgraph.errors import TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import CONSTANT, Node, ordered, table
+from fitgraph.graph.node import CONSTANT, Node, table, toposort
 from fitgraph.graph.shapes import Shape, UnknownLengthError, known
 from fitgraph.graph.structural import TRANSPOSE, arange, broadcast_to, element, gather, reshape, stack
 from fitgraph.tracing.array import Array, cannot, lift
@@ -25,7 +25,7 @@ from fitgraph.tracing.numpy.indexing import from_start
 from fitgraph.tracing.numpy.selection import Selection
 from fitgraph.tracing.recording import Change, Recording, active, all_of
 
-_MOST_STACKED = 64
+_MAX_STACKED = 64
 
 
 def assign(target: Array, key: Any, value: Any) -> None:
@@ -59,7 +59,7 @@ def reshaped(source: Array, function: Callable[[Any], Any], *, flattens: bool) -
 def _numpy_gives_a_view(trace: Recording, source: Array, shape: Shape, flattens: bool) -> bool | None:
     root = source._root()
     # What is computed from a transposed array keeps that order in memory.
-    if root.ndim > 1 and any(node.op is TRANSPOSE or node in trace.transposed for node in ordered([root.node])):
+    if root.ndim > 1 and any(node.op is TRANSPOSE or node in trace.transposed for node in toposort([root.node])):
         return None
     if source is root:
         return True
@@ -108,7 +108,7 @@ def _replaced(old: Node, key: Any, value: Node) -> Node | None:
             index = from_start(part.node if isinstance(part, Array) else part, length)
             # The gather is there to check the index.
             checked = gather(arange(length), index)
-            if old.ndim == 1 and index.op is CONSTANT and isinstance(length, int) and length <= _MOST_STACKED:
+            if old.ndim == 1 and index.op is CONSTANT and isinstance(length, int) and length <= _MAX_STACKED:
                 return stack([reshape(value, ()) if i == index.attr else element(old, i) for i in range(length)])
             chosen &= ops.equal(reshape(arange(length), (length,) + (1,) * (old.ndim - axis - 1)), checked)
     kept = tuple(n for axis, n in enumerate(old.shape) if axis >= len(parts) or whole[axis])

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 from fitgraph.errors import FitgraphError, TraceError
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, Array, Traced, ambiguous, cannot, holds_traced, lift
 from fitgraph.tracing.numpy.mutation import refuse_entangled
@@ -27,7 +27,7 @@ from fitgraph.tracing.trees import flatten, map_leaves, unflatten
 
 T = TypeVar("T")
 
-_MOST_CONDITIONAL_RECURSION = 16
+_MAX_CONDITIONAL_RECURSION = 16
 _GENERATORS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _CHANGING = frozenset(
     [
@@ -58,7 +58,7 @@ _RANDOM_SOURCES = (np.random.Generator, np.random.RandomState, random.Random)
 real_values: ContextVar[Callable[[Array], Any] | None] = ContextVar("real_values", default=None)
 
 
-_rewritten: Recent[types.CodeType | None] = Recent(512)
+_rewritten: LRUCache[types.CodeType | None] = LRUCache(512)
 _OWN_CODE: set[types.CodeType] = set()
 
 
@@ -106,7 +106,7 @@ def _call_user(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> An
     if trace.trial_loops and converted is function:
         raise _needs_unrolling(function)
     code, depth = function.__code__, len(trace.path)
-    if len({at for running, at in trace.calls if running is code}) > _MOST_CONDITIONAL_RECURSION:
+    if len({at for running, at in trace.calls if running is code}) > _MAX_CONDITIONAL_RECURSION:
         raise cannot(f"the recursion of '{function.__name__}' under a traced condition", "Use a loop.", trace.path[-1])
     trace.functions[id(function)] = function
     trace.calls.append((code, depth))

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitgraph.graph import loops, ops
 from fitgraph.graph.elementwise import cast, common_type
-from fitgraph.graph.node import Node, constant, ordered, placeholder
+from fitgraph.graph.node import Node, constant, placeholder, toposort
 from fitgraph.graph.shapes import broadcast_shapes
 from fitgraph.graph.structural import broadcast_to, sum_to
 from fitgraph.tracing.array import Array, cannot, is_complex, lift
@@ -23,7 +23,7 @@ from fitgraph.tracing.recording import Change, Recording, all_of
 from fitgraph.tracing.scalars import kind_of, kind_of_either
 from fitgraph.tracing.trees import flatten, unflatten
 
-_MOST_PASSES = 12
+_MAX_PASSES = 12
 
 
 def _parts(value: Any) -> tuple[Hashable, list[Any]]:
@@ -114,7 +114,7 @@ class Carried:
                 original[...], results[key] = results[key], original
             return results
         self._passes += 1
-        if self._passes > _MOST_PASSES:
+        if self._passes > _MAX_PASSES:
             raise cannot("a loop whose variables keep changing shape", "Give each one shape.")
         return None
 
@@ -155,7 +155,7 @@ class Carried:
         if effect:
             wanted.append(done := placeholder(object()))
             steps[done] = sum_to(trace.effect or constant(0.0), ()), ops.after(done, sum_to(effect, ()))
-        while more := [n for n in ordered([steps[state][1] for state in wanted]) if n in steps and n not in wanted]:
+        while more := [n for n in toposort([steps[state][1] for state in wanted]) if n in steps and n not in wanted]:
             wanted += more
         initial, nexts = zip(*(steps[state] for state in wanted), strict=True)
         finals = dict(zip(wanted, loops.loop(initial, wanted, nexts, counted=self._counted), strict=True))

@@ -27,7 +27,7 @@ _FEW_TURNS = 8
 # After this many iterations, a loop over a list shows whether it is a recurrence.
 _SETTLED = 4
 _SHORT_ARRAY = 32
-_MOST_UNROLLED_UNDER_CONDITIONS = 2000
+_MAX_UNROLLED_UNDER_CONDITIONS = 2000
 # Hidden variables, under names that no Python variable can have.
 _COUNTER, _COMPLETED, _RETURNED, _RESULT = "the loop's counter", "loop completed", "has returned", "the result"
 
@@ -187,11 +187,11 @@ class Loop:
             return True
         if self._iterator is not None:
             return bool(self._rows)
-        if self._range is None and self._turns >= loops.MOST_TURNS:
+        if self._range is None and self._turns >= loops.MAX_TURNS:
             raise loops.endless()
         conditional = self._flow.is_traced and (bool(self._breaks) or len(self._flow.returns) > self._returns)
         if self._failure:
-            if conditional and self._turns > _MOST_UNROLLED_UNDER_CONDITIONS:
+            if conditional and self._turns > _MAX_UNROLLED_UNDER_CONDITIONS:
                 raise self._failure
             return False
         total = None if self._range is None else len(self._range)

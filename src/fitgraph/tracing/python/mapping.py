@@ -19,7 +19,7 @@ from fitgraph.tracing.recording import Recording, active
 from fitgraph.tracing.scalars import Kind
 from fitgraph.tracing.trees import flatten, unflatten
 
-_MOST_COMPONENTS = 16
+_MAX_COMPONENTS = 16
 
 
 def _shape(value: Any) -> Shape:
@@ -85,7 +85,7 @@ def for_each(trace: Recording, function: Callable[..., Any], arrays: Sequence[An
 
 def _has_constant(node: Node) -> bool:
     """Whether the result has an axis as long as events might be, with which a symbolic length must be compared."""
-    return any(isinstance(length, int) and length > _MOST_COMPONENTS for length in node.shape)
+    return any(isinstance(length, int) and length > _MAX_COMPONENTS for length in node.shape)
 
 
 def for_each_now(function: Callable[..., Any], arrays: Sequence[Any], *, as_python: bool = False) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitgraph.graph.node import Node, dependants, ordered, table
+from fitgraph.graph.node import Node, dependants, table, toposort
 from fitgraph.graph.structural import gather
 from fitgraph.tracing.array import Array, holds_traced
 from fitgraph.tracing.python.rerolling import ADDITIVE
@@ -73,5 +73,5 @@ def traced_nodes(values: Mapping[str, Any]) -> set[Node]:
 def is_recurrence(before: set[Node], after: set[Node]) -> bool:
     """Whether an iteration did more with the values before it than add terms to a scalar."""
     changed = before - after
-    order = ordered(after, before)
+    order = toposort(after, before)
     return any(node.op not in ADDITIVE or node.shape for node in dependants(order, changed) - before)

@@ -114,7 +114,7 @@ def _fsum(items: Any) -> Any:
     if not holds_traced(items):
         return sum(items)
     if isinstance(vector := rerolled(items), Array):
-        return Array(sum_along(vector.node, careful=True))
+        return Array(sum_along(vector.node, per_term=True))
     terms, error = [as_traced(each).astype(float) for each in items], 0.0
     # The selection keeps a product from being fused into the additions, which would round it twice over.
     terms = [np.where(term == term, term, math.nan) for term in terms]

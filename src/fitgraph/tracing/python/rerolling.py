@@ -13,7 +13,7 @@ import numpy as np
 
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise, cast
-from fitgraph.graph.node import CONSTANT, TABLE, Node, Table, constant, ordered, table
+from fitgraph.graph.node import CONSTANT, TABLE, Node, Table, constant, table, toposort
 from fitgraph.graph.structural import GATHER, broadcast_to, concatenate, gather, stack, sum_along
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.recording import active
@@ -80,7 +80,7 @@ def _stacked(terms: Sequence[Node]) -> Node | None:
 def _summed(terms: Sequence[Node]) -> Node | None:
     """The sum of real scalars, or None if few are alike."""
     groups, others = _groups(terms)
-    sums = [sum_along(_vector([terms[i] for i in group]), careful=True) for group in groups]
+    sums = [sum_along(_vector([terms[i] for i in group]), per_term=True) for group in groups]
     return _added([*(terms[i] for i in others), *sums]) if groups else None
 
 
@@ -90,7 +90,7 @@ def accumulated(history: Sequence[Node]) -> Node | None:
     # For a node that is an earlier value plus some terms: the number of that value, and the terms.
     partial: dict[Node, tuple[int, tuple[Node, ...]]] = {}
     steps = {}
-    for node in ordered(history[-1:], _Terms(history[0])):
+    for node in toposort(history[-1:], _Terms(history[0])):
         if node.op in ADDITIVE and (found := _as_increment(node, partial)):
             partial[node] = found
         if node in iterations:
@@ -144,7 +144,7 @@ def _groups(terms: Sequence[Node]) -> tuple[list[list[int]], list[int]]:
     numbers: dict[Hashable, int] = {}
     structures: dict[Node, int] = {}
     depths: dict[Node, int] = {}
-    for node in ordered(terms):
+    for node in toposort(terms):
         key: Hashable = node
         depths[node] = 0
         if _is_number(node):

@@ -12,10 +12,10 @@ import types
 import warnings
 from collections.abc import Iterator
 
-from fitgraph._cache import Recent
+from fitgraph._cache import LRUCache
 
 Definition = ast.FunctionDef | ast.Lambda
-_parsed: Recent[tuple[list[str], dict[int, list[Definition]]]] = Recent(32)
+_parsed: LRUCache[tuple[list[str], dict[int, list[Definition]]]] = LRUCache(32)
 
 _LIBRARIES = frozenset(["fitgraph", "numpy", "scipy", "pandas", "matplotlib", "mpmath", "iminuit", "_pytest"])
 _STANDARD_FOLDER = os.path.dirname(ast.__file__)
