@@ -69,3 +69,11 @@ def test_a_formula_whose_exponential_underflows_or_overflows(slope):
         assert found.valid
         assert (found.values["k"], found.errors["k"]) == pytest.approx((expected.values["k"], expected.errors["k"]))
     assert abs(line.sample(4000, {"k": slope}, seed=1).mean() - events.mean()) < 0.8
+
+
+def test_a_grid_that_has_moved_is_renewed_for_a_bin_48_sigma_out():
+    x, mean, turn_on = fg.Observable("x", -3, 5), fg.Parameter("mean", -2.0826), fg.Parameter("turn_on", 2.38579)
+    model = fg.pdf.Product([fg.pdf.CrystalBall(x, mean, 0.119055, 2, 4), 1 / (1 + np.exp((turn_on - x) / 0.700655))])
+    loss = fg.BinnedNLL(model, [0] * 8 + [4, 0, 1, 0], edges := np.linspace(-3, 5, 13), ranges={"x": edges[[8, 11]]})
+    # From mpmath.
+    assert loss({"mean": -2.10641, "turn_on": 2.24566}) == pytest.approx(477.604595222716, abs=1e-6)

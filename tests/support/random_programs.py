@@ -290,7 +290,10 @@ def _is_fair(error):
 def _only_numpy_refuses(error):
     """Arithmetic that has a plain meaning, but that NumPy's types cannot hold."""
     booleans = "boolean subtract|boolean negative|__round__|BoolDType|'bool'"
-    return re.search(f"{booleans}|read-only|C long|out of bounds for u?int|negative integer", repr(error))
+    return re.search(
+        f"{booleans}|read-only|C long|same_kind|cannot convert float|out of bounds for u?int|negative integer",
+        repr(error),
+    )
 
 
 def _is_beyond_int64(expected, got):

@@ -397,7 +397,7 @@ class Array(Traced):
     def __invert__(self) -> Array:
         if not self.ndim:
             note_that_kinds_matter()
-        if kind_of(self) is Kind.PYTHON and self.node.dtype == "bool":
+        if kind_of(self) in (Kind.PYTHON, Kind.MIXED) and self.node.dtype == "bool" and not self.ndim:
             raise cannot("~ on a Python boolean, which gives -1 or -2", "Use `not`, or np.logical_not.")
         return Array(UFUNCS["invert"](self.node), kind_of(self))
 

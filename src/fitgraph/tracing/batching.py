@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node, constant, placeholder
-from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import known
-from fitgraph.graph.structural import broadcast_to, sum_to
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.function import Function
 from fitgraph.tracing.python.calls import call
+from fitgraph.tracing.python.mapping import over_rows
 from fitgraph.tracing.recording import active
-from fitgraph.tracing.scalars import Kind
 from fitgraph.tracing.trees import flatten, unflatten
 
 
@@ -68,21 +65,7 @@ def _traced(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
     trace, nodes = active.get(), [lift(array) for array in arrays]
     assert trace
     _check_lengths([node.shape[0] for node in nodes])
-    rows, lanes, before = nodes[0].shape[:1], placeholder(object(), (), "bool"), (trace.lanes, trace.per_element)
-    replacements = {placeholder(object(), node.shape[1:], node.dtype): node for node in nodes}
-    trace.lanes, trace.per_element = trace.lanes & lanes, False
-    try:
-        result = function(*(Array(each, Kind.NUMPY) for each in replacements))
-    finally:
-        trace.lanes, trace.per_element = before
-    leaves: list[Any] = []
-    structure = flatten(result, leaves)
-    own: list[Node] = [lift(leaf) for leaf in leaves if leaf is not None]
-    replacements[lanes] = broadcast_to(constant(True), rows)
-    *spread, effect = substitute([*own, sum_to(trace.effect or constant(0.0), ())], replacements)
-    trace.effect = trace.effect and effect
-    whole = (Array(broadcast_to(new, rows + old.shape)) for new, old in zip(spread, own, strict=True))
-    return unflatten(structure, (leaf if leaf is None else next(whole) for leaf in leaves))
+    return over_rows(trace, lambda *row: function(*map(Array, row)), nodes, nodes[0].shape[:1])
 
 
 def _looped(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:

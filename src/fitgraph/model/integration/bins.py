@@ -12,16 +12,27 @@ from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute
-from fitgraph.graph.structural import broadcast_to, element, gather, segment_sum, stack, sum_along, window, zeros
+from fitgraph.graph.structural import (
+    broadcast_to,
+    element,
+    gather,
+    max_along,
+    segment_sum,
+    stack,
+    sum_along,
+    window,
+    zeros,
+)
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import FAR, Scaled
 from fitgraph.model.integration.adaptive import Grid, Integral, in_tolerances
 from fitgraph.model.integration.breakpoints import Breakpoint
+from fitgraph.model.integration.gauss_legendre import check_weights
 from fitgraph.model.observable_leaves import POINTS
 
 # A small bin may be less accurate than the total by this factor.
 _LENIENCY = 1e4
-_UNDERFLOW = 1e-250
+_UNDERFLOW, _FAR_TOLERANCE = 1e-250, 1e-3
 
 
 class BinIntegrals(Integral):
@@ -68,7 +79,7 @@ class BinIntegrals(Integral):
         (points, weights), count = self._rule(grid), len(self._edges) - 1
         bins = table(np.repeat(self._bins_of(grid.edges[:-1]), grid.points.shape[1]), points.shape)
         areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
-        total, shifts = sum_along(areas), zeros((count,))
+        error, shifts = in_tolerances(error, sum_along(areas), grid), zeros((count,))
         factor, exponent = log_sum_exp.factorised(self.shape)
         if exponent:
             # A bin with next to no area is in a tail, where the exponent is largest at one of its edges.
@@ -77,5 +88,10 @@ class BinIntegrals(Integral):
             is_far = (ops.absolute(segment_sum(areas, bins, count)) < math.exp(-FAR)) & (largest > -math.inf)
             shifts = ops.stop_gradient(ops.where(is_far & (largest < -FAR), largest, 0))
             factor, exponent = substitute([factor, exponent], {POINTS: points})
-            areas = self._areas(grid, weights, factor * ops.exp(exponent - gather(shifts, bins)))[0]
-        return stack([segment_sum(areas, bins, count), shifts], -2), in_tolerances(error, total, grid)
+            heights = factor * ops.exp(exponent - gather(shifts, bins))
+            areas = self._areas(grid, weights, heights)[0]
+            # The error of the total says nothing of such a bin.
+            checks = table(check_weights(grid.edges).ravel(), points.shape)
+            own = ops.absolute(segment_sum(checks * heights, bins, count) / segment_sum(areas, bins, count))
+            error = ops.maximum(error, max_along(ops.where(is_far & (own > 0), own, 0)) * (1 / _FAR_TOLERANCE))
+        return stack([segment_sum(areas, bins, count), shifts], -2), error

@@ -63,23 +63,37 @@ def for_each(trace: Recording, function: Callable[..., Any], arrays: Sequence[An
     """Trace on scalars, and then put the arrays in their place. If `strict`, scalars may not be reduced."""
     nodes = [lift(array) for array in arrays]
     shape: Shape = functools.reduce(broadcast_shapes, (node.shape for node in nodes))
-    replacements = {placeholder(object(), (), node.dtype): broadcast_to(node, shape) for node in nodes}
-    scalars, lanes, before = list(replacements), placeholder(object(), (), "bool"), (trace.lanes, trace.per_element)
-    replacements[lanes] = broadcast_to(constant(True), shape)
+
+    def on_scalars(*scalars: Node) -> Any:
+        leaves: list[Any] = []
+        flatten(result := function(*(Array(each, Kind.PYTHON) for each in scalars)), leaves)
+        for node in (lift(leaf) for leaf in leaves if is_numeric(leaf)):
+            if node.shape[-len(shape) :] in (shape, known(*shape) if _has_constant(node) else shape):
+                # It met a whole array from outside, so it is for a caller to map.
+                raise BranchOnArray(shape)
+        return result
+
+    return over_rows(trace, on_scalars, [broadcast_to(node, shape) for node in nodes], shape, strict=strict)
+
+
+def over_rows(
+    trace: Recording, function: Callable[..., Any], nodes: Sequence[Node], rows: Shape, *, strict: bool = False
+) -> Any:
+    """Trace `function` on one row of each node, and then put the whole in its place. `rows` are the leading axes."""
+    replacements = {placeholder(object(), node.shape[len(rows) :], node.dtype): node for node in nodes}
+    lanes, before = placeholder(object(), (), "bool"), (trace.lanes, trace.per_element)
     trace.lanes, trace.per_element = trace.lanes & lanes, strict
     try:
-        result = function(*(Array(each, Kind.PYTHON) for each in scalars))
+        result = function(*replacements)
     finally:
         trace.lanes, trace.per_element = before
     leaves: list[Any] = []
     structure = flatten(result, leaves)
     own: list[Node] = [lift(leaf) for leaf in leaves if is_numeric(leaf)]
-    if any(node.shape[-len(shape) :] in (shape, known(*shape) if _has_constant(node) else shape) for node in own):
-        # It met a whole array from outside, so it is for a caller to map.
-        raise BranchOnArray(shape)
+    replacements[lanes] = broadcast_to(constant(True), rows)
     *spread, effect = substitute([*own, sum_to(trace.effect or constant(0.0), ())], replacements)
     trace.effect = trace.effect and effect
-    whole = (Array(broadcast_to(new, shape + old.shape)) for new, old in zip(spread, own, strict=True))
+    whole = (Array(broadcast_to(new, rows + old.shape)) for new, old in zip(spread, own, strict=True))
     return unflatten(structure, (next(whole) if is_numeric(leaf) else leaf for leaf in leaves))
 
 

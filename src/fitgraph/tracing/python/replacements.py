@@ -172,7 +172,9 @@ def _extreme(original: Rule, better: Rule) -> Rule:
 
     def apply(*args: Any, **options: Any) -> Any:
         if len(args) == 1 and isinstance(args[0], Array) and args[0].ndim == 1 and not options:
-            return (np.max if original is max else np.min)(args[0])
+            # A later NaN loses every comparison.
+            (x,) = args
+            return (np.max if original is max else np.min)(np.where(x == x, x, x[0]) if x.dtype == float else x)
         items = list(args[0]) if len(args) == 1 else list(args)
         key: Rule = _callee(options["key"]) if options.get("key") else lambda item: item
         if not items or (not options and not holds_traced(items) and not any(map(np.ndim, items))):

@@ -32,6 +32,7 @@ from fitgraph.tracing.python.choices import (
 from fitgraph.tracing.python.flow import Flow, Jump
 from fitgraph.tracing.python.sources import is_library
 from fitgraph.tracing.recording import Change, active, all_of
+from fitgraph.tracing.scalars import Kind
 
 __all__ = ["Flow", "as_bool", "born", "callee", "compared", "cond", "connected", "negated", "raised"]
 
@@ -195,6 +196,8 @@ class Items:
         owner = self._owner
         if isinstance(owner, np.ndarray | list | tuple) and holds_traced(key) and all(map(_is_table, owner[:1])):
             table = Complex.of(owner) if is_complex(owner) else Array(lift(owner))
+            if not isinstance(owner, np.ndarray) and not np.ndim(key) and all(type(x) in (int, float) for x in owner):
+                return Array(lift(table[key]), Kind.PYTHON)
             # A row of a plain table comes as a copy, which may be read but not changed.
             if isinstance(row := table[key], Array) and row.ndim and (trace := active.get()):
                 trace.entangle(row._root(), owner_of(owner) if isinstance(owner, np.ndarray) else list(owner))
