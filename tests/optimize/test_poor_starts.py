@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fitgraph as fg
-from fitgraph.inference.fit import fitting
+from fitgraph.optimize import other_starts, trust_region
+from fitgraph.optimize.problem import Problem
 
 X, P = fg.Observable("x", 100, 160), fg.Parameter
 PEAK = fg.pdf.Gaussian(X, P("mean", 125, 110, 150), P("sigma", 2, 0.3, 6))
@@ -25,16 +26,14 @@ def test_the_peak_is_kept(seed):
         assert fg.fit(nll, start=start).fval == pytest.approx(best.fval, abs=1e-6), start
 
 
-def test_a_peak_that_died_elsewhere_is_tried_again(monkeypatch):
+def test_a_peak_that_died_elsewhere_is_tried_again():
     nll = fg.NLL(MODEL, MODEL.sample(seed=1))
     best = fg.fit(nll)
     dead = fg.fit(nll, start={"mean": 131, "ns": 0}, fixed={"mean": True, "sigma": True})
     assert dead.at_bound == ("ns",)
-    first, staged_prefit = [np.array(list(dead.values.values()))], fitting.staged_prefit
-    monkeypatch.setattr(
-        fitting, "staged_prefit", lambda p, start: p.at(first.pop()) if first else staged_prefit(p, start)
-    )
-    assert fg.fit(nll).fval == pytest.approx(best.fval, abs=1e-6)
+    problem = Problem.of(nll)
+    found = other_starts.lowest(problem, problem.at(np.array(list(dead.values.values()))), trust_region.minimise)
+    assert found.value == pytest.approx(best.fval, abs=1e-6)
 
 
 def test_a_yield_of_zero_is_named_as_the_cause():

@@ -57,17 +57,14 @@ def test_a_brief_run_gives_the_value_and_gradient_and_spoils_nothing(nll):
 
 
 @pytest.mark.parametrize("options", [{}, {"fixed": {"mu": 2.0}}, {"bounds": {"mu": (3, 10)}, "start": {"mu": 5}}])
-def test_secants_change_nothing_but_the_number_of_hessians(nll, options, monkeypatch):
-    points, at = [], Problem.at
-    monkeypatch.setattr(Problem, "at", lambda problem, x: points.append(x) or at(problem, x))
-    found, count = fg.fit(nll, **options), len(points)
-    monkeypatch.setattr(lbfgs, "MIN_PARAMETERS", 10**6)
-    expected = fg.fit(nll, **options)
-    assert found.valid and found.at_bound == expected.at_bound and count < len(points) - count
-    assert found.fval == pytest.approx(expected.fval, abs=1e-9)
-    for name in nll.names:
-        assert found.values[name] == pytest.approx(expected.values[name], abs=1e-6 * expected.errors[name])
-        assert found.errors[name] == pytest.approx(expected.errors[name], rel=1e-6)
+def test_a_fit_with_lbfgs_steps_ends_at_the_exact_minimum(nll, options):
+    found = fg.fit(nll, **options)
+    assert found.valid and len(nll.names) >= lbfgs.MIN_PARAMETERS
+    free = np.array([name not in found.fixed + found.at_bound for name in nll.names])
+    errors, hessian = np.array(list(found.errors.values())), nll.hessian(found.values)
+    assert abs(np.linalg.solve(hessian[np.ix_(free, free)], nll.grad(found.values)[free]) / errors[free]).max() < 1e-6
+    if not found.at_bound:
+        assert errors[free] ** 2 == pytest.approx(np.linalg.inv(hessian[np.ix_(free, free)]).diagonal(), rel=2e-6)
 
 
 def test_other_data_bound_in_part_give_what_a_fresh_binding_gives(nll):

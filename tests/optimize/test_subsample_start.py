@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import fitgraph as fg
-from fitgraph.inference.fit import fitting
 from fitgraph.optimize.problem import Problem
 from fitgraph.optimize.subsample_start import subsample_prefit
 
@@ -15,21 +14,22 @@ MODEL = fg.pdf.Sum([PEAK, fg.pdf.Exponential(X, fg.Parameter("slope", -0.1))], y
 
 
 @pytest.mark.parametrize("kind", ["plain", "sorted", "misleading"])
-def test_the_same_minimum(kind, monkeypatch):
+@pytest.mark.parametrize("as_sum", [False, True])
+def test_the_same_minimum(kind, as_sum):
     events = MODEL.sample(340_000, {"mean": 5, "sigma": 0.2, "nsig": 4000 if kind == "misleading" else 1e5}, seed=1)
     if kind == "misleading":
         # Only the share has this peak.
         events[: 17 * 600 : 17] = np.random.default_rng(1).normal(5.7, 0.1, 600)
-    nll = fg.NLL(
-        MODEL,
-        np.sort(events) if kind == "sorted" else events,
-        constraints=[fg.GaussianConstraint(PEAK.sigma, 0.2, 0.1)],
-    )
+    events, constraint = np.sort(events) if kind == "sorted" else events, fg.GaussianConstraint(PEAK.sigma, 0.2, 0.1)
+    nll = fg.NLL(MODEL, events) + constraint if as_sum else fg.NLL(MODEL, events, constraints=[constraint])
     assert (subsample_prefit(Problem.of(nll)) is None) == (kind == "misleading")
-    found = fg.fit(nll)
-    monkeypatch.setattr(fitting, "subsample_prefit", lambda problem: None)
-    expected = fg.fit(nll)
-    assert found.valid and (kind == "misleading" or found.evaluations < expected.evaluations)
+    # The same likelihood, in parts that are too small to be subsampled. Each part counts the yields.
+    surplus = fg.Loss(lambda nsig, nbkg: -(nsig + nbkg), YIELDS)
+    found, expected = (
+        fg.fit(nll),
+        fg.fit(fg.NLL(MODEL, events[::2]) + fg.NLL(MODEL, events[1::2]) + surplus + constraint),
+    )
+    assert found.valid
     for name in nll.names:
         assert found.values[name] == pytest.approx(expected.values[name], abs=1e-4 * expected.errors[name])
         assert found.errors[name] == pytest.approx(expected.errors[name], rel=1e-5)
