@@ -89,6 +89,7 @@ def test_toys_limits_yields_and_plots(tmp_path):
     assert fg.upper_limit(nll, "ns0", fixed=["s0"]).valid and list(fg.yields(result)) == ["2017", "2018"]
     assert [axes.get_title("left") for axes in result.plot(tmp_path / "fit.png").axes[::2]] == ["2017", "2018"]
     assert pickle.loads(pickle.dumps(nll))() == nll()
+    assert fg.sweights(result, "2018")["ns1"].sum() == pytest.approx(result.values["ns1"], rel=1e-4)
 
 
 def test_weights_and_a_choice_of_categories():
@@ -202,3 +203,16 @@ def test_saved_as_hs3(index, tmp_path):
 def test_labels_of_a_condition_are_saved(tmp_path):
     fg.save(pdf.Gaussian(X, MEAN + YEAR, 1), tmp_path / "model.json")
     assert fg.load(tmp_path / "model.json").pdf().pdf({"x": 6, "year": "2018"}) == pytest.approx(0.39894, abs=1e-4)
+
+
+def test_a_saddle_between_shared_and_local_parameters_is_left():
+    def term(a, b):
+        return (a * b - 1) ** 2 + 0.1 * a**2 + 0.1 * b**2
+
+    result = fg.fit(sum(fg.Loss(term, [Parameter("a", 0), Parameter(f"b{i}", 0)]) for i in range(160)))
+    assert result.valid and result.fval == pytest.approx(160 * 0.19)
+
+
+def test_a_sum_as_a_constraint():
+    constraints = fg.GaussianConstraint(MEAN, 5, 0.1) + fg.GaussianConstraint(MEAN, 5.1, 0.2)
+    assert fg.NLL(MODEL, DATA, constraints=[constraints])() == pytest.approx(by_hand()() + constraints())

@@ -58,3 +58,36 @@ def test_a_penalty_is_held_fixed_in_tests_and_toys():
     assert study.values["k"][3] == pytest.approx(fg.fit(study.loss(3)).values["k"], abs=1e-5)
     with pytest.raises(fg.InputError, match="bare Loss"):
         fg.hypotest(penalised.terms[1] + penalised.terms[1], "k")
+
+
+def test_a_bare_likelihood_is_no_penalty():
+    mu, b = fg.Parameter("mu", 1, 0), fg.Parameter("b", 10, 1)
+    counting = fg.Loss(lambda mu, b: mu + b - 20 * np.log(mu + b), [mu, b])
+    for other in fg.GaussianConstraint(b, 10, 1), fg.PoissonConstraint(b, 10):
+        with pytest.raises(fg.InputError, match="bare Loss"):
+            fg.upper_limit(counting + other, "mu")
+
+
+def test_an_outer_trace_follows_what_the_loss_reads():
+    settings = {"centre": 5.0}
+    inner = fg.Loss(lambda mean: (mean - settings["centre"]) ** 2, [MEAN])
+    outer, mapped = fg.Loss(lambda mean: inner(mean), [MEAN]), fg.vmap(inner)
+    for centre in 5.0, 1.0:
+        settings["centre"] = centre
+        assert fg.fit(outer).values["mean"] == pytest.approx(centre)
+        assert mapped(np.zeros((2, 1)))[0] == centre**2
+
+
+def test_traced_values_by_name_are_read_as_plain_ones_are():
+    loss = fg.Loss(lambda v: np.sum(v * v), [fg.Parameter("v", np.ones(3))])
+    by_name = fg.function(lambda v: loss({"v": v, "of_another_term": 1.0}))
+    assert (by_name(2.0), by_name(np.arange(3.0))) == (12, 5)
+    with pytest.raises(fg.InputError, match="3 elements"):
+        by_name(np.ones(2))
+
+
+def test_a_penalty_that_the_data_pull_against_is_a_problem():
+    nll = workspace(hf.NormFactor("k"))
+    penalty = fg.Loss(lambda k: 0.5 * ((k - 1.8) / 0.2) ** 2, [nll.parameters[nll.names.index("k")]])
+    with pytest.warns(fg.FitgraphWarning, match="biases 'mu'"):
+        assert not fg.hypotest(nll + penalty, "mu").valid

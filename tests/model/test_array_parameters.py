@@ -24,7 +24,7 @@ def test_a_linear_problem(count):
     result, differences = fg.fit(loss), np.diff(np.eye(count), axis=0)
     covariance = np.linalg.inv(np.eye(count) + differences.T @ differences)
     assert result.valid and result.names[-1] == f"v[{count - 1}]"
-    assert_allclose(list(result.values.values()), covariance @ y, atol=1e-5)
+    assert_allclose(result.values["v"], covariance @ y, atol=1e-5)
     assert_allclose(result.covariance, covariance, atol=1e-9)
     assert len(toposort([loss._node])) == len(toposort([smoothing(5)[1]._node]))
 
@@ -87,3 +87,10 @@ def test_it_cannot_be_changed():
 
     with pytest.raises(fg.InputError, match="in place"):
         fg.Loss(changes, [fg.Parameter("v", np.ones(2))])
+
+
+def test_indexed_by_a_category():
+    side = fg.Observable.discrete("side", ["left", "right"])
+    model, sides = fg.pdf.Gaussian(X, fg.Parameter("mean", [1.0, 3.0])[side], 0.1), np.array(["left", "right"] * 50)
+    data = model.sample(seed=1, given={"side": sides})
+    assert_allclose(model.fit(data).values["mean"], [data["x"][sides == each].mean() for each in side.labels])

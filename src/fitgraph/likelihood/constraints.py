@@ -72,6 +72,8 @@ class GaussianConstraint(Constraint):
     For a list of them, `mean` is a list, and so is `sigma` unless a `covariance` takes its place.
     """
 
+    _is_auxiliary = True
+
     def __init__(
         self, parameter: Array | Sequence[Array], mean: Any, sigma: Any = None, *, covariance: Any = None
     ) -> None:

@@ -125,6 +125,8 @@ class Loss:
     _is_weighted = False
     # False where the parameters only scale and interpolate fixed templates.
     _has_shapes = True
+    # Whether it is a measurement of a nuisance parameter, and not of the data.
+    _is_auxiliary = False
     _blindings: tuple[Blinding, ...] = ()
     device = "cpu"
     # For iminuit, which fails on a Hessian wherever a start has negative curvature.
@@ -198,21 +200,21 @@ class Loss:
         """
         loss = self._up_to_date()
         if holds_traced(values):
-            return traced_value(loss, traced_vector(loss, values))  # type: ignore[no-any-return]
+            return traced_value(self, traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().value(loss._vector(values))
 
     def grad(self, *values: Any) -> Floats:
         """The first derivatives, in the order of `names`."""
         loss = self._up_to_date()
         if holds_traced(values):
-            return derivatives.grad(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
+            return derivatives.grad(lambda v: self(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().gradient(loss._vector(values))[1]
 
     def hessian(self, *values: Any) -> Floats:
         """The second derivatives, in the order of `names`."""
         loss = self._up_to_date()
         if holds_traced(values):
-            return derivatives.hessian(lambda v: loss(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
+            return derivatives.hessian(lambda v: self(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().hessian(loss._vector(values))[2]
 
     def source(self, language: str = "python", *, values: Mapping[Any, float] | None = None) -> str:
@@ -303,6 +305,8 @@ class Loss:
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         """Twice the log-likelihood ratio to the saturated model, and the number of measurements in it."""
+        if self._is_bare:
+            raise InputError("Goodness of fit needs a saturated model, which a bare Loss lacks. Leave that term out.")
         raise InputError("Goodness of fit needs bins: an unbinned likelihood has no saturated model.")
 
     def _named_constraints(self) -> list[NamedConstraint]:

@@ -36,7 +36,7 @@ class LossSum(Loss):
         self._constraints_by_key: dict[object, tuple[Any, ...]] = {}
         self._kinked_at_zero, self._is_weighted, self._blindings = frozenset(), False, ()
         self.device, self._errordefs = "cpu", frozenset[float]()
-        self._append([term._up_to_date() for term in terms])
+        self._append([each._up_to_date() for term in terms for each in term._terms()])
 
     def _append(self, terms: Sequence[Loss]) -> None:
         """Looks at the new terms alone, so that the built-in `sum` takes a time in proportion to their number."""
@@ -122,8 +122,11 @@ class LossSum(Loss):
         return [corner for term in self.terms for corner in term._corners(values)]
 
     def _require_model(self) -> None:
-        for term in [term for term in self.terms if not term._is_bare] or self.terms:
-            term._require_model()
+        # Beside mere constraints, a bare term must be the likelihood itself and no penalty.
+        has_data = any(not term._is_bare and not term._is_auxiliary for term in self.terms)
+        for term in self.terms:
+            if not (has_data and term._is_bare):
+                term._require_model()
 
     def _asimov(self, values: Mapping[str, float]) -> Loss:
         return LossSum([term._asimov(values) for term in self.terms])
@@ -164,6 +167,7 @@ def added(first: Loss, second: Loss) -> Loss:
         terms += filter(None, [term._without(repeated) if repeated else term])
     total = object.__new__(LossSum)
     vars(total).update(LossSum.__getstate__(start), _constraints_by_key=known)
+    vars(total).pop("model", None)
     total._append([term._up_to_date() for term in terms])
     return total
 

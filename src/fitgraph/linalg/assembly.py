@@ -26,7 +26,7 @@ class Piece(NamedTuple):
 def local_variables(places: Sequence[NDArray[np.int64]], width: int) -> Mask | None:
     """Those that are coupled to others in one term at most. None if eliminating them would gain little."""
     coupling = [each for each in places if len(each) > 1]
-    if width < _MIN_FOR_SCHUR or 4 * max(map(len, places)) > width:
+    if width < _MIN_FOR_SCHUR or 4 * max(map(len, places), default=width) > width:
         return None
     is_local: Mask = np.bincount(np.concatenate([np.zeros(0, int), *coupling]), minlength=width) <= 1
     # The elimination needs something to be left.

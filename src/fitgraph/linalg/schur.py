@@ -100,16 +100,24 @@ class Arrowhead:
         return np.asarray(self)[key]
 
     def least_curvature(self, chosen: Mask, scale: Floats) -> tuple[float, Floats]:
-        """The lowest eigenvalue of a diagonal block of the scaled matrix, and its direction."""
+        """A direction in the scaled variables, and its curvature. That is negative if any direction's clearly is."""
         own = np.flatnonzero(self.is_local)
         best: tuple[float, Any] = np.inf, np.zeros(len(chosen))
         whole = [(own[places], values) for places, values in self.blocks if len(places)]
-        for places, values in *whole, (np.flatnonzero(~self.is_local)[None], self.shared[None]):
+        for places, values in whole:
             weights = np.where(chosen[places], 1 / scale[places], 0)
             curvatures, directions = np.linalg.eigh(values * weights[:, :, None] * weights[:, None, :])
             if curvatures[lowest := curvatures[:, 0].argmin(), 0] < best[0]:
                 best = curvatures[lowest, 0], np.bincount(places[lowest], directions[lowest, :, 0], len(chosen))
-        return best
+        if best[0] < -1e-8 or (local := self.factor(chosen & self.is_local, 1e-7 * scale**2)) is None:
+            return best
+        # With positive blocks, the matrix is indefinite just where its Schur complement is.
+        pulls, weights = _dense(local._local_inverse @ self.cross), np.where(chosen, 1 / scale, 0)[~self.is_local]
+        curvatures, directions = np.linalg.eigh((self.shared - self.cross.T @ pulls) * np.outer(weights, weights))
+        direction, shared = np.zeros(len(chosen)), weights * directions[:, 0]
+        direction[~self.is_local], direction[self.is_local] = shared, -pulls @ shared
+        length = float(np.linalg.norm(direction * scale)) or 1.0
+        return curvatures[0] / length**2, direction * scale / length
 
     def factor(self, chosen: Mask, added: Floats | float = 0.0) -> SchurFactor | None:
         """Of the chosen block with `added` on its diagonal, if that is positive definite."""

@@ -204,6 +204,8 @@ class ParameterArray(Parameter):
         self.node = placeholder(_ArrayLabel(name, rows.tobytes()), (len(start),))
 
     def __getitem__(self, key: Any) -> Array:
+        if isinstance(key, Observable) and key.values == tuple(range(len(key.values or [0]))):
+            key = key.astype(int)
         is_element = isinstance(key, numbers.Integral) and not isinstance(key, bool)
         return self.node.attr.parameters[key] if is_element else Array(self.node)[key]
 
@@ -354,6 +356,15 @@ def by_name(mapping: Mapping[Any, Any] | None, example: str = "{'mean': 1.0}") -
         key.name if isinstance(key, _Variable) else key: value
         for key, value in ({} if mapping is None else mapping).items()
     }
+
+
+class ByName(dict[str, float]):
+    """Numbers by name, in which the name of an array parameter gives those of all its elements."""
+
+    def __missing__(self, name: str) -> Floats:
+        if f"{name}[0]" not in self:
+            raise KeyError(name)
+        return np.array([self[each] for each in by_element({name: 0}, self)])
 
 
 def by_element(mapping: Mapping[Any, Any] | None, names: Container[str], *, pairs: bool = False) -> dict[str, Any]:

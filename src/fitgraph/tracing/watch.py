@@ -117,6 +117,10 @@ class Watch:
             else:
                 text = repr(then.tolist())
                 self._checks.append((name, lambda: repr(np.asarray(value).tolist()) == text))
+        elif hasattr(type(value), "_up_to_date"):
+            # A loss, which watches what its own code reads.
+            current = value._up_to_date()
+            self._checks.append((name, lambda: value._up_to_date() is current))
         elif "__wrapped__" in getattr(value, "__dict__", ()):
             self._visit(name, value.__wrapped__, depth + 1)
         elif not type(value).__module__.startswith(("fitgraph.", "logging", "threading", "_pytest", "unittest")):

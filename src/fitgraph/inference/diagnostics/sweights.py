@@ -16,15 +16,22 @@ from fitgraph.model.pdf import Sum
 from fitgraph.model.variables import Parameter
 
 
-def sweights(result: Result, nll: NLL | None = None) -> dict[str, Floats]:
+def sweights(result: Result, nll: NLL | str | None = None) -> dict[str, Floats]:
     """For each density of the fitted Sum, a weight for each event, by the name of its yield (or else its label).
 
     The shapes are held as fitted, and the yields alone are fitted again, with no bounds or constraints. An event
-    outside the fit range gets 0, and one with a weight of its own is multiplied by that. `nll` picks a term of a sum.
+    outside the fit range gets 0, and one with a weight of its own is multiplied by that. `nll` picks a term of a sum,
+    or by its label a category of a `Simultaneous` model.
     """
     if not isinstance(result, Result):
         raise InputError(f"sweights takes the result of a fit, not {type(result).__name__}.")
     terms = [term for term in result.loss._terms() if isinstance(term, NLL)]
+    if categories := {term._category: term for term in terms if term._category}:
+        if not isinstance(nll, NLL) and nll not in categories:
+            raise InputError(
+                f"Each category has its own sWeights. Name one: sweights(result, {next(iter(categories))!r})."
+            )
+        nll = categories.get(nll, nll)  # type: ignore[arg-type]
     if nll is None and len(terms) != 1:
         raise InputError(
             f"sWeights need one unbinned NLL, and this fit has {len(terms)}. Name it: sweights(result, nll)."

@@ -21,7 +21,7 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.python_check import compare_with_python
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.linalg import blas_threads
-from fitgraph.model.variables import describe
+from fitgraph.model.variables import ByName, describe
 from fitgraph.optimize import corners, external, flat_minima, other_starts, refinement, trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.conditioning import Whitened
@@ -166,8 +166,8 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
     samples = [term for term in loss._terms() if isinstance(term, NLL)]
     return Result(
         loss=loss,
-        values=values,
-        errors=problem.named(np.sqrt(np.where(covariance.diagonal() < 0, np.nan, covariance.diagonal()))),
+        values=ByName(values),
+        errors=ByName(problem.named(np.sqrt(np.where(covariance.diagonal() < 0, np.nan, covariance.diagonal())))),
         _covariance=covariance,
         fval=point.value,
         edm=edm,

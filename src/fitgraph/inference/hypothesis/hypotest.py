@@ -22,9 +22,10 @@ from fitgraph.inference.hypothesis.toy_calculator import ToyStatistics, share_fr
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import complete, number
 from fitgraph.optimize.bounded import Point
-from fitgraph.optimize.convergence import listed, unidentified_in
+from fitgraph.optimize.convergence import inverse_on, listed, unidentified_in
 from fitgraph.optimize.problem import Problem
 
+_MAX_BIAS = 0.5
 _STATISTICS = ("qtilde", "q", "q0", "t")
 
 
@@ -117,11 +118,26 @@ class Tester:
     def asimov(self) -> Fits:
         """Drawn at the conditional fit to the data. Its free fit is known: the values it was drawn at."""
         problem, truth = self.observed.problem, self.held(self._alternative).x
+        if not any(self.name in term._positions for term in problem.loss._terms() if not term._is_bare):
+            raise InputError(f"Only a bare Loss depends on '{self.name}', so no data are expected to tell of it.")
         loss = problem.loss._asimov(problem.named(truth))
         problem = dataclasses.replace(problem, loss=loss, objective=loss._objective(), start=truth)
         # A bare term stays as it is, and so may pull the fit elsewhere.
-        best = None if loss._has_bare_term else problem.at(truth)
-        return Fits(problem, self.problems, best, " to the Asimov data")
+        if loss._has_bare_term:
+            self._check_bias(problem, problem.at(truth))
+        return Fits(problem, self.problems, None if loss._has_bare_term else problem.at(truth), " to the Asimov data")
+
+    def _check_bias(self, problem: Problem, truth: Point) -> None:
+        """The formulae take the estimate from Asimov data to be the value that they were made at."""
+        free = problem.free_at(truth) | (np.arange(len(truth.x)) == self.index)
+        if (inverse := inverse_on(truth, free)) is None:
+            return
+        sigma = math.sqrt(2 * problem.loss.errordef * inverse.diagonal()[self.index])
+        if (bias := abs((inverse @ np.where(free, truth.gradient, 0))[self.index]) / sigma) > _MAX_BIAS:
+            self.problems.append(
+                f"The bare term biases '{self.name}' by {bias:.1f} σ in the Asimov data, which the asymptotic formulae "
+                "do not allow for. If it is a measurement, write it as a GaussianConstraint. Otherwise use toys."
+            )
 
     def q(self, fits: Fits, value: float) -> float:
         if self.is_zero(fits.best.x[self.index], value):

@@ -190,9 +190,9 @@ class CompiledSum:
                 terms.append(CompiledTerm(some, term.places, term.weight * scale))
                 term = CompiledTerm(none, term.places, term.weight * (1 - scale))
             terms.append(term)
-        if len(terms) == len(self.terms) or self.is_large or self._is_local is not None or self.grids:
+        if len(terms) == len(self.terms) or self.is_large or self._is_local is not None:
             return None
-        return CompiledSum(terms, self._width), CompiledSum([], self._width), 1.0
+        return None if self.grids else (CompiledSum(terms, self._width), CompiledSum([], self._width), 1.0)
 
     def batch(self, toys: Sequence[Mapping[Node, Floats]]) -> Callable[[Indices, Floats], list[Floats]] | None:
         """As `Compiled.batch`, while the Hessian is small enough to be an array for each toy."""
