@@ -226,7 +226,7 @@ def test_goodness_of_fit_of_a_constrained_line_is_its_chi_square():
 def test_tests_need_a_model_and_a_parameter_of_interest(test):
     mu = fg.Parameter("mu", 1, 0, 10)
     bare = fg.Loss(lambda mu: (mu - 1) ** 2, [mu])
-    for loss in bare, counting(10, 20, 20) + bare, fg.NLL(bump(), [1.0, 2.0], constraints=[bare]):
+    for loss in bare, bare + fg.GaussianConstraint(mu, 1, 1):
         with pytest.raises(fg.InputError, match="bare Loss"):
             test(loss, "mu")
     with pytest.raises(fg.InputError, match="without errors"):

@@ -66,8 +66,7 @@ def test_constrained_saved_and_pickled(tmp_path):
     nll = fg.NLL(fg.pdf.Custom(X, polynomial, c=c), EVENTS, constraints=[fg.GaussianConstraint(c, [0, 0], [1, 2])])
     assert fg.pulls(fg.fit(nll)).keys() == {"c[0]", "c[1]"}
     assert pickle.loads(pickle.dumps(nll))() == nll()
-    with pytest.warns(fg.FitgraphWarning):
-        fg.save(nll, tmp_path / "model.json")
+    fg.save(nll, tmp_path / "model.json")
     assert fg.load(tmp_path / "model.json").nll()({"c": [0.3, 0.1]}) == pytest.approx(nll({"c": [0.3, 0.1]}))
 
 

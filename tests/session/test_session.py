@@ -70,7 +70,7 @@ def test_restored_in_a_new_process(tmp_path):
     session.run(step, steps=150)
     session.save(tmp_path / "half.json")
     script = (
-        "import sys, fitgraph as fg; from session.test_session import spring\n"
+        "import sys, fitgraph as fg; sys.path.append('support'); from session.test_session import spring\n"
         "session = fg.Session(); session.restore(sys.argv[1])\n"
         "print(float(session.run(spring(5.0, 0.0, 5.0), steps=150)[-1]))"
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +27,19 @@ def compare_with_python(loss: Loss, values: Mapping[str, float]) -> None:
     """Once for each function in each structure of loss. A function with side effects is not run again."""
     for term in loss._terms():
         for place, (formula, events) in enumerate(term._user_code()):
-            key = place, getattr(formula.source, "__code__", type(formula.source))
+            key = place, _identity(formula.source)
             if not (formula.eager or formula.has_side_effects or key in term._at_start.compared):
                 _compare(formula, events, values)
                 term._at_start.compared.add(key)
+
+
+def _identity(function: Any) -> Hashable:
+    """Its code, and that of the functions in its closure, so that two made by one factory are told apart."""
+    cells = inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(function) else ()
+    return tuple(
+        getattr(each, "__code__", each if isinstance(each, np.ufunc) else type(each))
+        for each in (function, *filter(callable, cells))
+    )
 
 
 def _compare(formula: Formula, events: Mapping[str, Floats], values: Mapping[str, float]) -> None:
