@@ -5,7 +5,7 @@ import numpy as np
 import fitgraph as fg
 from benchmarks.analyses import problems
 from benchmarks.timing import Job, cold_and_warm
-from benchmarks.unbinned.with_fitgraph import fit
+from benchmarks.unbinned.workloads import answer
 
 
 def lifetime_nll(events: np.ndarray, accepted: bool) -> fg.NLL:
@@ -31,6 +31,13 @@ def amplitude_nll(data: np.ndarray, simulated: np.ndarray) -> fg.NLL:
     return fg.NLL(model, dict(zip("sc", data, strict=True)))
 
 
+def _fit(nll: fg.NLL) -> dict:
+    """The error of a normalising sample is worked out and timed, but not compared, since the peers leave it out."""
+    result = fg.fit(nll)
+    errors = np.sqrt(result._plain_variances).tolist()
+    return answer(result.valid, zip(result.names, result.values.values(), errors, strict=True))
+
+
 def time_fit(workload: str, sample: str) -> dict:
     given = (
         problems.read_amplitude(sample) if workload == "amplitude" else (np.load(sample), workload != "lifetime-plain")
@@ -38,6 +45,6 @@ def time_fit(workload: str, sample: str) -> dict:
 
     def build() -> Job:
         nll = (amplitude_nll if workload == "amplitude" else lifetime_nll)(*given)
-        return lambda: fit(nll)
+        return lambda: _fit(nll)
 
     return cold_and_warm(build)

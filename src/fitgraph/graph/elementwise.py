@@ -38,7 +38,7 @@ class Elementwise(Op):
         return self.numpy(*values)
 
     def __call__(self, *operands: Operand) -> Node:
-        args, dtype = _typed(self.typing, [as_node(operand) for operand in operands])
+        args, dtype = _typed(self.typing, [each if type(each) is Node else as_node(each) for each in operands])
         if self.typing == args[0].dtype:
             # LLVM has no cast from a type to itself.
             return args[0]
@@ -46,7 +46,7 @@ class Elementwise(Op):
         if shape and any(arg.op is BROADCAST for arg in args):
             # Broadcasting last keeps work on small arrays small, and out of the loops over large ones.
             return broadcast_to(self(*[arg.args[0] if arg.op is BROADCAST else arg for arg in args]), shape)
-        if not shape and all(arg.op is CONSTANT for arg in args):
+        if args[0].op is CONSTANT and not shape and all(arg.op is CONSTANT for arg in args):
             with np.errstate(all="ignore"):
                 return constant(self.numpy(*[np.array(arg.attr, arg.dtype) for arg in args]))
         rewrite = REWRITES.get(self.name)
@@ -71,7 +71,7 @@ def _joint_shape(args: list[Node]) -> Shape:
     shape: Shape = ()
     for arg in args:
         if arg.shape:
-            shape = broadcast_shapes(shape, arg.shape)
+            shape = broadcast_shapes(shape, arg.shape) if shape and shape != arg.shape else arg.shape
     return shape
 
 

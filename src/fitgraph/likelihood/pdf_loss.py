@@ -108,7 +108,7 @@ class ModelLoss(Loss):
         for shape in self._density.shapes():
             if not shape.trusted:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
-        if found or not self._positivity({name: np.array([value]) for name, value in values.items()}).any():
+        if found or not self._positivity({name: np.array([values[name]]) for name in self.names}).any():
             return found
         return list(filter(None, [problem_with(self._density, values, self._probes)]))
 

@@ -119,7 +119,7 @@ class LossSum(Loss):
         return [problem for term in self.terms for problem in term._problems(values)]
 
     def _corners(self, values: Mapping[str, float]) -> list[Corner]:
-        return [corner for term in self.terms for corner in term._corners(values)]
+        return [corner for term in self.terms for corner in term._corners({n: values[n] for n in term.names})]
 
     def _require_model(self) -> None:
         # Beside mere constraints, a bare term must be the likelihood itself and no penalty.

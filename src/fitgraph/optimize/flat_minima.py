@@ -61,6 +61,8 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     curvature, unit = -float(step @ slope), problem.unit(point.value)
     if not 0 < curvature < 1e-3 * unit:
         return None
+    if problem.objective.has_cheap_gradient and _is_parabola(problem, point, step * math.sqrt(unit / curvature)):
+        return None
     hessians = [each.hessian for each in (_moved(problem, point, step), point)]
     after, before = (np.nan_to_num(each) if isinstance(each, np.ndarray) else each for each in hessians)
 
@@ -72,6 +74,14 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     curvature = float(direction @ push)
     is_unsteady = abs(direction @ change(direction)) > _MAX_CHANGE * curvature > 0
     return direction * math.sqrt(2 * unit / curvature) if is_unsteady else None
+
+
+def _is_parabola(problem: Problem, point: Point, sigma: Floats) -> bool:
+    """Whether the Hessian predicts the gradient a hundredth of `sigma` away, which spares a second Hessian."""
+    free, shift = problem.free_at(point), np.clip(point.x + 0.01 * sigma, problem.lower, problem.upper) - point.x
+    turn, factor = np.where(free, point.hessian @ shift, 0), point.factor_on(free)
+    miss = np.where(free, problem.objective.without_hessian(point.x + shift)[1] - point.gradient - turn, 0)
+    return factor is not None and bool(miss @ factor.unscaled_solve(miss) < 0.01 * (shift @ turn))
 
 
 def _moved(problem: Problem, point: Point, step: Floats) -> Point:
