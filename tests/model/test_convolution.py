@@ -124,3 +124,12 @@ def test_a_kernel_that_its_window_cuts_off_is_a_problem():
     )
     assert right.valid and not right.notes
     assert "cut off" in swapped.problems[0]
+
+
+def test_the_hessian_where_the_grids_were_made():
+    """There the edges of panels lie on those of cells."""
+    x, shift = Observable("x", 5000, 5600), Observable("shift", -160, 160)
+    ledge = pdf.Custom(x, lambda x: np.where(x > 5225.73, np.exp((5225.73 - x) / 160), 0))
+    smeared = pdf.Convolution(ledge, pdf.BifurcatedGaussian(shift, Parameter("mean", 6.9), 17, 16), points=1024)
+    nll = fg.NLL(smeared, [5200.0, 5240.0, 5300.0])
+    assert nll.hessian([6.9])[0, 0] == pytest.approx((nll.grad([6.901]) - nll.grad([6.899]))[0] / 0.002, rel=1e-5)

@@ -66,11 +66,15 @@ class CellMoments(Integral):
         low, high = (self._moved(grid, np.repeat(each, len(number)), dims) for each in (edges[:-1], edges[1:]))
         origin, width = table(start), table(step)
 
-        def cell_of(x: Node, nudge: float) -> Node:
+        def cell_of(x: Node, nudge: Node) -> Node:
             cell = ops.floor((x - origin) / width + nudge)
             return ops.stop_gradient(ops.where(cell > 0, ops.minimum(cell, count - 1), 0))
 
-        first, last = cell_of(low, _SLIVER), cell_of(high, -_SLIVER)
+        # Only a breakpoint on a cell's edge is kept to its own side. Elsewhere that would spoil the derivatives.
+        knots = [self.low, *(mark.position for mark in grid.breakpoints), self.high]
+        slivers = _SLIVER * np.isin(edges, knots)
+        up, down = (table(np.repeat(each, len(number)), dims) for each in (slivers[:-1], -slivers[1:]))
+        first, last = cell_of(low, up), cell_of(high, down)
         is_long, cell = first < last, ops.where(is_tail, last, first)
         begin = ops.where(is_tail, origin + last * width, low)
         length = ops.where(is_long & ~is_tail, origin + (first + 1) * width, high) - begin
