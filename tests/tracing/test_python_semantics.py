@@ -70,6 +70,7 @@ SAME = [
     (ravel_of_transposed, MATRIX),
     (reshaped_column, MATRIX),
     (views, MATRIX),
+    (lambda x: np.outer(x, x) + True, np.array([True, False])),
     (lambda x: counted((1.5, 2.5)[int(x)]), 1.0),
     (lambda x: max(x), np.array([-2.5, 0.1, np.nan])),
     (lambda x: x @ x, np.array([True, True])),

@@ -114,7 +114,7 @@ def _product(node: Node, axis: int) -> Node:
 
 
 _sum = _reduction(lambda x, axis: sum_along(_counting(x), axis, per_term=True), np.sum)
-_mean = _reduction(lambda x, axis: sum_along(_counting(x), axis, per_term=True) / size(x.shape[axis]), np.mean)
+_mean = _reduction(lambda x, axis: sum_along(cast(x, "float64"), axis, per_term=True) / size(x.shape[axis]), np.mean)
 _reduction(_product, np.prod)
 _reduction(_largest, np.max, np.amax)
 _reduction(lambda x, axis: cast(_reflected(_largest(_reflected(x), axis)), x.dtype), np.min, np.amin)
@@ -261,7 +261,8 @@ def _dot(a: Any, b: Any) -> Node:
 
 @traces(np.outer)
 def _outer(a: Any, b: Any) -> Node:
-    return ops.multiply(_reshape(a, (-1, 1)), _reshape(b, -1))
+    column, row = _reshape(a, (-1, 1)), _reshape(b, -1)
+    return column & row if column.dtype == row.dtype == "bool" else column * row
 
 
 @traces(np.polyval)

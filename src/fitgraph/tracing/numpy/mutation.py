@@ -34,6 +34,8 @@ def assign(target: Array, key: Any, value: Any) -> None:
         raise TypeError("A traced scalar does not support item assignment.")
     refuse_entangled(root)
     if isinstance(value, Selection) and isinstance(key, Array):
+        if key.ndim != target.ndim:
+            raise cannot("assigning a selection through a mask of fewer axes", "Use np.where(mask, new, old).")
         value, key = np.where(key, value.under(key), target), Ellipsis
     given = cast(lift(value), root.node.dtype)
     new = _replaced(root.node, key, given) if target is root else None
