@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ def compare_with_python(loss: Loss, values: Mapping[str, float]) -> None:
                 term._at_start.compared.add(key)
 
 
-def _identity(function: Any) -> Hashable:
+def _identity(function: Any) -> tuple[Any, ...]:
     """Its code, and that of the functions in its closure, so that two made by one factory are told apart."""
     cells = inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(function) else ()
     return tuple(
