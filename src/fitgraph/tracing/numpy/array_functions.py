@@ -262,7 +262,7 @@ def _dot(a: Any, b: Any) -> Node:
 @traces(np.outer)
 def _outer(a: Any, b: Any) -> Node:
     column, row = _reshape(a, (-1, 1)), _reshape(b, -1)
-    return column & row if column.dtype == row.dtype == "bool" else column * row
+    return (ops.logical_and if column.dtype == row.dtype == "bool" else ops.multiply)(column, row)
 
 
 @traces(np.polyval)
