@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import fitgraph as fg
 from fitgraph.autodiff.hessian.dense import gradient_and_hessian
-from fitgraph.codegen.llvm import loops, mapper, native, repeater
+from fitgraph.codegen.llvm import loops, mapper, native
 from fitgraph.codegen.llvm.target import Target, host
 from fitgraph.codegen.runtime.program import Program, Separated
 from fitgraph.graph import ops
@@ -91,9 +91,8 @@ def test_only_code_that_runs_once_is_left_unoptimised(make, objects):
     assert len(native.object_code(module)) == objects
 
 
-@pytest.mark.parametrize(("module", "make"), [(mapper, mapper.mapper), (repeater, repeater.repeater)])
 @pytest.mark.parametrize("name", TARGETS)
-def test_callers_of_kernels(name, module, make, monkeypatch):
-    monkeypatch.setattr(module, "host", lambda: TARGETS[name])
+def test_the_caller_of_kernels(name, monkeypatch):
+    monkeypatch.setattr(mapper, "host", lambda: TARGETS[name])
     monkeypatch.setattr(native, "loaded", list)
-    assert machine_of(*make.__wrapped__()) == ELF_MACHINES[name]
+    assert machine_of(*mapper.mapper.__wrapped__()) == ELF_MACHINES[name]

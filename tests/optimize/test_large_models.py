@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import fitgraph as fg
 from fitgraph.likelihood.compiled import bound
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize import trust_region
 
 hf = fg.histfactory
 
@@ -91,12 +90,29 @@ def test_beside_many_events(monkeypatch):
     assert_same_fit(fitted(), dense)
 
 
-def test_a_signal_region_with_no_events_needs_no_dense_step(monkeypatch):
+def test_a_signal_region_with_no_events(monkeypatch):
     signal = hf.Sample("signal", [2.0], [hf.NormFactor("mu"), hf.NormSys("a", 0.9, 1.2)])
     background = hf.Sample("background", [1.0], [hf.NormSys("b", 0.8, 1.1)])
     workspace = fg.Workspace([hf.Channel("region", [0], [signal, background])])
     dense = fg.fit(workspace.nll())
     monkeypatch.setattr(bound, "LARGE", 1)
-    monkeypatch.setattr(trust_region, "MAX_DENSE", 1)
     large = fg.fit(workspace.nll())
     assert large.valid and large.at_bound == ("mu",) and large.fval == pytest.approx(dense.fval, abs=1e-7)
+
+
+def test_a_loss_that_levels_off_is_invalid_beside_a_large_workspace(monkeypatch):
+    monkeypatch.setattr(bound, "LARGE", 1)
+    nll = fg.Workspace(hf.combination(channels=1)).nll()
+    result = fg.fit(nll + fg.Loss(lambda a: np.exp(-a), [fg.Parameter("a", 0.0)]))
+    assert isinstance(result._point.hessian, LargeHessian)
+    assert not result.valid and "levels off" in result.problems[0]
+
+
+def test_a_curvature_that_is_not_finite_counts_only_in_a_free_parameter(monkeypatch):
+    monkeypatch.setattr(bound, "LARGE", 1)
+    nll = fg.Workspace(hf.combination(channels=1)).nll()
+    a, b = fg.Parameter("a", 0.0, 0, 1), fg.Parameter("b", 0.0)
+    loss = nll + fg.Loss(lambda a, b: a**1.5 - a + (b - 1) ** 2, [a, b])
+    free, held = fg.fit(loss), fg.fit(loss, fixed=["a"])
+    assert free.valid and free.values["a"] == pytest.approx(4 / 9, abs=1e-4)
+    assert held.valid and held.errors["b"] == pytest.approx(0.5**0.5)

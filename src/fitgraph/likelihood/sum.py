@@ -184,8 +184,11 @@ def _is_repeat(new: NamedConstraint, known: Mapping[object, Sequence[NamedConstr
     for old in known.get(new.parameters, []):
         # A workspace's constraint has its parameter's name, and another when it comes from an HS3 file.
         is_same_name = old.name == new.name or (old.name,) == old.parameters or (new.name,) == new.parameters
-        if is_same_name and _are_alike(new.law, old.law):
-            return True
+        if _are_alike(new.law, old.law):
+            if is_same_name:
+                return True
+            message = f"The constraints '{old.name}' and '{new.name}' are alike, and both count."
+            warnings.warn(f"{message} If they are one measurement, use fg.merge.", FitgraphWarning, stacklevel=5)
     if others := known.get(new.name):
         laws = (f"{kind} ({', '.join(f'{n:.6g}' for n in numbers)})" for kind, *numbers in (others[0].law, new.law))
         raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitgraph._typing import Floats, Mask
 from fitgraph.autodiff.hessian.sparse_hessian import scaled
-from fitgraph.linalg.schur import Arrowhead, Blocks, add_squares
+from fitgraph.linalg.schur import Arrowhead, Blocks, SchurFactor, add_squares
 
 # Rows with more entries than this, on average, go to BLAS.
 _MAX_IN_LIGHT_ROW = 60
@@ -71,6 +71,8 @@ class LargeHessian:
     def __matmul__(self, vector: Floats) -> Floats:
         return self._times(vector)
 
+    dot = __matmul__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_arrowhead, (self.exact,)
 
@@ -80,7 +82,22 @@ class LargeHessian:
         self.shared["diagonal"] = found.diagonal()
         return found
 
-    def convex_part(self) -> Arrowhead:
+    def preconditioner(self, floating: Mask) -> SchurFactor | None:
+        """A factor of the convex part, perhaps at an earlier point. It also serves fits that hold more variables."""
+        known: SchurFactor | None = self.shared.get("preconditioner")
+        if known is None or (floating & ~known.chosen).any():
+            known = self.shared["preconditioner"] = None
+            matrix = self._convex_part()
+            diagonal = matrix.diagonal()
+            # The loss is linear in a factor on bins with no events, whose step needs some scale.
+            slight, more = (np.where(diagonal > 0, share * diagonal, 1.0) for share in (1e-9, 1e-3))
+            known = self.shared["preconditioner"] = matrix.factor(floating, slight) or matrix.factor(floating, more)
+        return known
+
+    def forget_preconditioner(self) -> None:
+        self.shared.pop("preconditioner", None)
+
+    def _convex_part(self) -> Arrowhead:
         """The Gauss-Newton approximation: the terms that are squares with a positive weight."""
         squares = ((rows, np.maximum(weights, 0), None) for rows, weights, other in self._terms() if other is None)
         found = assembled(squares, self._width)

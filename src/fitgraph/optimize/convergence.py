@@ -47,7 +47,7 @@ def inverse_on(point: Point, chosen: Mask) -> Any:
     if not chosen.any():
         return np.zeros((len(chosen),) * 2)
     if isinstance(hessian, LargeHessian):
-        hessian.shared.pop("preconditioner", None)
+        hessian.forget_preconditioner()
         hessian = hessian.exact
     inverse: Any = (factor := point.factor_on(chosen)) and factor.unscaled_inverse()
     if isinstance(factor, Whitened):

@@ -27,6 +27,10 @@ def checked(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
     """The point, with a doubt if it is one of those; or a true minimum that lies beyond it."""
     with np.errstate(all="ignore"):
         for remaining in reversed(range(_MAX_ESCAPES + 1)):
+            if isinstance(point.hessian, LargeHessian):
+                # The errors need this factor too.
+                point.hessian.forget_preconditioner()
+                point = point._replace(factor=point.factor_on(problem.free_at(point)))
             if (step := _unsteady_direction(problem, point)) is None:
                 return point
             probes = [_moved(problem, point, sign * step / 4**k) for k in range(8) for sign in (1, -1)]
@@ -35,11 +39,8 @@ def checked(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
                 break
             point = minimise(problem, lowest)
         assert step is not None
-        moved = np.flatnonzero(step)
-        free = np.ix_(moved, moved)
-        shifts = [(each.x - point.x)[moved] for each in probes[:2]]
-        pairs = zip(probes, shifts, strict=False)
-        ratios = [(each.value - point.value) / (0.5 * d @ point.hessian[free] @ d) for each, d in pairs if d.any()]
+        shifts = [(each.value - point.value, each.x - point.x) for each in probes[:2]]
+        ratios = [rise / (0.5 * d @ _times(point, d)) for rise, d in shifts if d.any()]
     if all(1 / _MAX_RISE_RATIO < ratio < _MAX_RISE_RATIO for ratio in ratios):
         return point
     shares = abs(step) * np.sqrt(np.nan_to_num(point.hessian.diagonal()).clip(0))
@@ -51,7 +52,7 @@ def checked(problem: Problem, point: Point, minimise: Callable[[Problem, Point],
 
 def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     """1 σ in the direction in which Newton's step changes the Hessian most, if that is much."""
-    if point.is_steady or isinstance(point.hessian, LargeHessian):
+    if point.is_steady:
         return None
     free = problem.free_at(point)
     if (factor := point.factor_on(free)) is None:
@@ -63,11 +64,10 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
         return None
     if problem.objective.has_cheap_gradient and _is_parabola(problem, point, step * math.sqrt(unit / curvature)):
         return None
-    hessians = [each.hessian for each in (_moved(problem, point, step), point)]
-    after, before = (np.nan_to_num(each) if isinstance(each, np.ndarray) else each for each in hessians)
+    after = _moved(problem, point, step)
 
     def change(along: Floats) -> Floats:
-        return np.where(free, after @ along - before @ along, 0)
+        return np.where(free, _times(after, along) - _times(point, along), 0)
 
     # One power iteration drops what another minimiser left to do in the directions that are well behaved.
     direction = factor.unscaled_solve(push := change(step))
@@ -82,6 +82,12 @@ def _is_parabola(problem: Problem, point: Point, sigma: Floats) -> bool:
     turn, factor = np.where(free, point.hessian @ shift, 0), point.factor_on(free)
     miss = np.where(free, problem.objective.without_hessian(point.x + shift)[1] - point.gradient - turn, 0)
     return factor is not None and bool(miss @ factor.unscaled_solve(miss) < 0.01 * (shift @ turn))
+
+
+def _times(point: Point, direction: Floats) -> Floats:
+    """Derivatives in a variable that is held may be NaN."""
+    hessian = np.nan_to_num(point.hessian) if isinstance(point.hessian, np.ndarray) else point.hessian
+    return np.nan_to_num(hessian @ direction)
 
 
 def _moved(problem: Problem, point: Point, step: Floats) -> Point:

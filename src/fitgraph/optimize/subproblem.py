@@ -25,6 +25,9 @@ _MAX_CORRECTION = 0.3
 class Quadratic:
     """The model of a loss in its `free` variables. `factor` is None unless it is positive definite."""
 
+    # Whether a solve costs far less than an iteration, so that refinements of a step are worth several.
+    has_cheap_solves = True
+
     def __init__(self, gradient: Floats, hessian: Any, free: Mask, scale: Floats) -> None:
         self.free, self.scale, self._hessian = free, scale, hessian
         self.gradient = self.scaled(gradient)
@@ -38,7 +41,7 @@ class Quadratic:
 
     def times(self, shift: Floats) -> Floats:
         product = self.scaled(self._hessian.dot(shift / self.scale))
-        if math.isfinite(product.dot(product)):
+        if math.isfinite(product.dot(product)) or not isinstance(self._hessian, np.ndarray):
             return product
         # Derivatives in a variable that is held may be NaN.
         return self.scaled(np.nan_to_num(self._hessian).dot(shift / self.scale))
@@ -51,6 +54,13 @@ class Quadratic:
         """The estimated distance to the minimum from where the unscaled gradient is this."""
         scaled = self.scaled(gradient)
         return 0.5 * float(scaled.dot(self.factor.solve(scaled))) if self.factor else math.inf
+
+    def within_radius(self, radius: float, guess: float, unit: float, probe: float) -> Step:
+        """About the lowest point in the trust region.
+
+        `guess` is the last damping, `unit` is errordef, and `probe` limits a step along negative curvature.
+        """
+        return _more_sorensen(self, radius, guess, unit, probe)
 
     def least_diagonal(self) -> float:
         """No smaller than the least eigenvalue."""
@@ -76,12 +86,8 @@ def norm(vector: Floats) -> float:
     return math.sqrt(vector.dot(vector))
 
 
-def within_radius(model: Quadratic, radius: float, guess: float, unit: float, probe: float) -> Step:
-    """Solve (H + λI) shift = -g for the λ that gives a shift about as long as the radius.
-
-    After Moré and Sorensen (1983), to a loose tolerance. `guess` is the last λ, `unit` is errordef, and
-    `probe` limits a step along negative curvature.
-    """
+def _more_sorensen(model: Quadratic, radius: float, guess: float, unit: float, probe: float) -> Step:
+    """Solve (H + λI) shift = -g for a shift about as long as the radius, after Moré and Sorensen (1983)."""
     factor, gradient = model.factor, model.gradient
     damping, too_small, large_enough = 0.0, 0.0, math.inf
     best: Step | None = None
@@ -151,7 +157,9 @@ def within_box(model: Quadratic, step: Step, low: Floats, high: Floats) -> Float
             break
         held |= outside
     best = max(candidates, key=model.gain)
-    return _by_active_set(model, step.damping, best, low, high) if np.count_nonzero(held) > 1 else best
+    if model.has_cheap_solves and np.count_nonzero(held) > 1:
+        return _by_active_set(model, step.damping, best, low, high)
+    return best
 
 
 def _by_active_set(model: Quadratic, damping: float, shift: Floats, low: Floats, high: Floats) -> Floats:

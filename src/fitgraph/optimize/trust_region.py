@@ -1,4 +1,4 @@
-"""A trust-region Newton method with bounds, on the exact Hessian.
+"""A trust-region Newton method with bounds, on the exact Hessian, as a matrix or as products with vectors.
 
 Variables are scaled by the Hessian's diagonal, so the path does not depend on the parameters' units.
 """
@@ -14,9 +14,10 @@ from fitgraph._typing import Floats, Mask
 from fitgraph.linalg import blas_threads
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize import conditioning, lbfgs, newton_cg
-from fitgraph.optimize.bounded import MAX_DENSE, BoundedProblem, Point
-from fitgraph.optimize.subproblem import Quadratic, Step, norm, with_third_order, within_box, within_radius
+from fitgraph.optimize import conditioning, lbfgs
+from fitgraph.optimize.bounded import BoundedProblem, Point
+from fitgraph.optimize.newton_cg import IterativeQuadratic
+from fitgraph.optimize.subproblem import Quadratic, Step, norm, with_third_order, within_box
 
 # The estimated distance to the minimum at which to stop, in units of errordef.
 TOLERANCE = 1e-9
@@ -35,7 +36,12 @@ _ALMOST = 1 - 1e-12
 
 
 def model_at(problem: BoundedProblem, point: Point, scale: Floats) -> Quadratic:
-    return Quadratic(point.gradient, point.hessian, problem.free_at(point), scale)
+    hessian, free = point.hessian, problem.free_at(point)
+    if not isinstance(hessian, LargeHessian):
+        return Quadratic(point.gradient, hessian, free, scale)
+    if hessian.preconditioner(~problem.fixed) is None:
+        return Quadratic(point.gradient, hessian.exact, free, scale)
+    return IterativeQuadratic(point.gradient, hessian, free, scale, ~problem.fixed)
 
 
 def natural_scale(problem: BoundedProblem, point: Point, farthest: Floats | None = None) -> Floats:
@@ -61,6 +67,9 @@ class _Search:
         self._neared_bound: Mask | None = None
         # The point before this one, if an undamped step led from there.
         self._last: Point | None = None
+        if isinstance(point.hessian, LargeHessian):
+            # It gives the diagonal too, far sooner than the exact Hessian would.
+            point.hessian.preconditioner(~problem.fixed)
         self._move_to(point, natural_scale(problem, point, self._farthest))
 
     def _move_to(self, point: Point, scale: Floats) -> None:
@@ -85,14 +94,14 @@ class _Search:
                 if self._is_settled(factor, distance, before):
                     found = self._polished(factor, newton)
                     return found._replace(converged=True, factor=factor, is_steady=self._is_steady(factor))
-                if self._last:
+                if self._last and model.has_cheap_solves:
                     newton = with_third_order(model, factor, newton, self._point, self._last)
             elif not model.free.any():
                 break
             if newton is not None and norm(newton) <= 1.2 * self._radius:
                 step = Step(newton, 0.0)
             else:
-                step = within_radius(model, self._radius, self._damping, self._unit, min(self._probe, self._unit**0.5))
+                step = model.within_radius(self._radius, self._damping, self._unit, min(self._probe, self._unit**0.5))
             shift, x = self._in_box(step)
             expected = distance * self._unit if shift is newton else model.gain(shift)
             if factor is None and expected < TOLERANCE * self._unit:
@@ -108,10 +117,12 @@ class _Search:
         if distance >= TOLERANCE or not 0 < distance < before / 4:
             return distance < TOLERANCE
         # A curved valley looks like a weak minimum until its floor is reached, so go on while that helps.
-        return factor.least_pivot() > 1e-4 and (distance < _EXACT or self._drift(distance, before) < _MAX_DRIFT)
+        if not factor.least_pivot() > 1e-4:
+            return False
+        return distance < _EXACT or not self._model.has_cheap_solves or self._drift(distance, before) < _MAX_DRIFT
 
     def _is_steady(self, factor: Factor) -> bool:
-        if self._last is None or not self._for_errors:
+        if self._last is None or not self._for_errors or isinstance(self._point.hessian, LargeHessian):
             return False
         now, before = self._point.hessian.diagonal(), self._last.hessian.diagonal()
         # The diagonal cannot show a change along a direction that is much flatter than the axes.
@@ -232,14 +243,11 @@ def approach(problem: BoundedProblem, start: Point, near_enough: float, most_ste
 
 
 def _search(problem: BoundedProblem, start: Point, for_errors: bool) -> Point:
-    if isinstance(start.hessian, LargeHessian):
-        # With no polishing step, a value needs the tighter tolerance too.
-        start = newton_cg.minimise(problem, start, TOLERANCE)
-        if start.converged or len(start.x) > MAX_DENSE:
-            return start
-        problem = dataclasses.replace(problem, is_dense=True)
-        start = problem.at(start.x)
-    return conditioning.resolved(problem, _Search(problem, start, for_errors).run())
+    found = _Search(problem, start, for_errors).run()
+    if isinstance(found.hessian, LargeHessian):
+        # Without the factor, which would keep the preconditioner's memory.
+        return found._replace(factor=None)
+    return conditioning.resolved(problem, found)
 
 
 def _with_kinks(problem: BoundedProblem, point: Point, kinked: Mask, for_errors: bool) -> Point:

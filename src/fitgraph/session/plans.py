@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.codegen.llvm.mapper import Copy, by_row
 from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.codegen.runtime.frame import Frame
 from fitgraph.codegen.runtime.program import Program
@@ -107,7 +108,9 @@ class Plan:
         # A delegate can give a variable its value without reading it.
         inputs |= {node: np.array(given[node]) for node in updated if node not in inputs}
         histories = [np.empty((steps, *output.shape), output.dtype) for output in frame.outputs[:count]]
-        copies = [(output, history, output.nbytes) for output, history in zip(frame.outputs, histories, strict=False)]
-        copies += [(output, inputs[node], 0) for output, node in zip(frame.outputs[count:], updated, strict=True)]
+        copies = list(map(by_row, frame.outputs, histories))
+        copies += [
+            Copy(own, inputs[node], own.nbytes, 0) for own, node in zip(frame.outputs[count:], updated, strict=True)
+        ]
         frame.repeat(steps, copies)
         return histories, [inputs[node].copy() for node in updated]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.codegen.layout import CHUNK, STATUS, THREADS, Buffer
-from fitgraph.codegen.llvm.mapper import mapper
+from fitgraph.codegen.llvm.mapper import COUNT, ROWS, by_row, job, mapper
 from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.codegen.runtime.frame import Frame
 from fitgraph.codegen.runtime.program import Bound
@@ -70,20 +69,17 @@ class Batch:
     def _job(self, frame: Frame) -> NDArray[np.int64]:
         if len(self._frames) > 1:
             frame.slots[THREADS] = 1
-        inputs = [(frame.slots[slot:], words) for slot, words in self._words.items()]
-        inputs.append((frame.own_input(0), self._argument))
-        pairs = [*inputs, *zip(frame.outputs, self._results, strict=True)]
-        copies = [word for own, rows in pairs for word in (own.ctypes.data, rows.ctypes.data, rows.nbytes // len(rows))]
-        kernel = ctypes.cast(frame.kernel.call, ctypes.c_void_p).value
-        return np.array([kernel, frame.slots.ctypes.data, 0, 0, len(inputs), len(pairs), *copies], np.int64)
+        inputs = [by_row(frame.slots[slot:], words) for slot, words in self._words.items()]
+        inputs.append(by_row(frame.own_input(0), self._argument))
+        return job(frame.kernel.call, frame.slots, inputs, list(map(by_row, frame.outputs, self._results)))
 
     def __call__(self, rows: NDArray[np.int64], arguments: NDArray[Any]) -> list[NDArray[Any]]:
         """Run these rows, each with its own first argument. The outputs have every row, as it was last run."""
         self._argument[rows] = arguments
         shares = np.array_split(np.ascontiguousarray(rows), max(min(len(self._jobs), len(rows) // _ROWS_PER_THREAD), 1))
-        for job, share in zip(self._jobs, shares, strict=False):
-            job[2:4] = share.ctypes.data, len(share)
-        run, addresses = mapper(), [job.ctypes.data for job in self._jobs[: len(shares)]]
+        for each, share in zip(self._jobs, shares, strict=False):
+            each[ROWS], each[COUNT] = share.ctypes.data, len(share)
+        run, addresses = mapper(), [each.ctypes.data for each in self._jobs[: len(shares)]]
         with ThreadPoolExecutor(len(shares)) as pool:
             pool.map(run, addresses[1:])
             run(addresses[0])

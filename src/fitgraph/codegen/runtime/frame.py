@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.codegen.layout import CALLBACK, ENDLESS_LOOP, PYTHON_ERROR, SIGNALS, STATUS, THREADS, Buffer
-from fitgraph.codegen.llvm.repeater import repeater
+from fitgraph.codegen.llvm import mapper
 from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.codegen.runtime.kernels import Kernel
 from fitgraph.errors import OutOfRangeError
@@ -153,12 +153,11 @@ class Frame:
             self.raise_failure()
         return self.outputs
 
-    def repeat(self, steps: int, copies: Sequence[tuple[NDArray[Any], NDArray[Any], int]]) -> None:
-        """Run many times. After each, copy every source to its target, which then moves on by its stride."""
-        table = [word for a, b, stride in copies for word in (a.ctypes.data, b.ctypes.data, a.nbytes, stride)]
-        kernel = ctypes.cast(self.kernel.call, ctypes.c_void_p).value
-        job = np.array([kernel, self._address, steps, len(copies), *table], np.int64)
-        repeater()(job.ctypes.data)
+    def repeat(self, steps: int, results: Sequence[mapper.Copy]) -> None:
+        """Run many times, and copy these after each."""
+        job = mapper.job(self.kernel.call, self.slots, [], results)
+        job[mapper.COUNT] = steps
+        mapper.mapper()(job.ctypes.data)
         if self.slots[STATUS]:
             self.raise_failure()
 

@@ -143,15 +143,22 @@ class CompiledSum:
         """With the Hessian in the form that suits the terms: an array, an `Arrowhead` or a `LargeHessian`."""
         gradient, pieces, rest = self._summed("hessian", theta)
         if self.is_large:
-            return [gradient, self._large_hessian(theta.copy(), pieces, shared), *rest]
+            return [gradient, self._large_hessian(theta.copy(), gradient, pieces, shared), *rest]
         # Only an array keeps the NaN of a parameter that is held out of the others' products.
         if self._is_local is None or not all(np.isfinite(piece.values.sum()) for piece in pieces):
             return [gradient, as_dense(pieces, self._width), *rest]
         return [gradient, as_arrowhead(pieces, self._is_local), *rest]
 
-    def _large_hessian(self, theta: Floats, pieces: Sequence[Piece], shared: dict[str, Any]) -> LargeHessian:
+    def _large_hessian(
+        self, theta: Floats, gradient: Floats, pieces: Sequence[Piece], shared: dict[str, Any]
+    ) -> LargeHessian:
         large = [term for term in self.terms if term.compiled.is_large]
-        pieces = [Piece(places, np.nan_to_num(values)) for places, values in pieces]
+        # A NaN would spread to every product. Its variable's slope is NaN instead, which counts only if that is free.
+        for places, values in pieces:
+            broken = ~np.isfinite(values)
+            own = broken.diagonal(axis1=1, axis2=2)
+            gradient[places[own | (broken & ~own[:, None, :]).any(axis=2)]] = np.nan
+        pieces = [Piece(places, np.where(np.isfinite(values), values, 0)) for places, values in pieces]
 
         def times(direction: Floats) -> Floats:
             product = self._times(large, theta, direction)
@@ -183,6 +190,8 @@ class CompiledSum:
     @functools.cached_property
     def subsampled(self) -> tuple[CompiledSum, CompiledSum, float] | None:
         """In the form of `Compiled.subsampled`, with each large sample's scale in the weights of its terms."""
+        if self.grids or self.is_large or self._is_local is not None:
+            return None
         terms = []
         for term in self.terms:
             if parts := term.compiled.subsampled:
@@ -190,9 +199,9 @@ class CompiledSum:
                 terms.append(CompiledTerm(some, term.places, term.weight * scale))
                 term = CompiledTerm(none, term.places, term.weight * (1 - scale))
             terms.append(term)
-        if len(terms) == len(self.terms) or self.is_large or self._is_local is not None:
+        if len(terms) == len(self.terms):
             return None
-        return None if self.grids else (CompiledSum(terms, self._width), CompiledSum([], self._width), 1.0)
+        return CompiledSum(terms, self._width), CompiledSum([], self._width), 1.0
 
     def batch(self, toys: Sequence[Mapping[Node, Floats]]) -> Callable[[Indices, Floats], list[Floats]] | None:
         """As `Compiled.batch`, while the Hessian is small enough to be an array for each toy."""
