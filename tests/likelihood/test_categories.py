@@ -142,7 +142,7 @@ def test_the_terms_add_up_to_the_whole_graph():
     chi2 = fg.Chi2(category(1), np.histogram(DATA["x"], 10, (0, 10)))
     loss = sum(terms(2)) + chi2 + sum(fg.NLL(shape, DATA["x"][i::9]) for i in range(9))
     at = np.array([each.start for each in loss.parameters]) * 1.3
-    gradient, hessian, value, *_ = compile_at(loss._node, loss.parameters, at).hessian(at)
+    gradient, hessian, value, *_ = compile_at(loss._node, loss.names, at).hessian(at)
     assert loss(at) == pytest.approx(value, rel=1e-10)
     assert_allclose(loss.grad(at), gradient, rtol=1e-7)
     assert_allclose(loss.hessian(at), hessian, rtol=1e-7, atol=1e-12)

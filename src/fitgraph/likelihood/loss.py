@@ -27,8 +27,9 @@ from fitgraph.likelihood.traced import traced_value, traced_vector
 from fitgraph.model.density.blinding import Blinding, blindings_in, offsets_in, refuse_offsets
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula, warn_of_order
-from fitgraph.model.integration.adaptive import parameters_in
-from fitgraph.model.variables import Observable, Parameter, complete, distinct, number, variables_in
+from fitgraph.model.integration.adaptive import whole_parameters_in
+from fitgraph.model.parameter_table import ParameterTable
+from fitgraph.model.variables import Observable, Parameter, complete, number, variables_in
 from fitgraph.tracing import derivatives, modes
 from fitgraph.tracing.array import holds_traced
 
@@ -179,10 +180,17 @@ class Loss:
         if (observable := first_of(variables_in(Observable, leaves))) is not None:
             raise InputError(f"The loss depends on the observable '{observable.name}', and has no data for it.")
         self._node, self._blindings = node, blindings_in(node) if offsets_in(leaves) else ()
-        self.parameters = distinct([*parameters, *parameters_in(leaves)])
-        self.names = tuple(parameter.name for parameter in self.parameters)
+        self._declare(ParameterTable([*parameters, *whole_parameters_in(leaves)]))
         self.errordef = float(errordef)
         self._local = threading.local()
+
+    def _declare(self, table: ParameterTable) -> None:
+        self._table, self.names = table, table.names
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """In the order of `names`, with a `Parameter` for each element of an array."""
+        return self._table.elements
 
     def to(self, device: str) -> Self:
         """The same loss on a device: "cpu", "cuda", or "cuda:1" and so on."""
@@ -225,7 +233,7 @@ class Loss:
             loss = self._up_to_date()
         refuse_offsets([loss._node], "The source of this loss")
         name = "nll" if "NLL" in type(loss).__name__ else "loss"
-        return source_of(name, loss._node, loss.parameters, loss._vector((values or {},)), loss._events(), language)
+        return source_of(name, loss._node, loss.names, loss._vector((values or {},)), loss._events(), language)
 
     def _events(self) -> dict[Node, str]:
         """The columns of events in the graph, with their names."""
@@ -340,8 +348,8 @@ class Loss:
     @functools.cached_property
     def _defaults(self) -> tuple[Any, ...]:
         """Arrays of the start values, the lower and upper bounds, and which parameters are fixed."""
-        numbers = np.array([(p.start, p.lower, p.upper) for p in self.parameters]).reshape(-1, 3)
-        return *numbers.T, np.array([p.fixed for p in self.parameters], bool)
+        *numbers, fixed = self._table.settings()
+        return *numbers, fixed != 0
 
     @functools.cached_property
     def _constraint_widths(self) -> Floats:
@@ -355,7 +363,7 @@ class Loss:
 
     def _compiled_at(self, theta: Floats, level: int = 0, earlier: Earlier = None, *, scatter: str = "") -> AnyCompiled:
         """With grids adapted at `theta`. If `scatter` names a method, it is of `_score_covariance`."""
-        return compile_at(self._score_covariance(scatter) if scatter else self._node, self.parameters, theta, level)
+        return compile_at(self._score_covariance(scatter) if scatter else self._node, self.names, theta, level)
 
     @functools.cached_property
     def _misses_slopes(self) -> bool:
@@ -366,7 +374,7 @@ class Loss:
         if not self._at_start.iterates and not any(each.may_miss_slopes for each in self._at_start.grids):
             return False
         device = EAGER if is_eager() else self.device
-        objective = Objective(self._compiled_at, self.parameters, self._at_start, device=device)
+        objective = Objective(self._compiled_at, self.names, self._at_start, device=device)
         _, lower, upper, _ = self._defaults
         step = iterations.direction_from(start)
         step = np.minimum(step, (upper - lower) / 100) * np.where(upper - start > start - lower, 1, -1)
@@ -381,7 +389,7 @@ class Loss:
     def _objective(self, start: Floats | None = None) -> Objective:
         misses = self._misses_slopes or (start is not None and self._misses_slopes_at(start))
         kind = Objective if modes.current.autograd and not misses else NumericalObjective
-        return kind(self._compiled_at, self.parameters, self._at_start, device=EAGER if is_eager() else self.device)
+        return kind(self._compiled_at, self.names, self._at_start, device=EAGER if is_eager() else self.device)
 
     def _own_objective(self) -> Objective:
         key, known = f"{modes.current.graph} {modes.current.autograd}", vars(self._local)

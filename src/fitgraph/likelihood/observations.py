@@ -25,7 +25,7 @@ from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Tables
 from fitgraph.model.density.log_scale import Scaled
 from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.integration.adaptive import with_values
-from fitgraph.model.variables import parameter_leaves
+from fitgraph.model.variables import leaf_values, parameter_leaves
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,16 @@ class ObservedLoss(Loss):
         return functools.reduce(operator.add, (each.negative_log_likelihood() for each in observations))
 
     def _build(self) -> None:
-        self._define(self._likelihood_of(self._observations), self.parameters, 0.5)
+        self._define(self._likelihood_of(self._observations), self._table.wholes(), 0.5)
 
     def _expected(self, values: Mapping[str, float]) -> list[Floats]:
         nodes = [each.expected for each in self._observations]
         if "_expectation" not in vars(self):
             leaves = parameter_leaves(nodes)
             outputs = [*strip_markers(nodes), *(each.data for each in self._observations)]
-            self._expectation = list(leaves.items()), Evaluator(outputs, list(leaves))
-        named, expectation = self._expectation
-        given = [[values[name] for name in names] if leaf.shape else values[names[0]] for leaf, names in named]
-        return expectation(given)[: len(nodes)]
+            self._expectation = leaves, Evaluator(outputs, list(leaves))
+        leaves, expectation = self._expectation
+        return expectation(leaf_values(leaves, values))[: len(nodes)]
 
     def _evaluated(self, nodes: Sequence[Node], values: Mapping[str, float]) -> list[Floats]:
         # The data come along because they tell the symbolic lengths.

@@ -20,7 +20,7 @@ from fitgraph.likelihood.compiled.terms import CompiledSum, CompiledTerm
 from fitgraph.likelihood.loss import Auxiliary, CountedBins, Draw, Loss, NamedConstraint, Prediction, Tables, all_of
 from fitgraph.model.density.blinding import blindings_in
 from fitgraph.model.density.shape import Corner
-from fitgraph.model.variables import Parameter, distinct
+from fitgraph.model.parameter_table import ParameterTable
 
 
 class LossSum(Loss):
@@ -32,7 +32,7 @@ class LossSum(Loss):
 
     def _build(self) -> None:
         terms, self.terms = self.terms, ()
-        self._by_name: dict[str, Parameter] = {}
+        self._table = ParameterTable()
         self._constraints_by_key: dict[object, tuple[Any, ...]] = {}
         self._kinked_at_zero, self._is_weighted, self._blindings = frozenset(), False, ()
         self.device, self._errordefs = "cpu", frozenset[float]()
@@ -40,7 +40,7 @@ class LossSum(Loss):
 
     def _append(self, terms: Sequence[Loss]) -> None:
         """Looks at the new terms alone, so that the built-in `sum` takes a time in proportion to their number."""
-        by_name, constraints = dict(self._by_name), dict(self._constraints_by_key)
+        constraints = dict(self._constraints_by_key)
         for term in terms:
             if not term._has_scale:
                 raise InputError("A LeastSquares with errors=None has no scale of its own, so it cannot be added.")
@@ -49,16 +49,13 @@ class LossSum(Loss):
                     f"One loss uses one GPU, and the terms of this sum are on {' and '.join(sorted(gpus))}."
                 )
             self.device = next(iter(gpus), "cpu")
-            for name, parameter in zip(term.names, term.parameters, strict=True):
-                if (first := by_name.setdefault(name, parameter)).node is not parameter.node:
-                    distinct([first, parameter])
             for key, each in _keyed_constraints(term):
                 constraints[key] = (*constraints.get(key, ()), each)
             self._kinked_at_zero |= term._kinked_at_zero
             self._is_weighted |= term._is_weighted
             self._errordefs |= {term.errordef}
-        self.terms, self._by_name, self._constraints_by_key = (*self.terms, *terms), by_name, constraints
-        self.parameters, self.names = tuple(by_name.values()), tuple(by_name)
+        self.terms, self._constraints_by_key = (*self.terms, *terms), constraints
+        self._declare(ParameterTable((each for term in terms for each in term._table.wholes()), self._table))
         self.errordef = min(self._errordefs) if len(self._errordefs) == 1 else 0.5
         self._local = threading.local()
         known, self._blindings = self._blindings, tuple(dict.fromkeys(b for t in (self, *terms) for b in t._blindings))

@@ -8,10 +8,8 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import table
-from fitgraph.graph.rewrite import substitute
-from fitgraph.graph.structural import element, gather
-from fitgraph.model.variables import by_element, by_name, complete, parameter_leaves
+from fitgraph.likelihood.compiled.structure import at_vector
+from fitgraph.model.variables import by_element, by_name, complete
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.callbacks import custom_derivative, py_function
 from fitgraph.tracing.recording import active
@@ -44,11 +42,7 @@ def traced_value(loss: Loss, vector: Array) -> Any:
     loss = loss._up_to_date()
     if loss._at_start.grids or loss._blindings:
         return _called_back(loss, vector)
-    picked = {}
-    for leaf, names in parameter_leaves([loss._node]).items():
-        places = [loss._positions[name] for name in names]
-        picked[leaf] = gather(vector.node, table(places, leaf.shape)) if leaf.shape else element(vector.node, places[0])
-    return Array(substitute([loss._node], picked)[0])
+    return Array(at_vector([loss._node], loss.names, vector.node)[0])
 
 
 def _called_back(loss: Loss, vector: Array) -> Any:

@@ -70,9 +70,12 @@ class _ArrayLabel:
     def names(self) -> list[str]:
         return [f"{self.name}[{i}]" for i in range(self.rows.shape[1])]
 
+    def element(self, index: int) -> Parameter:
+        return Parameter(self.names[index], *self.rows[:, index].tolist())
+
     @functools.cached_property
     def parameters(self) -> list[Parameter]:
-        return [Parameter(name, *row) for name, row in zip(self.names, self.rows.T.tolist(), strict=True)]
+        return list(map(self.element, range(len(self.names))))
 
 
 @dataclass(frozen=True, repr=False)
@@ -207,7 +210,7 @@ class ParameterArray(Parameter):
         if isinstance(key, Observable) and key.values == tuple(range(len(key.values or [0]))):
             key = key.astype(int)
         is_element = isinstance(key, numbers.Integral) and not isinstance(key, bool)
-        return self.node.attr.parameters[key] if is_element else Array(self.node)[key]
+        return self.node.attr.element(key) if is_element else Array(self.node)[key]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "node" and hasattr(self, "node"):
@@ -308,15 +311,23 @@ def _elements(variable: V) -> Sequence[V]:
 
 def variables_in(kind: type[V], nodes: Iterable[Node]) -> tuple[V, ...]:
     """The parameters, or the observables, that the nodes depend on."""
+    return distinct(whole_variables_in(kind, nodes))
+
+
+def whole_variables_in(kind: type[V], nodes: Iterable[Node]) -> list[V]:
+    """As `variables_in`, but an array parameter is one entry, and names are not checked."""
     label = _ParameterLabel if kind is Parameter else _ObservableLabel
     found: list[V] = []
     for node in toposort(nodes):
         if node.op is INPUT and isinstance(node.attr, label):
             found.append(kind.__new__(kind))
             found[-1].node = node
-        elif node.op is INPUT and isinstance(node.attr, _VectorLabel | _ArrayLabel) and kind is Parameter:
+        elif node.op is INPUT and isinstance(node.attr, _ArrayLabel) and kind is Parameter:
+            found.append(ParameterArray.__new__(ParameterArray))  # type: ignore[arg-type]
+            found[-1].node = node
+        elif node.op is INPUT and isinstance(node.attr, _VectorLabel) and kind is Parameter:
             found += node.attr.parameters  # type: ignore[arg-type]
-    return distinct(found)
+    return found
 
 
 def parameter_vector(parameters: Sequence[Parameter]) -> Node:

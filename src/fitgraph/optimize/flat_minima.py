@@ -87,7 +87,8 @@ def _is_parabola(problem: Problem, point: Point, sigma: Floats) -> bool:
 def _times(point: Point, direction: Floats) -> Floats:
     """Derivatives in a variable that is held may be NaN."""
     hessian = np.nan_to_num(point.hessian) if isinstance(point.hessian, np.ndarray) else point.hessian
-    return np.nan_to_num(hessian @ direction)
+    product: Floats = np.nan_to_num(hessian @ direction)
+    return product
 
 
 def _moved(problem: Problem, point: Point, step: Floats) -> Point:

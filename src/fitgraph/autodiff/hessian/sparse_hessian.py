@@ -20,7 +20,7 @@ from fitgraph.graph.node import Node, constant, toposort
 from fitgraph.graph.opaque import Opaque
 from fitgraph.graph.shapes import broadcast_shapes
 
-_MOVES = (s.GATHER, s.SEGMENT_SUM, s.SUM, s.BROADCAST, s.STACK, s.CONCATENATE)
+_MOVES = (s.GATHER, s.SEGMENT_SUM, s.SUM, s.BROADCAST, s.STACK, s.CONCATENATE, s.WINDOW)
 
 
 def is_suited(output: Node) -> bool:
@@ -86,6 +86,8 @@ class SparseHessian:
         first = of(node.args[0])
         if node.op is s.GATHER:
             return first[np.ravel(known[node.args[1]])]
+        if node.op is s.WINDOW:
+            return first[node.attr[1] : node.attr[1] + length]
         if node.op is s.BROADCAST:
             return _repeated(first, length)
         rows = np.arange(first.shape[0], dtype=np.int32)

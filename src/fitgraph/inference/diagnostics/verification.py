@@ -80,7 +80,7 @@ def _derivatives(result: Result, seed: int) -> Iterator[Comparison]:
     """Half a standard deviation from the minimum, where the gradient is not 0."""
     problem, x = result._problem, result._point.x
     objective, unit = problem.objective, problem.unit(result.fval)
-    plain = Objective(result.loss._compiled_at, result.loss.parameters, result.loss._at_start, device=EAGER).value(x)
+    plain = Objective(result.loss._compiled_at, result.loss.names, result.loss._at_start, device=EAGER).value(x)
     value = objective.value(x)
     is_same = abs(value - plain) < 1e-3 * unit + 1e-9 * abs(value)
     yield Comparison("Machine code", "the loss", f"{value:.6f}", f"NumPy's {plain:.6f}", is_same)

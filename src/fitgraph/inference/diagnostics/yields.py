@@ -75,7 +75,7 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
     found: dict[str, ChannelYields] = {}
     for node, places, observed in (each for term in (loss, *masked) for each in predictions_of(term)):
         refuse_offsets([node], "The yields")
-        contents, slopes = value_and_jacobian(node, parameters, theta)
+        contents, slopes = value_and_jacobian(node, [each.name for each in parameters], theta)
         by_channel: dict[str, dict[str, slice]] = {channel: {} for channel in observed}
         for channel, sample, cells in places:
             by_channel[channel][_unused(sample, by_channel[channel])] = cells

@@ -77,7 +77,7 @@ def linearised_at(node: Node, values: Mapping[str, float]) -> tuple[Floats, Floa
             raise unknown_name(parameter.name, values)
     # A graph needs a parameter to be differentiated by, even if it does not depend on it.
     at = np.array([values[each.name] for each in own] or [0.0])
-    value, jacobian = value_and_jacobian(node, own or [Parameter("unused", 0)], at)
+    value, jacobian = value_and_jacobian(node, [each.name for each in own] or ["unused"], at)
     slopes = np.zeros((len(value), len(values)))
     slopes[:, [columns[each.name] for each in own]] = jacobian[:, : len(own)]
     return value, slopes

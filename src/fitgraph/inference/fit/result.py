@@ -108,4 +108,4 @@ class Result(Summary):
         return display.report_page(self, path, title, poi)
 
     def _parameter(self, name: str) -> Parameter:
-        return self.loss.parameters[self.loss._positions[name]]
+        return self.loss._table[name]

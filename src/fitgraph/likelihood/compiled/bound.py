@@ -22,7 +22,6 @@ from fitgraph.likelihood.compiled.derivatives import AnyProgram, Programs, progr
 from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters, separated
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_in
-from fitgraph.model.variables import Parameter
 
 # A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
 _MAX_WORKING_BYTES = 2**30
@@ -32,9 +31,9 @@ _CACHE_BYTES = 2**23
 SUBSAMPLING, _MIN_SUBSAMPLED = 17, 300_000
 
 
-def value_and_jacobian(node: Node, parameters: Sequence[Parameter], theta: Floats) -> tuple[Floats, Floats]:
+def value_and_jacobian(node: Node, names: Sequence[str], theta: Floats) -> tuple[Floats, Floats]:
     """Of a vector, in NumPy."""
-    source, (node, *_) = pack_parameters(on_grids([node], grids_at([node], parameters, theta)), parameters)
+    source, (node, *_) = pack_parameters(on_grids([node], grids_at([node], names, theta)), names)
     (node,) = linearised([node], {source})
     slopes = dense(jacobians([node], source).get(node, {}), node.shape, source.shape[0])
     value, jacobian = evaluate([node, slopes], {source: theta})
@@ -44,14 +43,14 @@ def value_and_jacobian(node: Node, parameters: Sequence[Parameter], theta: Float
 class Compiled:
     """A loss with a grid for each integral, and its data bound to the programs. Threads may share it."""
 
-    def __init__(self, value: Node, parameters: Sequence[Parameter], grids: Mapping[Quadrature, Adapted]) -> None:
+    def __init__(self, value: Node, names: Sequence[str], grids: Mapping[Quadrature, Adapted]) -> None:
         self.grids = grids
-        graph, self.tables = separated(on_grids([value], grids), parameters)
+        graph, self.tables = separated(on_grids([value], grids), names)
         self._graph, self.device = graph, "cpu"
         self._bounds: dict[AnyProgram, Runnable] = {}
         # What another loss has bound already, and where the tables differ from its own in nothing but their values.
         self._like: tuple[dict[AnyProgram, Runnable], tuple[int, ...]] = {}, ()
-        self._sizes = {length: len(parameters) for length in graph.inputs[0].shape if isinstance(length, Dim)}
+        self._sizes = {length: len(names) for length in graph.inputs[0].shape if isinstance(length, Dim)}
 
     def with_tables(self, replacements: Mapping[Node, Node]) -> Compiled:
         """The same loss on other data."""
@@ -203,16 +202,14 @@ class Compiled:
         return [slopes, (rows + rows.T) / 2, *rest]
 
 
-def named(parameters: Sequence[Parameter], theta: Floats) -> dict[str, float]:
-    return dict(zip((parameter.name for parameter in parameters), theta.tolist(), strict=True))
+def named(names: Sequence[str], theta: Floats) -> dict[str, float]:
+    return dict(zip(names, theta.tolist(), strict=True))
 
 
-def grids_at(
-    nodes: Sequence[Node], parameters: Sequence[Parameter], theta: Floats, level: int = 0
-) -> dict[Quadrature, Adapted]:
-    return {integral: integral.adapt(named(parameters, theta), level) for integral in integrals_in(nodes)}
+def grids_at(nodes: Sequence[Node], names: Sequence[str], theta: Floats, level: int = 0) -> dict[Quadrature, Adapted]:
+    return {integral: integral.adapt(named(names, theta), level) for integral in integrals_in(nodes)}
 
 
-def compile_at(value: Node, parameters: Sequence[Parameter], theta: Floats, level: int = 0) -> Compiled:
+def compile_at(value: Node, names: Sequence[str], theta: Floats, level: int = 0) -> Compiled:
     """With grids adapted at `theta`."""
-    return Compiled(value, parameters, grids_at([value], parameters, theta, level))
+    return Compiled(value, names, grids_at([value], names, theta, level))

@@ -15,7 +15,6 @@ from fitgraph.likelihood.compiled.bound import named
 from fitgraph.likelihood.compiled.terms import AnyCompiled
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Adapted, Quadrature
-from fitgraph.model.variables import Parameter
 
 # What was compiled before, and the errors that its quadratures have now.
 Earlier = tuple[AnyCompiled, Sequence[Any]] | None
@@ -26,10 +25,8 @@ Compile = Callable[[Floats, int, Earlier], AnyCompiled]
 class Objective:
     """One caller's view of a loss. It adapts the grids again whenever a quadrature reports too large an error."""
 
-    def __init__(
-        self, compile_at: Compile, parameters: Sequence[Parameter], compiled: AnyCompiled, *, device: str
-    ) -> None:
-        self._compile_at, self._parameters, self._device = compile_at, parameters, device
+    def __init__(self, compile_at: Compile, names: Sequence[str], compiled: AnyCompiled, *, device: str) -> None:
+        self._compile_at, self._names, self._device = compile_at, names, device
         self._use(compiled)
         self.evaluations = self.level = 0
         self._shared: dict[str, Any] = {}
@@ -42,7 +39,7 @@ class Objective:
 
     def of(self, compile_at: Compile, theta: Floats) -> Objective:
         """For another function of the same parameters, always with exact derivatives."""
-        return Objective(compile_at, self._parameters, compile_at(theta, self.level, None), device=self._device)
+        return Objective(compile_at, self._names, compile_at(theta, self.level, None), device=self._device)
 
     @property
     def grids(self) -> Mapping[Quadrature, Adapted]:
@@ -50,7 +47,7 @@ class Objective:
 
     def doubtful_grids(self, theta: Floats) -> list[Quadrature]:
         """Those that the next level of refinement does not confirm at `theta`."""
-        values = named(self._parameters, theta) if self.grids else {}
+        values = named(self._names, theta) if self.grids else {}
         return [each for each, grid in self.grids.items() if not each.agrees(grid, values, self.level + 1)]
 
     def refined(self, theta: Floats) -> Objective:

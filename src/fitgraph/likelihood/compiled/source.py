@@ -14,23 +14,22 @@ from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element
 from fitgraph.likelihood.compiled.bound import grids_at
 from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters
-from fitgraph.model.variables import Parameter
 
 
 def source_of(
-    name: str, node: Node, parameters: Sequence[Parameter], at: Floats, events: Mapping[Node, str], language: str
+    name: str, node: Node, names: Sequence[str], at: Floats, events: Mapping[Node, str], language: str
 ) -> str:
     """The events are arguments. All other data are written into the code."""
-    grids = grids_at([node], parameters, at)
-    theta, (value, *_) = pack_parameters(on_grids([node], grids), parameters)
-    inputs = {theta: placeholder("parameters", (len(parameters),))}
+    grids = grids_at([node], names, at)
+    theta, (value, *_) = pack_parameters(on_grids([node], grids), names)
+    inputs = {theta: placeholder("parameters", (len(names),))}
     inputs |= {column: placeholder(object(), column.shape) for column in events}
     (value,), vector = substitute([value], inputs), inputs[theta]
-    names = {vector: "parameters"} | {inputs[column]: label for column, label in events.items()}
-    names |= {element(vector, index): parameter.name for index, parameter in enumerate(parameters)}
+    labels = {vector: "parameters"} | {inputs[column]: label for column, label in events.items()}
+    labels |= {element(vector, index): each for index, each in enumerate(names)}
     alone = Graph(tuple(inputs.values()), (value,))
     both = Graph(alone.inputs, (value, *gradient(value, [vector])))
-    listed = ", ".join(parameter.name for parameter in parameters)
+    listed = ", ".join(names)
     header = [f"{name}, as traced by fitgraph.", *textwrap.wrap(f"The parameters are, in order: {listed}.", 110)]
     header += [f"Pass the events of {label} that lie in the fit range." for label in events.values()]
     if grids:
@@ -38,7 +37,7 @@ def source_of(
             "Numerical integrals are on grids made for the values that source() was given, or the start values."
         )
     listings = [
-        Listing(name, alone, names, ["value"]),
-        Listing(f"{name}_and_gradient", both, names, ["value", "gradient"]),
+        Listing(name, alone, labels, ["value"]),
+        Listing(f"{name}_and_gradient", both, labels, ["value", "gradient"]),
     ]
     return source(listings, header, language)

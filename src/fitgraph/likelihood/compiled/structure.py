@@ -11,7 +11,7 @@ from fitgraph.graph.rewrite import separate_data, substitute
 from fitgraph.graph.shapes import Dim, Length
 from fitgraph.graph.structural import SIZE, element, gather
 from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_in
-from fitgraph.model.variables import Parameter, parameter_leaves
+from fitgraph.model.variables import parameter_leaves
 
 # The function, and for each of its tables either its place among the loss's own or a table of parameters' positions.
 _known: LRUCache[tuple[Graph, list[int | Node]]] = LRUCache(128)
@@ -28,29 +28,38 @@ def on_grids(nodes: Sequence[Node], grids: Mapping[Quadrature, Adapted]) -> list
     return [*(substitute(nodes, results) if results else nodes), *errors]
 
 
-def pack_parameters(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> tuple[Node, list[Node]]:
+def pack_parameters(nodes: Sequence[Node], names: Sequence[str]) -> tuple[Node, list[Node]]:
     """One vector θ, and the nodes as functions of it."""
-    leaves = _positions(nodes, parameters)
-    theta = placeholder("θ", (Dim("θ") if any(leaf.shape for leaf in leaves) else len(parameters),))
+    leaves = _positions(nodes, names)
+    theta = placeholder("θ", (Dim("θ") if any(leaf.shape for leaf in leaves) else len(names),))
+    return theta, _picked_from(theta, nodes, leaves)
+
+
+def at_vector(nodes: Sequence[Node], names: Sequence[str], theta: Node) -> list[Node]:
+    """The nodes with the elements of `theta` in place of the parameters."""
+    return _picked_from(theta, nodes, _positions(nodes, names))
+
+
+def _picked_from(theta: Node, nodes: Sequence[Node], leaves: Mapping[Node, tuple[int, ...]]) -> list[Node]:
     picked = {
         leaf: gather(theta, table(indices, leaf.shape)) if leaf.shape else element(theta, indices[0])
         for leaf, indices in leaves.items()
     }
-    return theta, substitute(nodes, picked)
+    return substitute(nodes, picked)
 
 
-def _positions(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> dict[Node, tuple[int, ...]]:
-    positions = {parameter.name: i for i, parameter in enumerate(parameters)}
-    return {leaf: tuple(map(positions.__getitem__, names)) for leaf, names in parameter_leaves(nodes).items()}
+def _positions(nodes: Sequence[Node], names: Sequence[str]) -> dict[Node, tuple[int, ...]]:
+    positions = {name: i for i, name in enumerate(names)}
+    return {leaf: tuple(map(positions.__getitem__, own)) for leaf, own in parameter_leaves(nodes).items()}
 
 
-def separated(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> tuple[Graph, list[Node]]:
+def separated(nodes: Sequence[Node], names: Sequence[str]) -> tuple[Graph, list[Node]]:
     """A graph from (θ, *data) to the nodes, and the tables of data. A structure that is known builds no new nodes."""
     order = toposort(nodes)
     own = [node for node in order if node.op is TABLE]
 
     def make() -> tuple[Graph, list[int | Node]]:
-        theta, outputs = pack_parameters(nodes, parameters)
+        theta, outputs = pack_parameters(nodes, names)
         graph, tables = separate_data(Graph((theta,), tuple(outputs)))
         places = {node: place for place, node in enumerate(own)}
         return graph, [places.get(node, node) for node in tables]
@@ -60,8 +69,8 @@ def separated(nodes: Sequence[Node], parameters: Sequence[Parameter]) -> tuple[G
         graph, sources = make()
     else:
         key = (
-            _structure(order, nodes, _positions([each for each in order if each.op is INPUT], parameters)),
-            len(parameters),
+            _structure(order, nodes, _positions([each for each in order if each.op is INPUT], names)),
+            len(names),
         )
         graph, sources = _known.get(key, make)
     return graph, [own[each] if isinstance(each, int) else each for each in sources]

@@ -29,7 +29,13 @@ from fitgraph.model.integration import gauss_legendre, singular_ends
 from fitgraph.model.integration.breakpoints import Breakpoint, Breakpoints
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS
-from fitgraph.model.variables import Parameter, leaf_values, parameter_leaves, variables_in
+from fitgraph.model.variables import (
+    Parameter,
+    distinct,
+    leaf_values,
+    parameter_leaves,
+    whole_variables_in,
+)
 
 TOLERANCE = 1e-9
 FIRST_PANELS = 16
@@ -310,14 +316,18 @@ def integrals_in(nodes: Sequence[Node]) -> list[Quadrature]:
 
 def parameters_in(nodes: Sequence[Node]) -> tuple[Parameter, ...]:
     """The parameters of the nodes, and of the integrals in them."""
-    return variables_in(Parameter, [*nodes, *(integral.shape for integral in integrals_in(nodes))])
+    return distinct(whole_parameters_in(nodes))
+
+
+def whole_parameters_in(nodes: Sequence[Node]) -> list[Parameter]:
+    return whole_variables_in(Parameter, [*nodes, *(integral.shape for integral in integrals_in(nodes))])
 
 
 def with_values(nodes: Sequence[Node], values: Mapping[str, float]) -> list[Node]:
     """The nodes with a number in place of each parameter and integral."""
     tables = {each.leaf(): table(each.adapt(values).integral, each.leaf().shape) for each in _own_integrals(nodes)}
-    for leaf, names in parameter_leaves(nodes).items():
-        tables[leaf] = table([values[name] for name in names] if leaf.shape else values[names[0]], leaf.shape)
+    leaves = parameter_leaves(nodes)
+    tables |= {leaf: table(each, leaf.shape) for leaf, each in zip(leaves, leaf_values(leaves, values), strict=True)}
     return substitute(nodes, tables)
 
 

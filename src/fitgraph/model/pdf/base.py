@@ -28,6 +28,7 @@ from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import in_columns
+from fitgraph.model.parameter_table import ParameterTable
 from fitgraph.model.ranges import is_inside
 from fitgraph.model.variables import (
     Observable,
@@ -38,7 +39,7 @@ from fitgraph.model.variables import (
     distinct,
     number,
     unknown_name,
-    variables_in,
+    whole_variables_in,
 )
 from fitgraph.tracing import modes
 from fitgraph.tracing.array import Array
@@ -84,7 +85,7 @@ class Pdf:
                 setattr(self, field.name, as_value(value, what))
             elif field.type in (Observable, "Observable", "fg.Observable") and not isinstance(value, Observable):
                 raise InputError(f"{what} must be an Observable, not {value!r}.")
-        distinct(self._declared())
+        ParameterTable(self._declared())
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_densities" in vars(self):
@@ -298,7 +299,7 @@ class Pdf:
         found: list[Parameter] = []
         for value in self._arguments():
             if isinstance(value, Pdf | Array):
-                found += value._declared() if isinstance(value, Pdf) else variables_in(Parameter, [value.node])
+                found += value._declared() if isinstance(value, Pdf) else whole_variables_in(Parameter, [value.node])
         return found
 
     def _columns(self, x: Any) -> dict[str, Floats]:
