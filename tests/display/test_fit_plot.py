@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 
 import fitgraph as fg
-from fitgraph.display.plots.curve_panel import curve_panel
-from fitgraph.display.plots.event_panel import event_panel
+from fitgraph.likelihood.panels.panel import PanelRequest
 
 X = fg.Observable("x", 0, 10)
 MEAN = fg.Parameter("mean", 5, 0, 10)
@@ -63,21 +62,21 @@ def test_a_figure_shows_in_a_notebook_without_pyplot():
 def test_pulls_use_the_integral_over_each_bin(sigma):
     model = peak_model(sigma)
     nll = fg.NLL(model, model.sample(seed=2))
-    panel, edges = event_panel(nll, starts(nll), 7), np.linspace(0, 10, 8)
+    panel, edges = nll._panel(PanelRequest("x", starts(nll), bins=7)), np.linspace(0, 10, 8)
     expected = 3000 * np.array([model.integrate(*edges[i : i + 2]) for i in range(7)])
     deviance = 2 * (stats.poisson.logpmf(panel.y, panel.y) - stats.poisson.logpmf(panel.y, expected))
     np.testing.assert_allclose(panel.pulls, np.sign(panel.y - expected) * np.sqrt(deviance), atol=1e-4)
 
 
 def test_error_bars_are_poisson_intervals():
-    panel = event_panel(fg.NLL(fg.pdf.Exponential(X, 0.0), [6.0]), {}, 2)
+    panel = fg.NLL(fg.pdf.Exponential(X, 0.0), [6.0])._panel(PanelRequest("x", {}, bins=2))
     np.testing.assert_allclose(panel.y_errors, [[0, 0.827], [1.841, 2.300]], atol=1e-3)
 
 
 def test_components_of_a_nested_sum_hold_their_shares():
     inner = fg.pdf.Sum([fg.pdf.Gaussian(X, 3, 0.2), fg.pdf.Gaussian(X, 6, 0.4)], fractions=[0.5], name="peaks")
     model = fg.pdf.Sum([inner, fg.pdf.Uniform(X)], fractions=[0.25])
-    panel = event_panel(fg.NLL(model, np.linspace(0, 10, 400)), {}, 10)
+    panel = fg.NLL(model, np.linspace(0, 10, 400))._panel(PanelRequest("x", {}, bins=10))
     assert {label: area(panel, curve) for label, curve in panel.components} == pytest.approx(
         {"peaks": 100, "uniform": 300}, rel=1e-4
     )
@@ -86,7 +85,7 @@ def test_components_of_a_nested_sum_hold_their_shares():
 @pytest.mark.parametrize("bins", [23, [0, 1, 2.5, 5, 8, 12]])
 def test_no_bin_reaches_into_a_stretch_that_was_not_fitted(bins):
     nll = fg.NLL(fg.pdf.Uniform(X), np.linspace(0, 10, 10_001), ranges={"x": [(1, 4), (6.3, 10)]})
-    panel = event_panel(nll, {}, bins)
+    panel = nll._panel(PanelRequest("x", {}, bins=bins))
     assert panel.gaps == [(4, 6.3)]
     assert abs(panel.pulls).max() < 0.1
     np.testing.assert_allclose(panel.y, panel.curve[0], rtol=0.01)
@@ -98,7 +97,7 @@ def test_a_conditional_density_is_averaged_over_the_events(ranges):
     sigmas = generator.uniform(0.1, 1.5, 20_000)
     model = fg.pdf.Gaussian(X, 5, fg.Observable("error", 0.1, 1.5))
     nll = fg.NLL(model, {"x": generator.normal(5, sigmas), "error": sigmas}, ranges=ranges)
-    panel = event_panel(nll, {}, 30)
+    panel = nll._panel(PanelRequest("x", {}, bins=30))
     assert area(panel, panel.curve) == pytest.approx(nll.events, rel=1e-3)
     assert np.mean(panel.pulls**2) < 1.8
 
@@ -108,15 +107,29 @@ def test_each_term_with_data_gets_a_panel(result, line):
     assert [axes.get_ylabel() for axes in figure.axes] == ["Events / 0.25", "Pull", "y", "Pull"]
 
 
+def test_constraints_get_no_panel(line):
+    constraints = fg.PoissonConstraint(MEAN, 5) + fg.GaussianConstraint([MEAN, fg.Parameter("k", 0)], [5, 0], [1, 1])
+    assert [axes.get_ylabel() for axes in fg.fit(line + constraints).plot().axes] == ["y", "Pull"]
+
+
+def test_a_fit_imports_no_code_for_panels():
+    code = (
+        "import sys, fitgraph as fg\n"
+        "fg.pdf.Exponential(fg.Observable('x', 0, 1), fg.Parameter('k', 0)).fit([0.1, 0.5])\n"
+        "print('fitgraph.likelihood.panels' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
 def test_least_squares_has_a_smooth_curve_and_pulls(line):
-    panel = curve_panel(line, {"mean": 5.0}, 1)
+    panel = line._panel(PanelRequest("", {"mean": 5.0}, free=1))
     assert panel.pulls.tolist() == [0.5, -0.5, 0]
     assert len(panel.curve) > 100
     np.testing.assert_allclose(panel.curve, 5 * panel.curve_x**2)
 
 
 def test_least_squares_without_errors_takes_them_from_the_residuals(line):
-    panel = curve_panel(fg.LeastSquares(line.function, line.x, line.y, None, [MEAN]), {"mean": 5.0}, 1)
+    panel = fg.LeastSquares(line.function, line.x, line.y, None, [MEAN])._panel(PanelRequest("", {"mean": 5.0}, free=1))
     assert panel.pulls.tolist() == [1, -1, 0]
 
 
@@ -128,7 +141,7 @@ def test_least_squares_without_errors_takes_them_from_the_residuals(line):
     ],
 )
 def test_a_function_known_only_at_the_points_is_drawn_there(function, x):
-    panel = curve_panel(fg.LeastSquares(function, x, [5.0, 20.0, 45.0], 1.0, [MEAN]), {"mean": 5.0}, 1)
+    panel = fg.LeastSquares(function, x, [5.0, 20.0, 45.0], 1.0, [MEAN])._panel(PanelRequest("", {"mean": 5.0}, free=1))
     assert panel.curve.tolist() == [5, 20, 45]
 
 

@@ -8,7 +8,7 @@ likelihood by Dembinski and Abdelmotteleb, Eur. Phys. J. C 82 (2022) 1043.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -28,6 +28,9 @@ from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import added
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.variables import Parameter, Value, as_values, describe, variables_in
+
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
 
 
 class TemplateNLL(Loss):
@@ -159,6 +162,18 @@ class TemplateNLL(Loss):
         count = len(self.counts)
         places = [("templates", label, slice(i * count, (i + 1) * count)) for i, label in enumerate(self.labels)]
         return [Prediction(concatenate(self._parts), places, {"templates": self.counts})]
+
+    def _plot_axes(self) -> list[str]:
+        """Of several axes, those with no name are x, y and z, or numbered if there are more."""
+        if len(self._axes) == 1:
+            return [self._axes[0].name or ""]
+        default = "xyz" if len(self._axes) <= 3 else [f"x{place}" for place in range(len(self._axes))]
+        return [axis.name or name for axis, name in zip(self._axes, default, strict=False)]
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        from fitgraph.likelihood.panels.template_panel import template_panel
+
+        return template_panel(self, request)
 
     def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
         return PositivityCheck([each.node for each in self.yields])(points) | (np.min(self.templates) < 0)

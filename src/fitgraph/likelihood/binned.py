@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -26,12 +26,17 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.ranges import intervals_of
 
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+
 
 class BinnedLoss(ModelLoss):
     """`counts` and `variances` are those of the bins in the fit range, flat, with the last axis running fastest."""
 
     # Whether the variances were given as errors, and so do not follow the counts.
     _has_own_errors = False
+    # Which count a χ² takes its variances from: "expected" or "observed". None for a Poisson likelihood.
+    _errors: str | None = None
 
     def __new__(cls, model: Any = None, counts: Any = None, edges: Any = None, **options: Any) -> Self:
         if not isinstance(model, Simultaneous):
@@ -162,6 +167,14 @@ class BinnedLoss(ModelLoss):
         labels = enumerate(part.factor.label for part in self._density.parts)
         places = [(name, label, slice(i * count, (i + 1) * count)) for i, label in labels]
         return [Prediction(concatenate(self._parts), places, {name: self.counts})]
+
+    def _total(self) -> float:
+        return float(self.counts.sum())
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        from fitgraph.likelihood.panels.bin_panel import bin_panel
+
+        return bin_panel(self, request)
 
     def _bin(self, index: int) -> str:
         return self._binning.describe(self._binning.used[index])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
-from fitgraph.graph.node import constant, table
+from fitgraph.graph.node import Node, constant, table
 from fitgraph.graph.shapes import Dim, Length, UnknownLengthError
+from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.likelihood.loss import is_eager, parameter_list
 from fitgraph.likelihood.observations import Observation, ObservedLoss, summed
 from fitgraph.model.data.columns import finite_floats
@@ -20,12 +21,17 @@ from fitgraph.model.density.user_function import Formula, warn_of_order
 from fitgraph.model.variables import Parameter, describe
 from fitgraph.tracing.array import Array
 
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+
 
 class LeastSquares(ObservedLoss):
     """Σ ((y - function(x, *parameters)) / errors)². With `errors=None` the scale comes from the residuals.
 
     `x` is one array, or a tuple of arrays (or the rows of a matrix) for several variables.
     """
+
+    _has_curve = True
 
     def __init__(
         self,
@@ -95,6 +101,25 @@ class LeastSquares(ObservedLoss):
 
     def _predicted(self, values: Mapping[str, float]) -> Floats:
         return self._expected(values)[0]
+
+    def _curve_at(self, points: Floats) -> Node:
+        x = table(points, (Dim(object()),))
+        curve = Formula(self.function, [Array(x), *self._listed], x.shape, is_eager()).node
+        # The points come along because they tell the length, even of a flat curve.
+        return curve + 0 * x
+
+    def _linearised_curve(self, points: Floats, axis: str | None, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+        if isinstance(self.x, tuple):
+            raise InputError("A band needs a function of one variable. For several, use propagate.")
+        return linearised_at(self._curve_at(points), values)
+
+    def _plot_axes(self) -> list[str]:
+        return [""]
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        from fitgraph.likelihood.panels.curve_panel import curve_panel
+
+        return curve_panel(self, request)
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         curve = self._predicted(values)

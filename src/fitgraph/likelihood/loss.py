@@ -7,7 +7,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -31,6 +31,9 @@ from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.variables import Observable, Parameter, complete, distinct, number, variables_in
 from fitgraph.tracing import derivatives, modes
 from fitgraph.tracing.array import holds_traced
+
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
 
 # What a copy of a loss makes afresh.
 _DERIVED = frozenset(
@@ -328,6 +331,32 @@ class Loss:
 
     def _predictions(self) -> list[Prediction]:
         return []
+
+    # The name of the workspace's channel that it is, if that differs from the name that its density gives.
+    _workspace_channel: str | None = None
+    # The terms that a workspace's masks have left out of the fit. The first term keeps them for yields and plots.
+    _masked: tuple[Loss, ...] = ()
+    # Whether its plot is a stack of the samples in `_predictions`.
+    _is_stacked = False
+    # Whether a plot chooses the bins, as it does for unbinned events.
+    _takes_bins = False
+    # Whether it has a `_linearised_curve`.
+    _has_curve = False
+
+    @property
+    def _title(self) -> str:
+        return ""
+
+    def _plot_axes(self) -> list[str]:
+        """The observables that it has a `_panel` in. An axis that is no observable has an empty name."""
+        return []
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        raise NotImplementedError
+
+    def _linearised_curve(self, points: Floats, axis: str | None, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+        """The model at any points, and its Jacobian with a column for each of `values`."""
+        raise NotImplementedError
 
     @functools.cached_property
     def _node(self) -> Node:

@@ -9,7 +9,7 @@ import operator
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -27,10 +27,13 @@ from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.variables import parameter_leaves
 
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+
 
 @dataclass(frozen=True)
 class Observation:
-    """`data` is a table. It is normal about `expected` with widths `sigmas`, or else a Poisson count."""
+    """`data` is a table, a number or a vector. It is normal about `expected` with `sigmas`, or else Poisson."""
 
     data: Node
     expected: Node
@@ -155,6 +158,15 @@ class ObservedLoss(Loss):
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         terms = self._evaluated([each.deviance() for each in self._observations], values)
         return float(sum(term.sum() for term in terms)), sum(term.size for term in terms)
+
+    def _plot_axes(self) -> list[str]:
+        """A constraint is shown among the pulls, and one number alone makes no plot."""
+        return [] if self._is_auxiliary or sum(each.array.size for each in self._observations) < 2 else [""]
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        from fitgraph.likelihood.panels.observation_panel import observation_panel
+
+        return observation_panel(self, request)
 
     def _counted_bins(self, values: Mapping[str, float]) -> list[CountedBins]:
         pairs = zip(self._observations, self._expected(values), strict=True)

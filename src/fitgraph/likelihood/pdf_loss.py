@@ -20,15 +20,17 @@ from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.ranges import Region
+from fitgraph.model.variables import Observable
 
 
 class ModelLoss(Loss):
-    """A subclass gives `_of_data`. `_region` is the fit range, as far as the user has narrowed it."""
+    """A subclass gives `_of_data` and `_total`. `_region` is the fit range, as far as the user has narrowed it."""
 
     model: Pdf
     constraints: tuple[Loss, ...]
     _region: Region
     _own_errordef = 0.5
+    _has_curve = True
     # Its label, if it is one category of a simultaneous fit.
     _category = ""
 
@@ -79,6 +81,25 @@ class ModelLoss(Loss):
     def _given(self) -> Columns:
         """The columns that the model is conditional on."""
         return {}
+
+    def _given_weights(self) -> Floats | None:
+        """Of the rows of `_given`."""
+        return None
+
+    def _total(self) -> float:
+        """The sum of the data, to which a model with no yields is scaled."""
+        raise NotImplementedError
+
+    def _observable(self, name: str) -> Observable:
+        return next(x for x in self.model.observables if x.name == name)
+
+    def _plot_axes(self) -> list[str]:
+        return [x.name for x in self.model.observables]
+
+    def _linearised_curve(self, points: Floats, axis: str | None, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+        from fitgraph.likelihood.panels.density_curve import checked_observable, linearised_density
+
+        return linearised_density(self, checked_observable(self, axis, points), points, values)
 
     @functools.cached_property
     def _probes(self) -> Columns:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from fitgraph._iterables import first_of
+from fitgraph._typing import Floats
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
@@ -30,6 +31,9 @@ from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.ranges import checked_region, intervals_of
 
+if TYPE_CHECKING:
+    from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+
 
 class NLL(ModelLoss):
     """-Σ weight × log density over the events, plus the expected count if the model has yields.
@@ -37,6 +41,8 @@ class NLL(ModelLoss):
     `weights` is an array or the name of a column. `ranges` maps an observable's name to the interval, or list of
     intervals, to fit in. Events outside are left out and counted. Yields and fractions keep their meaning.
     """
+
+    _takes_bins = True
 
     def __new__(cls, model: Any = None, data: Any = None, *_: Any, **options: Any) -> Self:
         if isinstance(model, Simultaneous):
@@ -131,6 +137,12 @@ class NLL(ModelLoss):
     def _given(self) -> Columns:
         return self._data.columns
 
+    def _given_weights(self) -> Floats | None:
+        return self._data.weights
+
+    def _total(self) -> float:
+        return self._data.total
+
     def _with(self, data: Events, constraints: Sequence[Loss]) -> NLL:
         other = NLL.__new__(NLL)
         state = {"_data": data, "constraints": tuple(constraints), "events_outside": 0}
@@ -204,6 +216,11 @@ class NLL(ModelLoss):
             parts = [self._counted(share) for share in shares]
         places = [(name, part.factor.label, slice(i, i + 1)) for i, part in enumerate(density.parts)]
         return [Prediction(stack(parts), places, {name: np.array([self._data.total])})]
+
+    def _panel(self, request: PanelRequest) -> Panel:
+        from fitgraph.likelihood.panels.event_panel import event_panel
+
+        return event_panel(self, request)
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         return problem_with(self._density, values, self._data.columns, self._data.locate) or super()._why_not_finite(

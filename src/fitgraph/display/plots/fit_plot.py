@@ -14,22 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, SymmetricalLogLocator
 
-from fitgraph.display.plots.bin_panel import bin_panel, template_axes, template_panel
-from fitgraph.display.plots.curve_panel import curve_panel
-from fitgraph.display.plots.event_panel import event_panel
 from fitgraph.display.plots.figures import BLUE, RED, chosen_names, finish, frame_pulls, label, legend, new_figure
-from fitgraph.display.plots.panel import Panel
 from fitgraph.errors import InputError
-from fitgraph.likelihood.barlow_beeston import TemplateNLL
-from fitgraph.likelihood.binned import BinnedLoss
-from fitgraph.likelihood.least_squares import LeastSquares
-from fitgraph.likelihood.pdf_loss import ModelLoss
-from fitgraph.likelihood.unbinned import NLL
+from fitgraph.likelihood.panels.panel import Panel, PanelRequest
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
-_DRAWN = (NLL, BinnedLoss, TemplateNLL, LeastSquares)
 _MAX_TICKS = 12
 _COMPONENT_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _COMPONENT_STYLES = ("--", "-.", ":")
@@ -88,7 +79,7 @@ def _columns(observables: list[str]) -> int:
 
 
 def has_panels(result: Result) -> bool:
-    return any(isinstance(term, _DRAWN) for term in result.loss._terms())
+    return any(term._plot_axes() for term in result.loss._terms())
 
 
 def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band: bool = False) -> list[Panel]:
@@ -96,38 +87,24 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
         raise InputError(
             "This loss has no data or model to draw as curves. That takes a density, templates or a function."
         )
-    terms, banded = [term for term in result.loss._terms() if isinstance(term, _DRAWN)], result if band else None
-    known = [x.name for term in terms if isinstance(term, ModelLoss) for x in term.model.observables]
-    known += [name for term in terms if isinstance(term, TemplateNLL) for name in _projected_axes(term)]
-    known = list(dict.fromkeys(known))
-    wanted = known if observable is None else chosen_names(observable, known, "observable")
-    if bins is not None and not any(isinstance(term, NLL) for term in terms):
+    terms = [term for term in result.loss._terms() if term._plot_axes()]
+    known = list(dict.fromkeys(axis for term in terms for axis in term._plot_axes() if axis))
+    wanted = None if observable is None else chosen_names(observable, known, "observable")
+    if bins is not None and not any(term._takes_bins for term in terms):
         raise InputError("bins applies only to unbinned events. This fit is drawn as it was given.")
     binning = dict.fromkeys(known, bins)
     if isinstance(bins, Mapping):
         binning = {chosen_names([key], known, "observable")[0]: own for key, own in bins.items()}
+    free = len(result.names) - len(result.fixed)
+    propagate = (lambda curve, jacobian: result._estimate(curve, jacobian).error) if band else None
     panels = []
     for number, term in enumerate(terms, 1):
-        values, own = {name: result.values[name] for name in term.names}, []
-        if isinstance(term, NLL):
-            shown = (x for x in term.model.observables if x.name in wanted)
-            own = [event_panel(term, values, binning.get(x.name), x, banded) for x in shown]
-        elif isinstance(term, BinnedLoss):
-            own = [bin_panel(term, values, banded, x) for x in term.model.observables if x.name in wanted]
-        elif isinstance(term, TemplateNLL) and (axes := _projected_axes(term)):
-            own = [template_panel(term, values, banded, place) for place, name in enumerate(axes) if name in wanted]
-        elif observable is None and isinstance(term, TemplateNLL):
-            own = [template_panel(term, values, banded)]
-        elif observable is None and isinstance(term, LeastSquares):
-            own = [curve_panel(term, values, len(result.names) - len(result.fixed), banded)]
-        name = (term._title if isinstance(term, ModelLoss) else "") or f"Term {number}"
-        panels += [dataclasses.replace(panel, title=name if len(terms) > 1 else "") for panel in own]
+        title = (term._title or f"Term {number}") if len(terms) > 1 else ""
+        for axis in term._plot_axes():
+            if wanted is None or axis in wanted:
+                panel = term._panel(PanelRequest(axis, result.values, binning.get(axis), free, propagate))
+                panels.append(dataclasses.replace(panel, title=title))
     return panels
-
-
-def _projected_axes(term: TemplateNLL) -> list[str]:
-    """Those that `observable` can choose. A lone axis with no name is no observable."""
-    return template_axes(term) if len(term._axes) > 1 or term._axes[0].name else []
 
 
 def _draw_fit(axes: Axes, panel: Panel) -> None:

@@ -16,12 +16,11 @@ from matplotlib.figure import Figure
 from fitgraph._typing import Floats
 from fitgraph.display.plots.figures import chosen_names, finish, frame_pulls, label, legend, new_figure
 from fitgraph.display.plots.yield_rows import Row, layers_of, rows_of
-from fitgraph.display.text.counts import poisson_errors, poisson_pulls
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.diagnostics.yields import ChannelYields, yields
 from fitgraph.inference.fit.result import Result
-from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.histfactory.terms import masked_in, predictions_of
+from fitgraph.likelihood.panels.counts import poisson_errors, poisson_pulls
 
 # Petroff's ten colours, which colour-blind readers can tell apart, and then a tint of each.
 _PETROFF = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd"
@@ -35,7 +34,7 @@ _INCHES_PER_LETTER = 0.07
 def is_stacked(result: Result) -> bool:
     """Whether this is the plot that suits the fit."""
     terms = [*result.loss._terms(), *masked_in(result.loss)]
-    return not result.loss._is_weighted and any(isinstance(term, WorkspaceNLL) for term in terms)
+    return not result.loss._is_weighted and any(term._is_stacked for term in terms)
 
 
 def plot_yields(

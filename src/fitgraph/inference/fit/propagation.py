@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node
 from fitgraph.graph.shapes import known
 from fitgraph.graph.structural import reshape
-from fitgraph.likelihood.compiled.bound import value_and_jacobian
+from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import observables_in
@@ -67,20 +67,6 @@ def _product(slopes: Floats, matrix: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         product = slopes @ np.where(unknown, 0, matrix)
     return np.where((slopes != 0) @ unknown, np.nan, product) if unknown.any() else product
-
-
-def linearised_at(node: Node, values: Mapping[str, float]) -> tuple[Floats, Floats]:
-    """A vector, and its derivatives with a column for each of `values`."""
-    own, columns = parameters_in([node]), {name: column for column, name in enumerate(values)}
-    for parameter in own:
-        if parameter.name not in values:
-            raise unknown_name(parameter.name, values)
-    # A graph needs a parameter to be differentiated by, even if it does not depend on it.
-    at = np.array([values[each.name] for each in own] or [0.0])
-    value, jacobian = value_and_jacobian(node, own or [Parameter("unused", 0)], at)
-    slopes = np.zeros((len(value), len(values)))
-    slopes[:, [columns[each.name] for each in own]] = jacobian[:, : len(own)]
-    return value, slopes
 
 
 def propagate(summary: Summary, subject: Any, parameters: Sequence[Any]) -> Estimate:

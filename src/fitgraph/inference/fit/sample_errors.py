@@ -14,7 +14,7 @@ from fitgraph._typing import Floats, Mask
 from fitgraph.graph.node import TABLE, Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.inference.fit.propagation import linearised_at
+from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 

@@ -31,6 +31,7 @@ class WorkspaceNLL(ObservedLoss):
     """Poisson terms for the bins, and the modifiers' constraints. Twice this is pyhf's `twice_nll`."""
 
     _has_shapes = False
+    _is_stacked = True
     # The parameters whose constraints another term of a sum has.
     _dropped: frozenset[str] = frozenset()
 
@@ -176,6 +177,9 @@ class WorkspaceNLL(ObservedLoss):
             places = [(channel.name, sample.name, cells) for channel, sample, cells in rates.samples]
             found.append(Prediction(rates.cells, places, {name: observed[name] for name, _, _ in places}))
         return found
+
+    def _plot_axes(self) -> list[str]:
+        return []
 
     def _bad_bins(self, values: Mapping[str, float], only_fatal: bool) -> list[str]:
         rates, counts = self._expected(values)[0], self._observations[0].array

@@ -31,35 +31,34 @@ def likelihood_of(contents: Contents) -> Loss:
         constraints = _constraints_once(built, terms)
         for densities, own in zip(contents.densities, built, strict=True):
             for old, name in densities.channels.items():
-                term = own.channels[name] if name == old else _marked(own.channels[name], _channel=name)
+                term = own.channels[name]
+                if name != old:
+                    # A copy, since other workspaces may have the same term.
+                    term = term.to(term.device)
+                    term._workspace_channel = name
                 (masked if name in contents.masked else terms).append(term)
         terms += constraints
     if masked:
-        terms[0] = _marked(terms[0], _masked=tuple(masked))
+        terms[0] = terms[0].to(terms[0].device)
+        terms[0]._masked = tuple(masked)
     return terms[0] if len(terms) == 1 else LossSum(terms)
 
 
 def masked_in(loss: Loss) -> list[Loss]:
     """The terms that masks have left out of a loss."""
-    return [each for term in loss._terms() for each in vars(term).get("_masked", ())]
+    return [each for term in loss._terms() for each in term._masked]
 
 
 def predictions_of(loss: Loss) -> Iterator[Prediction]:
     """A density has the name of its channel in the workspace."""
     for term in loss._terms():
-        name = vars(term).get("_channel")
+        name = term._workspace_channel
         for node, places, observed in term._predictions():
             if name is not None:
                 new = {old: name if len(observed) == 1 else f"{name}_{old}" for old in observed}
                 places = [(new[channel], sample, cells) for channel, sample, cells in places]
                 observed = {new[channel]: counts for channel, counts in observed.items()}
             yield Prediction(node, places, observed)
-
-
-def _marked(term: Loss, **marks: Any) -> Loss:
-    other = term.to(term.device)
-    vars(other).update(marks)
-    return other
 
 
 def _templates(contents: Contents, channels: Sequence[Channel], sets: Sequence[ParameterSet]) -> Loss:

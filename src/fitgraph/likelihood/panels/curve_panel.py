@@ -4,41 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.display.plots.panel import Panel
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node
-from fitgraph.inference.fit.bands import curve_of, function_band, node_band
 from fitgraph.likelihood.least_squares import LeastSquares
+from fitgraph.likelihood.panels.panel import Panel, PanelRequest
 from fitgraph.model.integration.adaptive import with_values
-
-if TYPE_CHECKING:
-    from fitgraph.inference.fit.result import Result
 
 _CURVE_POINTS = 601
 
 
-def curve_panel(loss: LeastSquares, values: Mapping[str, float], free: int, banded: Result | None = None) -> Panel:
+def curve_panel(loss: LeastSquares, request: PanelRequest) -> Panel:
     """With several variables there is no one axis, so the points are drawn in their own order."""
-    predicted = loss._predicted(values)
+    predicted = loss._predicted(request.values)
     residuals = loss.y - predicted
     errors = loss.errors
     if errors is None:
-        errors = np.full(len(residuals), math.sqrt(loss._unit(float(residuals @ residuals), free)))
+        errors = np.full(len(residuals), math.sqrt(loss._unit(float(residuals @ residuals), request.free)))
     if isinstance(loss.x, tuple):
         x = np.arange(len(residuals), dtype=float)
         curve_x, curve = x, predicted
     else:
         x = loss.x
-        curve_x, curve = _smooth_curve(loss, x, values, predicted) or (x, predicted)
+        curve_x, curve = _smooth_curve(loss, x, request.values, predicted) or (x, predicted)
     band = None
-    if banded:
-        is_smooth = len(curve_x) > len(x)
-        band = (function_band(banded, loss, curve_x) if is_smooth else node_band(banded, _at_points(loss))).error
+    if request.propagate:
+        band = request.band(loss._curve_at(curve_x) if len(curve_x) > len(x) else _at_points(loss))
     order = np.argsort(curve_x)
     return Panel(
         x_label="Point" if isinstance(loss.x, tuple) else "x",
@@ -61,7 +55,7 @@ def _at_points(loss: LeastSquares) -> Node:
 def _heights(loss: LeastSquares, points: Floats, values: Mapping[str, float]) -> Floats:
     if loss._blindings:
         # Such a function holds an expression of its parameters, which plain numbers do not reach.
-        return evaluate(with_values([curve_of(loss, points)], values), {})[0]
+        return evaluate(with_values([loss._curve_at(points)], values), {})[0]
     return np.asarray(loss.function(points, *(values[name] for name in loss.names)), float)
 
 

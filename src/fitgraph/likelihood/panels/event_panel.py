@@ -7,34 +7,28 @@ import itertools
 import math
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.display.plots.panel import Panel, components_of, step_panel
-from fitgraph.display.text.counts import poisson_errors, poisson_pulls, weighted_pulls
 from fitgraph.errors import InputError
-from fitgraph.inference.fit.bands import density_band
+from fitgraph.likelihood.panels.counts import poisson_errors, poisson_pulls, weighted_pulls
+from fitgraph.likelihood.panels.density_curve import linearised_density
+from fitgraph.likelihood.panels.panel import Panel, PanelRequest, components_of, step_panel
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.marginals import Marginals
 from fitgraph.model.ranges import Interval, is_within
 from fitgraph.model.variables import Observable
 
-if TYPE_CHECKING:
-    from fitgraph.inference.fit.result import Result
-
 _CURVE_POINTS = 601
 _MAX_BINS = 100_000
 
 
-def event_panel(
-    nll: NLL, values: Mapping[str, float], bins: Any = None, x: Observable | None = None, banded: Result | None = None
-) -> Panel:
-    """`banded` is the fit whose covariance gives the band, if there is to be one."""
-    x = nll.model.observable if x is None else x
+def event_panel(nll: NLL, request: PanelRequest) -> Panel:
+    x, values, bins = nll._observable(request.axis), request.values, request.bins
     if x.name in nll._density.discrete:
-        return _discrete_panel(nll, values, x, banded)
+        return _discrete_panel(nll, x, request)
     pieces = _bin_edges(nll.ranges[x.name], _default_bins(_worth(nll)) if bins is None else bins)
     lows, highs = np.concatenate([edges[:-1] for edges in pieces]), np.concatenate([edges[1:] for edges in pieces])
     all_edges = np.unique(np.concatenate(pieces))
@@ -54,14 +48,14 @@ def event_panel(
         pulls=pulls,
         curve_x=grid,
         curve=np.sum([curve for _, curve in curves], axis=0),
-        band=width * density_band(banded, nll, x, grid, all_edges).error if banded else None,
+        band=_band(nll, x, request, grid, all_edges, width),
         components=curves if len(curves) > 1 else [],
         gaps=[(left[-1], right[0]) for left, right in itertools.pairwise(pieces) if left[-1] < right[0]],
         is_histogram=True,
     )
 
 
-def _discrete_panel(nll: NLL, values: Mapping[str, float], x: Observable, banded: Result | None) -> Panel:
+def _discrete_panel(nll: NLL, x: Observable, request: PanelRequest) -> Panel:
     """A bin around each value, all as wide as the closest two allow."""
     listed = nll._density.discrete[x.name]
     half, points = np.diff(listed).min(initial=np.ptp(listed) or 1) / 2, listed[is_within(listed, nll.ranges[x.name])]
@@ -70,12 +64,20 @@ def _discrete_panel(nll: NLL, values: Mapping[str, float], x: Observable, banded
     is_sampled = any(shape.sample and x.name in shape.sample.columns for shape in nll._density.shapes())
     widths = np.diff(edges) if is_sampled else 1.0
     marginals = Marginals(nll._density, x, nll._region, nll._data.columns, nll._data.weights, edges)
-    components = [(label, widths * each) for label, each in _event_densities(nll, marginals, values, points)]
+    components = [(label, widths * each) for label, each in _event_densities(nll, marginals, request.values, points)]
     observed = _observed(nll, x, [edges], np.sum([each for _, each in components], axis=0))
-    band = widths * density_band(banded, nll, x, points, edges).error if banded else None
+    band = _band(nll, x, request, points, edges, widths)
     panel = step_panel(x.name, "", (points - half, points + half), *observed, components, band)
     gaps = [gap for gap in panel.gaps if is_within(listed, [gap]).any()]
     return dataclasses.replace(panel, y_label=_counted(nll), ticks=points, gaps=gaps)
+
+
+def _band(
+    nll: NLL, x: Observable, request: PanelRequest, points: Floats, edges: Floats, widths: Floats | float
+) -> Floats | None:
+    if request.propagate is None:
+        return None
+    return widths * request.propagate(*linearised_density(nll, x, points, request.values, edges))
 
 
 def _counted(nll: NLL) -> str:

@@ -3,14 +3,35 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from fitgraph._typing import Floats
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.model.pdf import Pdf, Sum
 from fitgraph.model.ranges import Interval
+
+
+@dataclass(frozen=True)
+class PanelRequest:
+    """Which panel a term is to give, and what it needs to know of the fit."""
+
+    #: One of the term's `_plot_axes`.
+    axis: str
+    values: Mapping[str, float]
+    #: For unbinned events, a number of bins or a list of edges.
+    bins: Any = None
+    #: The number of free parameters in the fit.
+    free: int = 0
+    #: The errors of a vector, from it and its Jacobian with a column for each of `values`. None asks for no band.
+    propagate: Callable[[Floats, Floats], Floats] | None = None
+
+    def band(self, curve: Node) -> Floats | None:
+        return self.propagate(*linearised_at(curve, self.values)) if self.propagate else None
 
 
 @dataclass(frozen=True, kw_only=True)
