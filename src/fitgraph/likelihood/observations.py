@@ -20,7 +20,7 @@ from fitgraph.graph import ops
 from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import strip_markers, substitute
-from fitgraph.graph.structural import sum_along
+from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Tables
 from fitgraph.model.density.log_scale import Scaled
 from fitgraph.model.density.positivity import PositivityCheck
@@ -54,7 +54,7 @@ class Observation:
     def negative_log_likelihood(self) -> Node:
         data = self.data
         if self.sigmas is not None:
-            perfect = ops.log(self.sigmas * math.sqrt(2 * math.pi))
+            perfect = broadcast_to(ops.log(self.sigmas * math.sqrt(2 * math.pi)), data.shape)
         else:
             perfect = data - ops.where(data > 0, data * ops.log(data), 0.0) + ops.gammaln(data + 1)
         return summed(0.5 * self.deviance()) + summed(perfect)

@@ -57,7 +57,7 @@ def minimise(problem: BoundedProblem, evaluate: Evaluate, start: Floats, informa
         active = np.concatenate([waiting, moved[~converged[moved] & np.isfinite(shift[moved]).all(axis=1)]])
         if not len(active):
             break
-        tried = _onto_bounds(problem, x[active], shift[active])
+        tried = problem.moved(x[active], shift[active])
         latest, gradient, hessian = evaluate(active, tried)
         better = latest[active] <= value[active] + 1e-7 * unit
         moved, waiting = active[better], active[~better]
@@ -66,12 +66,6 @@ def minimise(problem: BoundedProblem, evaluate: Evaluate, start: Floats, informa
         halvings[waiting] += 1
         waiting = waiting[halvings[waiting] < 12]
     return Minima(x, value, hessian, converged)
-
-
-def _onto_bounds(problem: BoundedProblem, x: Floats, shift: Floats) -> Floats:
-    """Take the step, and snap to the bounds."""
-    low, high = problem.lower, problem.upper
-    return np.where(shift <= low - x, low, np.where(shift >= high - x, high, np.clip(x + shift, low, high)))
 
 
 class _Solver:
@@ -107,7 +101,7 @@ class _Solver:
 def _steps(problem: BoundedProblem, x: Floats, gradient: Floats, solver: _Solver) -> tuple[Floats, Floats]:
     """Newton's steps within the bounds; and the distance to the minimum, which is infinite where there is none."""
     low, high = problem.lower - x, problem.upper - x
-    free = ~(problem.fixed | ((low >= 0) & (gradient > 0)) | ((high <= 0) & (gradient < 0)))
+    free = problem.free_where(x, gradient)
     gradient = np.where(free, gradient, 0)
     shift = solver.steps(np.arange(len(x)), gradient, free)
     gain = np.where(solver.replaced, np.inf, -0.5 * (shift * gradient).sum(axis=1))

@@ -16,6 +16,7 @@ from fitgraph.linalg.sparse_hessian import LargeHessian
 
 # A dense matrix of more parameters than this is made only if the user asks for it.
 MAX_DENSE = 4000
+_ALMOST = 1 - 1e-12
 
 
 class Point(NamedTuple):
@@ -90,9 +91,17 @@ class BoundedProblem:
         return bool(np.isfinite(point.gradient[free]).all() and np.isfinite(point.hessian[np.ix_(free, free)]).all())
 
     def free_at(self, point: Point) -> Mask:
-        """Neither fixed, nor pressed against a bound."""
-        x, slope = point.x, point.gradient
+        return self.free_where(point.x, point.gradient)
+
+    def free_where(self, x: Floats, slope: Floats) -> Mask:
+        """Neither fixed, nor pressed against a bound. `x` may have a row for each of many points."""
         return ~(self.fixed | ((x <= self.lower) & (slope > 0.0)) | ((x >= self.upper) & (slope < 0.0)))
+
+    def moved(self, x: Floats, shift: Floats) -> Floats:
+        """Take the step, and snap to the bounds. `x` may have a row for each of many points."""
+        low, high = (self.lower - x) * _ALMOST, (self.upper - x) * _ALMOST
+        inside = np.minimum(np.maximum(x + shift, self.lower), self.upper)
+        return np.where(shift <= low, self.lower, np.where(shift >= high, self.upper, inside))
 
     def starting(self, x: Floats, holding: Iterable[int] = ()) -> Self:
         fixed = self.fixed.copy()

@@ -32,7 +32,6 @@ _EXACT = 1e-16
 _SCALE_MEMORY = 0.7
 _MAX_CROSSINGS = 50
 _JUST_BELOW = -1e-100
-_ALMOST = 1 - 1e-12
 
 
 def model_at(problem: BoundedProblem, point: Point, scale: Floats) -> Quadratic:
@@ -173,11 +172,8 @@ class _Search:
         ]
 
     def _moved(self, shift: Floats) -> Floats:
-        problem, here, (low, high) = self._problem, self._point.x, self._scaled_bounds
-        # Exactly onto a bound, whatever the rounding.
-        inside = np.minimum(np.maximum(here + shift / self._model.scale, problem.lower), problem.upper)
-        x = np.where(shift <= low * _ALMOST, problem.lower, np.where(shift >= high * _ALMOST, problem.upper, inside))
-        return np.where(self._model.free, x, here)
+        here = self._point.x
+        return np.where(self._model.free, self._problem.moved(here, shift / self._model.scale), here)
 
     def _try(self, step: Step, shift: Floats, x: Floats, expected: float) -> bool:
         """Take the step if it is good, and adjust the radius. False when no step can help any more."""
