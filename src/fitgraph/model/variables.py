@@ -17,7 +17,8 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import INPUT, Node, placeholder, toposort
 from fitgraph.graph.shapes import Dim
-from fitgraph.tracing.array import Array, Datum
+from fitgraph.tracing.array import Array
+from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.scalars import Kind
 
 # What a density takes for a parameter: a number, a `Parameter`, or an expression of those and observables.

@@ -23,6 +23,7 @@ from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, table, toposort
 from fitgraph.graph.ops import stop_gradient
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError, broadcast_shapes, known
 from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
+from fitgraph.tracing.captured import Captured
 from fitgraph.tracing.numpy.indexing import indexed
 from fitgraph.tracing.python.sources import is_library
 from fitgraph.tracing.recording import active
@@ -429,46 +430,6 @@ class Array(Traced):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._concrete("a plain NumPy array", "Use NumPy and scipy.special, not scipy.stats."), dtype)
-
-
-def _datum_operator(name: str) -> Callable[..., Any]:
-    def apply(self: Datum, *other: Any) -> Any:
-        result = getattr(float, name)(self, *other)
-        return Datum(result) if isinstance(result, float) else result
-
-    return apply
-
-
-class Captured:
-    """A plain number or array that enters graphs as a node of its own."""
-
-    __slots__ = ()
-
-    @property
-    def node(self) -> Node:
-        raise NotImplementedError
-
-
-class Datum(float, Captured):
-    """A float that enters graphs as data, not as part of the code, so that another value compiles nothing."""
-
-    __slots__ = ("_node",)
-    _node: Node
-
-    __add__, __radd__ = _datum_operator("__add__"), _datum_operator("__radd__")
-    __sub__, __rsub__ = _datum_operator("__sub__"), _datum_operator("__rsub__")
-    __mul__, __rmul__ = _datum_operator("__mul__"), _datum_operator("__rmul__")
-    __truediv__, __rtruediv__ = _datum_operator("__truediv__"), _datum_operator("__rtruediv__")
-    __neg__ = _datum_operator("__neg__")
-
-    @property
-    def node(self) -> Node:
-        if not hasattr(self, "_node"):
-            self._node = table(float(self))
-        return self._node
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Datum, (float(self),)
 
 
 def holds_traced(value: Any) -> bool:

@@ -16,7 +16,8 @@ import numpy as np
 from fitgraph.errors import InputError, TraceError
 from fitgraph.graph.node import Node, table, toposort
 from fitgraph.graph.rewrite import substitute
-from fitgraph.tracing.array import Array, Captured, Datum, holds_traced, lift
+from fitgraph.tracing.array import Array, holds_traced, lift
+from fitgraph.tracing.captured import Captured, Datum
 from fitgraph.tracing.trees import flatten, unflatten
 
 # Keeps a long simulation in plain Python from recording itself.

@@ -37,7 +37,8 @@ from fitgraph.model.integration.monte_carlo import sum_by_moments
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside
 from fitgraph.model.variables import Observable, Parameter, leaf_values, parameter_leaves, variables_in
-from fitgraph.tracing.array import Array, Datum, lift
+from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 

@@ -13,7 +13,8 @@ from fitgraph._typing import Floats
 from fitgraph.graph.node import table
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import gather
-from fitgraph.tracing.array import Array, Datum, lift
+from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.captured import Datum
 
 
 def horner(x: Any, coefficients: Sequence[Any]) -> Any:

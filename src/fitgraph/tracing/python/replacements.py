@@ -15,17 +15,8 @@ import numpy as np
 from fitgraph.graph import ops
 from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import arange, broadcast_to, sum_along
-from fitgraph.tracing.array import (
-    UFUNCS,
-    Array,
-    Datum,
-    Traced,
-    holds_traced,
-    is_complex,
-    lift,
-    symbolic_shape,
-    unsupported,
-)
+from fitgraph.tracing.array import UFUNCS, Array, Traced, holds_traced, is_complex, lift, symbolic_shape, unsupported
+from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.python.choices import BranchOnArray, as_bool, cond, connected, negated
 from fitgraph.tracing.python.loop import Range

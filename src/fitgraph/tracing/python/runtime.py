@@ -13,7 +13,8 @@ import numpy as np
 
 from fitgraph.errors import TraceError
 from fitgraph.graph.shapes import UnknownLengthError
-from fitgraph.tracing.array import Array, Datum, Traced, cannot, holds_traced, is_complex, lift
+from fitgraph.tracing.array import Array, Traced, cannot, holds_traced, is_complex, lift
+from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.numpy.mutation import owner_of, refuse_entangled, shadow
 from fitgraph.tracing.python.calls import before_changing, born, callee, real_values
