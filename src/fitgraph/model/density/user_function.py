@@ -140,8 +140,11 @@ class Formula:
                 real_values.reset(token)
             return result if result is None or not self._shape else np.broadcast_to(result, np.shape(values[0]))
 
-        routine = Callback(run, self._cores(leaves), name_of(self._function))
+        routine = Callback(self._routine(run, leaves), self._cores(leaves), name_of(self._function))
         return host_call(routine, self._shape, constant(0.0), constant(True), leaves)
+
+    def _routine(self, run: Callable[..., Any], leaves: Sequence[Node]) -> Callable[..., Any]:
+        return run
 
     def _cores(self, leaves: Sequence[Node]) -> tuple[int, ...] | None:
         return *(leaf.ndim for leaf in leaves), len(self._shape)
@@ -247,6 +250,19 @@ class ShapeFormula(Formula):
         others = (each.node for each in variables_in(Observable, nodes) if each.node is not self._x.node)
         # A call for each event takes only scalars beside the events.
         return [*(each.node for each in variables_in(Parameter, nodes)), *others]
+
+    def _routine(self, run: Callable[..., Any], leaves: Sequence[Node]) -> Callable[..., Any]:
+        """A conditional density is integrated on a mesh of rows and points, which the function gets as flat columns."""
+
+        def on_columns(*values: Any) -> Any:
+            columns = [i for i, leaf in enumerate(leaves) if leaf.shape in ((), POINTS.shape) and np.ndim(values[i])]
+            mesh = np.broadcast_shapes(*(np.shape(values[i]) for i in columns))
+            if len(mesh) < 2:
+                return run(*values)
+            result = run(*(np.broadcast_to(v, mesh).flatten() if i in columns else v for i, v in enumerate(values)))
+            return None if result is None else result.reshape(mesh)
+
+        return on_columns
 
     def _cores(self, leaves: Sequence[Node]) -> None:
         return None
