@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import fitgraph as fg
 from fitgraph.graph.node import toposort
@@ -93,3 +94,71 @@ def test_indexed_by_a_category():
     model, sides = fg.pdf.Gaussian(X, fg.Parameter("mean", [1.0, 3.0])[side], 0.1), np.array(["left", "right"] * 50)
     data = model.sample(seed=1, given={"side": sides})
     assert_allclose(model.fit(data).values["mean"], [data["x"][sides == each].mean() for each in side.labels])
+
+
+COUNTS = np.array([4.0, 9.0, 25.0])
+RATES = fg.Parameter("rate", np.full(3, 5.0), 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*constrains a function of several parameters", "ignore:Only fitgraph will read")
+@pytest.mark.parametrize(
+    ("expected", "observed", "scale"),
+    [(RATES, COUNTS, 1), (2 * RATES, [4, 0, 25], 2), (list(RATES), COUNTS, 1), (RATES, 7, 1)],
+)
+def test_a_poisson_constraint_on_an_array(expected, observed, scale, tmp_path):
+    loss, at = fg.PoissonConstraint(expected, observed), np.array([3.0, 0.5, 20.0])
+    exact = -stats.poisson.logpmf(observed, scale * at).sum()
+    assert loss({"rate": at}) == pytest.approx(exact, rel=1e-13)
+    assert_allclose(loss.grad(at), scale - observed / at, rtol=1e-13)
+    control = fg.NLL(fg.pdf.Uniform(X), EVENTS)
+    fg.save(control + loss, tmp_path / "loss.json")
+    saved = fg.load(tmp_path / "loss.json").nll()({"rate": at})
+    assert saved == pytest.approx(exact + len(EVENTS) * np.log(4), rel=1e-13)
+
+
+def test_pulls_toys_and_asimov_data_of_poisson_counts():
+    counting, other = fg.PoissonConstraint(RATES, COUNTS), np.array([6.0, 5.0, 35.0])
+    pulls = fg.pulls(counting + fg.Loss(lambda rate: np.sum(rate - other * np.log(rate)), [RATES]))
+    assert_allclose([pulls[f"rate[{i}]"][0] for i in range(3)], (other - COUNTS) / 2 / COUNTS**0.5, atol=1e-5)
+    truth = np.array([30.0, 60.0, 90.0])
+    asimov = fg.fit(fg.asimov(counting, {"rate": truth}))
+    assert_allclose([asimov.values["rate"], asimov.errors["rate"] ** 2], [truth, truth], rtol=1e-5)
+    study = fg.toys(counting, 1000, values={"rate": truth}, seed=1)
+    fitted = np.array([study.values[f"rate[{i}]"] for i in range(3)])
+    assert_allclose(fitted, fitted.round(), atol=1e-3)
+    assert_allclose(fitted.mean(axis=1), truth, atol=1)
+    assert_allclose(np.cov(fitted) / np.outer(truth, truth) ** 0.5, np.eye(3), atol=0.15)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: fg.PoissonConstraint(RATES, [1, 2]), "3 observed counts, not 2"),
+        (lambda: fg.PoissonConstraint(RATES, [1, -2, 3]), "not negative, not -2"),
+        (lambda: fg.PoissonConstraint(RATES[0], [1, 2]), "of one rate must be a number"),
+        (lambda: fg.asimov(fg.PoissonConstraint(RATES - np.array([0, 6, 0]), COUNTS)), "at index 1 is -1"),
+    ],
+)
+def test_poisson_counts_that_do_not_fit(make, message):
+    with pytest.raises(fg.InputError, match=message):
+        make()
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_result_takes_the_name_of_an_array(saved, tmp_path):
+    v, a = fg.Parameter("v", np.zeros(3), -9, [7, 8, 9]), fg.Parameter("a", 0)
+    covariance = np.diag([1.0, 2, 3, 4]) + 0.5
+    result = fg.fit(fg.GaussianConstraint([a, *v], [0, 1, 2, 3], covariance=covariance))
+    if saved:
+        fg.save(result, tmp_path / "result.json")
+        result = fg.load(tmp_path / "result.json")
+    for given in (["v"], [v], "v", v):
+        assert_allclose(result.covariance_of(given), covariance[1:, 1:])
+    order = [1, 2, 3, 0, 2]
+    assert_allclose(result.covariance_of(["v", a, "v[1]"]), covariance[np.ix_(order, order)])
+    assert_allclose(result.errors["v"] ** 2, covariance.diagonal()[1:])
+    assert_allclose(result.propagate("v").covariance, covariance[1:, 1:])
+    for total in (result.propagate(lambda a, v=None: a + v.sum()), result.propagate(lambda b, w: b + w.sum(), a, "v")):
+        assert_allclose([total.value, total.error**2], [6, covariance.sum()])
+    with pytest.raises(fg.InputError, match="no parameter named 'w'"):
+        result.covariance_of(["v", "w"])

@@ -13,6 +13,7 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.summary import Minimum, Summary
 from fitgraph.model.density.blinding import Blinding
+from fitgraph.model.variables import ByName
 
 FORMAT, VERSION = "fitgraph.result", 1
 
@@ -126,4 +127,4 @@ def _number(value: Number) -> float:
 
 
 def _numbers(mapping: dict[str, Number], names: list[str]) -> dict[str, float]:
-    return {name: _number(mapping[name]) for name in names}
+    return ByName({name: _number(mapping[name]) for name in names})

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, table
@@ -17,7 +18,7 @@ from fitgraph.likelihood.observations import Observation, ObservedLoss
 from fitgraph.model.data.columns import finite_floats
 from fitgraph.model.data.covariance import cholesky_of
 from fitgraph.model.density.blinding import shown
-from fitgraph.model.variables import Parameter, as_value, describe, number
+from fitgraph.model.variables import Parameter, as_value, describe, number, variables_in
 from fitgraph.tracing.array import Array
 
 
@@ -32,6 +33,16 @@ class Constraint(ObservedLoss):
             if not isinstance(subject, Array):
                 raise InputError(f"A constraint applies to a Parameter or an expression of them, not to {subject!r}.")
         self._subjects = [as_value(subject, "What is constrained") for subject in subjects]
+
+    def _take_several(self, subjects: Any) -> Node | None:
+        """Take an array or a list, and return it as one vector. Return None for anything else."""
+        if isinstance(subjects, Array) and subjects.ndim == 1:
+            self._take(list(subjects))
+            return subjects.node
+        if isinstance(subjects, list | tuple):
+            self._take(subjects)
+            return stack([cast(each.node, "float64") for each in self._subjects])
+        return None
 
     def _measured(self) -> list[Auxiliary]:
         """For each subject."""
@@ -79,13 +90,9 @@ class GaussianConstraint(Constraint):
     ) -> None:
         if (sigma is None) == (covariance is None):
             raise InputError("A GaussianConstraint takes either sigma or covariance=.")
-        if isinstance(parameter, Array) and parameter.ndim == 1:
-            self._take(list(parameter))
-            mean, sigma = (np.full(len(parameter), n) if np.isscalar(n) else n for n in (mean, sigma))
-            self._observations = (self._of_several(parameter.node, mean, sigma, covariance),)
-        elif isinstance(parameter, list | tuple):
-            self._take(parameter)
-            subjects = stack([cast(each.node, "float64") for each in self._subjects])
+        if (subjects := self._take_several(parameter)) is not None:
+            if isinstance(parameter, Array):
+                mean, sigma = (np.full(len(parameter), n) if np.isscalar(n) else n for n in (mean, sigma))
             self._observations = (self._of_several(subjects, mean, sigma, covariance),)
         elif sigma is None:
             raise InputError("A covariance needs a list of parameters. For one alone, give sigma.")
@@ -123,26 +130,39 @@ class GaussianConstraint(Constraint):
 
 
 class PoissonConstraint(Constraint):
-    """-log of the Poisson probability of `observed` events, where `expected` is a parameter or an expression."""
+    """-log of the Poisson probability of `observed` events, where `expected` is a parameter or an expression.
 
-    def __init__(self, expected: Array, observed: float) -> None:
-        self._take([expected])
-        if not 0 <= number(observed, "The observed count") < math.inf:
-            raise InputError(f"The observed count must be finite and not negative, not {observed}.")
-        self._observations = (Observation(table(float(observed)), expected.node),)
+    For an array or a list of those, `observed` has a count for each, or is one count for all.
+    """
+
+    def __init__(self, expected: Array | Sequence[Array], observed: Any) -> None:
+        if (rates := self._take_several(expected)) is None:
+            self._take([expected])
+            rates, counts = self._subjects[0].node, np.array(number(observed, "The observed count of one rate"))
+        else:
+            size = len(self._subjects)
+            counts = finite_floats(np.full(size, observed) if np.isscalar(observed) else observed, "The observed count")
+            if len(counts) != size:
+                raise InputError(f"A constraint on {size} rates needs {size} observed counts, not {len(counts)}.")
+        if (count := first_of(counts[~((counts >= 0) & (counts < math.inf))])) is not None:
+            raise InputError(f"The observed count must be finite and not negative, not {count:g}.")
+        self._observations = (Observation(table(counts.copy()), rates),)
         self._define(self._likelihood_of(self._observations), [], 0.5)
 
     def _measured(self) -> list[Auxiliary]:
-        count = float(self._observations[0].array)
-        return [Auxiliary(count, math.sqrt(max(count, 1.0)))]
+        counts = np.ravel(self._observations[0].array).tolist()
+        return [Auxiliary(count, math.sqrt(max(count, 1.0))) for count in counts]
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
-        rate, count = float(self._expected(values)[0]), float(self._observations[0].array)
-        if rate > 0 or (rate == 0 and not count):
+        rates, counts = np.ravel(self._expected(values)[0]), np.ravel(self._observations[0].array)
+        is_possible = (rates > 0) | ((rates == 0) & (counts == 0))
+        if is_possible.all():
             return []
-        own = describe({name: values[name] for name in self.names})
-        amount = shown(rate, 4, [self._subjects[0].node])
-        return [f"The expected count is {amount}{own}, where {count:g} events are observed."]
+        index = int(np.argmin(is_possible))
+        node, place = self._subjects[index].node, f" at index {index}" * (len(rates) > 1)
+        own = describe({each.name: values[each.name] for each in variables_in(Parameter, [node])})
+        amount = shown(float(rates[index]), 4, [node])
+        return [f"The expected count{place} is {amount}{own}, where {counts[index]:g} events are observed."]
 
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         return next(iter(self._problems(values)), None)

@@ -123,18 +123,25 @@ class _Likelihood:
         draft, label = self._draft, "_".join(term.names[:1])
         subjects = draft.values(term._subjects, f"{label}_constrained")
         measured = [draft.measurement(label, each.centre) for each in term._measured()]
-        content: dict[str, Any]
         if isinstance(term, PoissonConstraint):
-            content = {"type": "poisson_dist", "x": measured[0], "mean": subjects[0], "integer": False}
-        elif len(subjects) == 1:
+            for subject, rate, count in zip(term._subjects, subjects, measured, strict=True):
+                poisson = {"type": "poisson_dist", "x": count, "mean": rate, "integer": False}
+                self._auxiliary(label, poisson, [subject], [count])
+            return
+        content: dict[str, Any]
+        if len(subjects) == 1:
             content = {"type": "gaussian_dist", "x": subjects[0], "mean": measured[0], "sigma": term._widths.item()}
         else:
             lower = term._mixing * evaluate([term._observations[0].sigmas], {})[0]
             content = {"type": "multivariate_normal_dist", "x": subjects, "mean": measured}
             content["covariances"] = (lower @ lower.T).tolist()
+        self._auxiliary(label, content, term._subjects, measured)
+
+    def _auxiliary(self, label: str, content: dict[str, Any], subjects: list[Any], measured: list[str]) -> None:
+        draft = self._draft
         self._extra.append(draft.add("distributions", f"{label}_constraint", **content))
         # ROOT 6.40 finds no global observables in a likelihood's auxiliary distributions.
-        if any(sum(not p.fixed for p in variables_in(Parameter, [each.node])) > 1 for each in term._subjects):
+        if any(sum(not p.fixed for p in variables_in(Parameter, [each.node])) > 1 for each in subjects):
             message = (
                 f"'{self._extra[-1]}' constrains a function of several parameters, and RooFit's integral over those "
                 f"can fail. In ROOT, fit with ModelConfig::fitTo, or give GlobalObservables({', '.join(measured)})."

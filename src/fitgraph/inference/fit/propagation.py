@@ -22,7 +22,7 @@ from fitgraph.likelihood.compiled.bound import value_and_jacobian
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import observables_in
-from fitgraph.model.variables import Parameter, unknown_name
+from fitgraph.model.variables import Parameter, ParameterArray, unknown_name
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
@@ -116,16 +116,19 @@ def _expression(summary: Summary, subject: Any) -> Node:
 def _parameter(summary: Summary, given: Any) -> Parameter:
     if isinstance(given, Parameter):
         return given
-    if not isinstance(given, str) or given not in summary.values:
-        raise unknown_name(given, summary.names)
-    return summary._parameter(given)
+    if (names := summary._names_of(given)) == [given]:
+        return summary._parameter(given)
+    # Leaves are interned, so with the settings of its elements this is the array parameter that was fitted.
+    settings = [(p.start, p.lower, p.upper, p.fixed) for p in map(summary._parameter, names)]
+    return ParameterArray(given, *zip(*settings, strict=True))
 
 
 def _arguments(function: Callable[..., Any], summary: Summary) -> list[str]:
     """Those that take a position, up to the first with a default that names no parameter."""
     names = []
     for each in inspect.signature(function).parameters.values():
-        if each.kind > each.POSITIONAL_OR_KEYWORD or not (each.default is each.empty or each.name in summary.values):
+        is_fitted = each.name in summary.values or f"{each.name}[0]" in summary.values
+        if each.kind > each.POSITIONAL_OR_KEYWORD or not (each.default is each.empty or is_fitted):
             break
         names.append(each.name)
     return names

@@ -15,7 +15,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.inference.fit.propagation import Estimate, propagate
 from fitgraph.model.density.blinding import Blinding
-from fitgraph.model.variables import Parameter, unknown_name
+from fitgraph.model.variables import Parameter, by_element, unknown_name
 
 
 class Minimum(NamedTuple):
@@ -71,13 +71,11 @@ class Summary:
     def covariance(self) -> Floats:
         return np.asarray(self._covariance)
 
-    def covariance_of(self, parameters: Sequence[Any]) -> Floats:
+    def covariance_of(self, parameters: Sequence[Any] | str | Parameter) -> Floats:
         """The block of these parameters, which for a large model takes far less than the whole matrix."""
         places = {name: index for index, name in enumerate(self.values)}
-        for name in (names := [getattr(each, "name", each) for each in parameters]):
-            if name not in places:
-                raise unknown_name(name, places)
-        indices = [places[name] for name in names]
+        listed = [parameters] if isinstance(parameters, str | Parameter) else parameters
+        indices = [places[name] for each in listed for name in self._names_of(getattr(each, "name", each))]
         return self._covariance[:, indices][indices]  # type: ignore[no-any-return]
 
     @property
@@ -110,6 +108,13 @@ class Summary:
         if (root := self._covariance_root) is None:
             return Estimate.of(value, slopes, self.covariance, blind=blind)
         return Estimate.of(value, slopes @ root, np.eye(root.shape[1]), blind=blind)
+
+    def _names_of(self, name: Any) -> list[str]:
+        """The name itself, or for an array parameter those of its elements."""
+        names = list(by_element({name: 0}, self.values)) if isinstance(name, str) else []
+        if not names or names[0] not in self.values:
+            raise unknown_name(name, self.values)
+        return names
 
     def _parameter(self, name: str) -> Parameter:
         return Parameter(name, 0)
