@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 
+_BOOLEANS = ("false", "true")
 _MAX_NAMES_LISTED = 40
 _FINITE_CHECK_ROWS = 1 << 16
 
@@ -127,6 +129,12 @@ def finite_floats(values: Any, subject: str, locate: Callable[[int], str] = desc
     array = _one_value_per_event(values, subject)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise bad_row(int(np.argmax(values.mask)), "a masked value")
+    if len(array) and isinstance(first := array[0], str) and _folded(first) in _BOOLEANS:
+        # A text file has no other way to write a column of booleans.
+        words = np.strings.lower(np.strings.strip(array.astype(np.dtypes.StringDType())))
+        if (odd := first_of(np.flatnonzero((words != "true") & (words != "false")))) is not None:
+            raise bad_row(int(odd), f"{array.item(odd)!r} among True and False")
+        array = words == "true"
     if array.dtype.kind in "OSTU":
         row = _first_non_number(array)
         if row is not None:

@@ -19,7 +19,7 @@ from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError, TraceError
 from fitgraph.graph.node import Node, constant
-from fitgraph.model.data.columns import coded, column_labels
+from fitgraph.model.data.columns import coded, column_labels, finite_floats
 from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
@@ -306,7 +306,11 @@ class Pdf:
         names = [observable.name for observable in needs]
 
         def floats(values: Any, of: Observable) -> Floats:
-            return coded(values, of.name, of.labels) if of.labels else np.asarray(values, float)
+            if of.labels:
+                return coded(values, of.name, of.labels)
+            if of.values and (array := np.asarray(values)).dtype.kind in "OTU":
+                return finite_floats(array.ravel(), f"'{of.name}'").reshape(array.shape)
+            return np.asarray(values, float)
 
         if (labels := column_labels(x)) is not None:
             if set(names) <= set(labels):
