@@ -14,10 +14,11 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import concatenate, sum_along
+from fitgraph.likelihood.category_histograms import histograms_of
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.likelihood.pdf_loss import ModelLoss
-from fitgraph.likelihood.simultaneous import SimultaneousLoss, histograms_of
+from fitgraph.likelihood.simultaneous import SimultaneousLoss
 from fitgraph.model.data.binning import binned
 from fitgraph.model.data.histogram import bins_from
 from fitgraph.model.density.bin_contents import expected_in_bins
@@ -39,7 +40,8 @@ class BinnedLoss(ModelLoss):
         given = {"counts": counts, "edges": edges} | {
             key: options.pop(key) for key in ("variances", "errors") if key in options
         }
-        return SimultaneousLoss(cls, model, histograms_of(model, given), **options)  # type: ignore[return-value]
+        samples = histograms_of(model, given, options.get("ranges"))
+        return SimultaneousLoss(cls, model, samples, **options)  # type: ignore[return-value]
 
     def __init__(
         self,
@@ -183,6 +185,7 @@ class BinnedNLL(BinnedLoss):
         model: A density of any number of observables. With no yields it is scaled to the histogram's total.
         counts: An array with a dimension for each observable; what `np.histogram`, `np.histogram2d` or
             `np.histogramdd` returns; or a UHI histogram, whose named axes are matched to the observables by name.
+            For a `Simultaneous` model, a dict of those by label, or one UHI histogram with a category axis.
         edges: The bin edges: for several observables a list of arrays in the order of `model.observables`, or a
             dict by name in the order of the dimensions. None gives a discrete observable a bin for each value.
         variances: The sums of squared weights, in the shape of `counts`.

@@ -19,6 +19,7 @@ from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.simultaneous import TableRows
 from fitgraph.model.ranges import Region
 
 
@@ -31,6 +32,8 @@ class ModelLoss(Loss):
     _own_errordef = 0.5
     # Its label, if it is one category of a simultaneous fit.
     _category = ""
+    # If its events came in one table with those of other categories. The terms of that table share the object.
+    _table_rows: TableRows | None = None
 
     @property
     def _title(self) -> str:

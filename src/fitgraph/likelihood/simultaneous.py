@@ -9,23 +9,9 @@ from fitgraph.errors import InputError
 from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.pdf_loss import ModelLoss, constraint_list
 from fitgraph.likelihood.sum import LossSum
-from fitgraph.model.pdf.simultaneous import Simultaneous
+from fitgraph.model.pdf.simultaneous import Simultaneous, TableRows
 from fitgraph.model.ranges import checked_region, is_within
 from fitgraph.model.variables import by_name, distinct
-
-
-def histograms_of(model: Simultaneous, given: Mapping[str, Any]) -> list[tuple[Sequence[Any], Mapping[str, Any]]]:
-    """Each category's arguments. The counts are a dict by label, and each other argument may be one."""
-    labels = model.pdfs.keys()
-    if not isinstance(given["counts"], Mapping):
-        raise InputError(f"'{model.label}' is simultaneous, so it takes a dict with a histogram for each label.")
-    by_label = {
-        key for key, each in given.items() if isinstance(each, Mapping) and (key != "edges" or labels & each.keys())
-    }
-    for key in by_label:
-        if odd := labels ^ given[key].keys():
-            raise InputError(f"The {key} and the densities must have the same labels, and one lacks {odd.pop()!r}.")
-    return [((), {key: each[label] if key in by_label else each for key, each in given.items()}) for label in labels]
 
 
 class SimultaneousLoss(LossSum):
@@ -36,6 +22,8 @@ class SimultaneousLoss(LossSum):
         kind: type[ModelLoss],
         model: Simultaneous,
         samples: Sequence[tuple[Sequence[Any], Mapping[str, Any]]],
+        rows: TableRows | None = None,
+        /,
         *,
         constraints: Sequence[Loss] = (),
         ranges: Mapping[Any, Any] | None = None,
@@ -51,6 +39,7 @@ class SimultaneousLoss(LossSum):
             if kept is None or is_within(code, kept):  # type: ignore[arg-type]
                 term: Any = object.__new__(kind)
                 term._category, narrowed = title, {n: each for n, each in by_name(ranges).items() if n in own}
+                term._table_rows = rows
                 term.__init__(pdf, *data, ranges=narrowed, **more, **options)
                 terms.append(term)
         self.model = model

@@ -40,8 +40,9 @@ class NLL(ModelLoss):
 
     def __new__(cls, model: Any = None, data: Any = None, *_: Any, **options: Any) -> Self:
         if isinstance(model, Simultaneous):
-            samples = [([own], {"weights": w}) for own, w in model._split(data, options.pop("weights", None))]
-            return SimultaneousLoss(NLL, model, samples, **options)  # type: ignore[return-value]
+            split, rows = model._split(data, options.pop("weights", None))
+            samples = [([own], {"weights": w}) for own, w in split]
+            return SimultaneousLoss(NLL, model, samples, rows, **options)  # type: ignore[return-value]
         if cls is NLL and is_dask_data(data):
             from fitgraph.likelihood.dask_nll import PartitionedNLL
 
@@ -133,7 +134,7 @@ class NLL(ModelLoss):
 
     def _with(self, data: Events, constraints: Sequence[Loss]) -> NLL:
         other = NLL.__new__(NLL)
-        state = {"_data": data, "constraints": tuple(constraints), "events_outside": 0}
+        state = {"_data": data, "constraints": tuple(constraints), "events_outside": 0, "_table_rows": None}
         other.__setstate__(self.__getstate__() | state | {"events": len(data)})
         return other
 

@@ -46,6 +46,11 @@ class Bins(NamedTuple):
         variances = None if self.variances is None else self.variances.transpose(order)
         return Bins(self.counts.transpose(order), tuple(self.axes[place] for place in order), variances)
 
+    def at(self, index: int) -> Bins:
+        """One bin of the last axis, as a histogram of the others."""
+        variances = None if self.variances is None else self.variances[..., index]
+        return Bins(self.counts[..., index], self.axes[:-1], variances)
+
     def with_categories(self, place: int, categories: Sequence[Any]) -> Bins:
         """With the bins of one axis in the order of `categories`, and empty bins for those that it lacks."""
         own = self.axes[place].categories or ()
@@ -56,10 +61,16 @@ class Bins(NamedTuple):
         return Bins(counts, self.axes, variances)
 
 
+def is_uhi(value: Any) -> bool:
+    return hasattr(value, "axes") and callable(getattr(value, "variances", None))
+
+
 def bins_from(counts: Any, edges: Any, variances: Any, what: str) -> Bins:
     """From counts and edges, what `np.histogram`, `histogram2d` or `histogramdd` returns, or a UHI histogram."""
     axes = None
-    if hasattr(counts, "axes") and callable(getattr(counts, "variances", None)):
+    if isinstance(counts, Bins):
+        counts, axes, variances = counts.counts, list(counts.axes), counts.variances if variances is None else variances
+    elif is_uhi(counts):
         refuse_profile(counts, what)
         if variances is None and (variances := counts.variances()) is None:
             raise InputError(f"{what} was filled with weights, and does not know their squares. Give variances=.")

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fitgraph.errors import InputError
-from fitgraph.model.data.columns import coded, column_labels, raw_column
+from fitgraph.model.data.columns import column_labels, raw_column
 from fitgraph.model.data.unbinned import column_of
 from fitgraph.model.density.density import Density
 from fitgraph.model.pdf.base import Pdf, Values
 from fitgraph.model.variables import Observable, Parameter, complete, distinct
 from fitgraph.tracing.array import Array
+
+# The rows that each category has in one table of events, by its title.
+TableRows = dict[str, NDArray[np.int64]]
 
 
 class Simultaneous(Pdf):
@@ -67,7 +70,7 @@ class Simultaneous(Pdf):
         )
 
     def _titles(self) -> list[str]:
-        return [key if isinstance(key, str) else f"{self.category.name} = {key:g}" for key in self.pdfs]
+        return [key if isinstance(key, str) else f"{self.category.name} = {key:.15g}" for key in self.pdfs]
 
     def _rows(self, codes: NDArray[Any]) -> list[NDArray[np.int64]]:
         """Those of each category."""
@@ -78,8 +81,8 @@ class Simultaneous(Pdf):
         order = np.argsort(codes, kind="stable")
         return np.split(order, np.searchsorted(codes[order], allowed[1:]))
 
-    def _split(self, data: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
-        """The events and weights of each category, from one table or from a dict of samples by label."""
+    def _split(self, data: Any, weights: Any) -> tuple[list[tuple[Any, Any]], TableRows | None]:
+        """The events and weights of each category, from a dict of samples by label, or from one table and its rows."""
         if isinstance(data, Mapping) and self.category.name not in data and not self.pdfs.keys().isdisjoint(data):
             if odd := self.pdfs.keys() ^ data.keys():
                 raise InputError(f"The data and the densities must have the same labels, and one lacks {odd.pop()!r}.")
@@ -87,18 +90,20 @@ class Simultaneous(Pdf):
                 raise InputError(
                     "With a sample for each label, the weights are a dict by label too, or a column's name."
                 )
-            yield from ((data[key], weights.get(key) if isinstance(weights, Mapping) else weights) for key in self.pdfs)
-            return
+            by_label = weights if isinstance(weights, Mapping) else dict.fromkeys(self.pdfs, weights)
+            return [(data[key], by_label.get(key)) for key in self.pdfs], None
         codes, known = column_of(data, self.category), dict[str, Any]()
         if weights is not None:
             weights = raw_column(data, weights) if isinstance(weights, str) else np.asarray(weights)
             if len(weights) != len(codes):
                 raise InputError(f"There are {len(weights):,} weights for {len(codes):,} events.")
-        for pdf, rows in zip(self.pdfs.values(), self._rows(codes), strict=True):
+        groups, samples = self._rows(codes), []
+        for pdf, rows in zip(self.pdfs.values(), groups, strict=True):
             for x in (needs := pdf._density.needs):
                 if x.name not in known and len(known.setdefault(x.name, raw_column(data, x.name))) != len(codes):
                     raise InputError(f"The columns '{x.name}' and '{self.category.name}' differ in length.")
-            yield {x.name: known[x.name][rows] for x in needs}, None if weights is None else weights[rows]
+            samples.append(({x.name: known[x.name][rows] for x in needs}, None if weights is None else weights[rows]))
+        return samples, dict(zip(self._titles(), groups, strict=True))
 
     def _shares(self, values: Mapping[str, float]) -> NDArray[np.float64]:
         counts = np.array([pdf.expected(values) for pdf in self.pdfs.values()])
@@ -110,7 +115,7 @@ class Simultaneous(Pdf):
         if name not in (labels := column_labels(x) or []):
             raise InputError(f"The density '{self.label}' needs a dict of values, with the category '{name}'.")
         columns = dict(zip(labels, np.broadcast_arrays(*(table[each] for each in labels)), strict=True))  # type: ignore[index]
-        codes = coded(columns[name], name, self.category.labels) if self.category.labels else columns[name]
+        codes = column_of({name: columns[name].ravel()}, self.category).reshape(columns[name].shape)
         heights, shares = np.zeros(codes.size), self._shares(chosen) if self.extended else np.ones(len(self.pdfs))
         for pdf, rows, share in zip(self.pdfs.values(), self._rows(codes.ravel()), shares, strict=True):
             if len(rows):
