@@ -17,11 +17,12 @@ from fitgraph.formats.hs3.index import EXTENSION_VERSION, HS3_VERSION, SECTIONS
 from fitgraph.graph import document
 from fitgraph.graph.node import INPUT, TABLE, Graph, Node, placeholder, table, toposort
 from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.structural import stack
 from fitgraph.model.data.columns import list_names
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.observable_leaves import observables_in
-from fitgraph.model.variables import Observable, Parameter, Value, variables_in
+from fitgraph.model.variables import Observable, Parameter, Value, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array
 
 
@@ -117,6 +118,9 @@ class Draft:
         return [self.value(each, f"{wanted}_{place}") for place, each in enumerate(values)]
 
     def graph(self, node: Node) -> dict[str, Any]:
+        # A file has a variable for each element of an array parameter.
+        vectors = [leaf for leaf in parameter_leaves([node]) if leaf.shape]
+        (node,) = substitute([node], {leaf: stack([each.node for each in leaf.attr.parameters]) for leaf in vectors})
         leaves = [each for each in toposort([node]) if each.op is INPUT]
         names = list(map(self.leaf, leaves))
         inputs = tuple(placeholder(name, each.shape) for name, each in zip(names, leaves, strict=True))

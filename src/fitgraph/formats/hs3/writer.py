@@ -13,8 +13,6 @@ from fitgraph.formats.hs3.density_writer import Densities
 from fitgraph.formats.hs3.draft import Draft, Inexpressible, check_storable, refuse_blind
 from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.rewrite import substitute
-from fitgraph.graph.structural import stack
 from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
@@ -22,7 +20,7 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import Simultaneous
-from fitgraph.model.variables import Parameter, distinct, parameter_leaves, variables_in
+from fitgraph.model.variables import Parameter, distinct, variables_in
 from fitgraph.tracing import modes
 
 
@@ -149,11 +147,9 @@ class _Likelihood:
             draft.warnings.append(FitgraphWarning(message))
 
     def _as_graph(self, term: Loss, reason: Inexpressible) -> None:
-        kind, by_name = type(term).__name__, {each.name: each.node for each in term.parameters}
+        kind = type(term).__name__
         check_storable(term._node, f"this {kind} ({reason}) even as a graph")
-        vectors = {leaf: names for leaf, names in parameter_leaves([term._node]).items() if leaf.shape}
-        stacked = {leaf: stack([by_name[name] for name in names]) for leaf, names in vectors.items()}
-        content = self._draft.graph(substitute([term._node], stacked)[0])
+        content = self._draft.graph(term._node)
         self._extra.append(
             self._draft.add("distributions", "loss", type="fitgraph_graph_loss", errordef=term.errordef, **content)
         )
