@@ -13,8 +13,6 @@ from fitgraph.formats.hs3.density_writer import Densities
 from fitgraph.formats.hs3.draft import Draft, Inexpressible, check_storable, refuse_blind
 from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.rewrite import substitute
-from fitgraph.graph.structural import stack
 from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
@@ -22,7 +20,7 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import Simultaneous
-from fitgraph.model.variables import Parameter, distinct, parameter_leaves, variables_in
+from fitgraph.model.variables import Parameter, distinct, variables_in
 from fitgraph.tracing import modes
 
 
@@ -123,18 +121,25 @@ class _Likelihood:
         draft, label = self._draft, "_".join(term.names[:1])
         subjects = draft.values(term._subjects, f"{label}_constrained")
         measured = [draft.measurement(label, each.centre) for each in term._measured()]
-        content: dict[str, Any]
         if isinstance(term, PoissonConstraint):
-            content = {"type": "poisson_dist", "x": measured[0], "mean": subjects[0], "integer": False}
-        elif len(subjects) == 1:
+            for subject, rate, count in zip(term._subjects, subjects, measured, strict=True):
+                poisson = {"type": "poisson_dist", "x": count, "mean": rate, "integer": False}
+                self._auxiliary(label, poisson, [subject], [count])
+            return
+        content: dict[str, Any]
+        if len(subjects) == 1:
             content = {"type": "gaussian_dist", "x": subjects[0], "mean": measured[0], "sigma": term._widths.item()}
         else:
             lower = term._mixing * evaluate([term._observations[0].sigmas], {})[0]
             content = {"type": "multivariate_normal_dist", "x": subjects, "mean": measured}
             content["covariances"] = (lower @ lower.T).tolist()
+        self._auxiliary(label, content, term._subjects, measured)
+
+    def _auxiliary(self, label: str, content: dict[str, Any], subjects: list[Any], measured: list[str]) -> None:
+        draft = self._draft
         self._extra.append(draft.add("distributions", f"{label}_constraint", **content))
         # ROOT 6.40 finds no global observables in a likelihood's auxiliary distributions.
-        if any(sum(not p.fixed for p in variables_in(Parameter, [each.node])) > 1 for each in term._subjects):
+        if any(sum(not p.fixed for p in variables_in(Parameter, [each.node])) > 1 for each in subjects):
             message = (
                 f"'{self._extra[-1]}' constrains a function of several parameters, and RooFit's integral over those "
                 f"can fail. In ROOT, fit with ModelConfig::fitTo, or give GlobalObservables({', '.join(measured)})."
@@ -142,11 +147,9 @@ class _Likelihood:
             draft.warnings.append(FitgraphWarning(message))
 
     def _as_graph(self, term: Loss, reason: Inexpressible) -> None:
-        kind, by_name = type(term).__name__, {each.name: each.node for each in term.parameters}
+        kind = type(term).__name__
         check_storable(term._node, f"this {kind} ({reason}) even as a graph")
-        vectors = {leaf: names for leaf, names in parameter_leaves([term._node]).items() if leaf.shape}
-        stacked = {leaf: stack([by_name[name] for name in names]) for leaf, names in vectors.items()}
-        content = self._draft.graph(substitute([term._node], stacked)[0])
+        content = self._draft.graph(term._node)
         self._extra.append(
             self._draft.add("distributions", "loss", type="fitgraph_graph_loss", errordef=term.errordef, **content)
         )
