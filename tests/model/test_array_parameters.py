@@ -162,3 +162,24 @@ def test_a_result_takes_the_name_of_an_array(saved, tmp_path):
         assert_allclose([total.value, total.error**2], [6, covariance.sum()])
     with pytest.raises(fg.InputError, match="no parameter named 'w'"):
         result.covariance_of(["v", "w"])
+
+
+def test_a_long_array_is_fitted_with_no_object_for_each_element(monkeypatch):
+    count = 20_000
+    measured, v = np.sin(np.arange(count)), fg.Parameter("v", np.zeros(count))
+    monkeypatch.setattr(type(v.node.attr), "element", lambda *_: pytest.fail("An element became an object."))
+    result = fg.fit(fg.Loss(lambda v: 0.5 * np.sum((v - 1) ** 2), [v]) + fg.GaussianConstraint(v, measured, 1.0))
+    assert result.valid
+    np.testing.assert_allclose(result.values["v"], (measured + 1) / 2, atol=1e-6)
+    np.testing.assert_allclose(result.errors["v"], 0.5**0.5)
+
+
+def test_slices_keep_the_hessian_sparse():
+    count = 1000
+    measured, v = np.sin(np.arange(count)), fg.Parameter("v", np.zeros(count))
+    result = fg.fit(fg.Loss(lambda v: 0.5 * (np.sum((v - measured) ** 2) + np.sum(np.diff(v) ** 2)), [v]))
+    differences = np.diff(np.eye(count), axis=0)
+    covariance = np.linalg.inv(np.eye(count) + differences.T @ differences)
+    assert result.valid and not isinstance(result._point.hessian, np.ndarray)
+    np.testing.assert_allclose(result.values["v"], covariance @ measured, atol=1e-5)
+    np.testing.assert_allclose(result.errors["v"], np.sqrt(covariance.diagonal()))

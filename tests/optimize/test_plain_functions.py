@@ -43,7 +43,7 @@ class Valleys:
 
 
 @pytest.mark.parametrize("form", ["dense", "arrowhead", "products"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_minimum_in_a_box(form, seed):
     generator = np.random.default_rng(seed)
     lower, upper = np.full(WIDTH, 0.1), generator.uniform(0.8, 2, WIDTH)

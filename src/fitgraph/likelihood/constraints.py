@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph._iterables import first_of
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, table
@@ -18,12 +19,13 @@ from fitgraph.likelihood.observations import Observation, ObservedLoss
 from fitgraph.model.data.columns import finite_floats
 from fitgraph.model.data.covariance import cholesky_of
 from fitgraph.model.density.blinding import shown
-from fitgraph.model.variables import Parameter, as_value, describe, number, variables_in
+from fitgraph.model.variables import Parameter, ParameterArray, as_value, describe, number, variables_in
 from fitgraph.tracing.array import Array
 
 
 class Constraint(ObservedLoss):
-    _subjects: list[Array]
+    # What is constrained: an array, or a list of single values.
+    _given: Any
     _has_shapes = False
     # That of the distribution in a file that it was read from.
     _name: str | None = None
@@ -32,12 +34,16 @@ class Constraint(ObservedLoss):
         for subject in subjects or [subjects]:
             if not isinstance(subject, Array):
                 raise InputError(f"A constraint applies to a Parameter or an expression of them, not to {subject!r}.")
-        self._subjects = [as_value(subject, "What is constrained") for subject in subjects]
+        self._given = [as_value(subject, "What is constrained") for subject in subjects]
+
+    @property
+    def _subjects(self) -> list[Array]:
+        return list(self._given)
 
     def _take_several(self, subjects: Any) -> Node | None:
         """Take an array or a list, and return it as one vector. Return None for anything else."""
         if isinstance(subjects, Array) and subjects.ndim == 1:
-            self._take(list(subjects))
+            self._given = subjects
             return subjects.node
         if isinstance(subjects, list | tuple):
             self._take(subjects)
@@ -49,7 +55,9 @@ class Constraint(ObservedLoss):
         raise NotImplementedError
 
     def _auxiliaries(self) -> dict[str, Auxiliary]:
-        pairs = zip(self._subjects, self._measured(), strict=True)
+        if isinstance(self._given, ParameterArray):
+            return dict(zip(self.names, self._measured(), strict=True))
+        pairs = zip(self._given if isinstance(self._given, list) else [], self._measured(), strict=False)
         return {subject.name: auxiliary for subject, auxiliary in pairs if isinstance(subject, Parameter)}
 
     def _named_constraints(self) -> list[NamedConstraint]:
@@ -84,6 +92,8 @@ class GaussianConstraint(Constraint):
     """
 
     _is_auxiliary = True
+    # The Cholesky factor of the covariance, with a diagonal of ones. None if the measurements are independent.
+    _mixing: Floats | None = None
 
     def __init__(
         self, parameter: Array | Sequence[Array], mean: Any, sigma: Any = None, *, covariance: Any = None
@@ -100,14 +110,14 @@ class GaussianConstraint(Constraint):
             self._take([parameter])
             if not 0 < number(sigma, "A constraint's sigma") < math.inf:
                 raise InputError(f"A constraint's sigma must be positive and finite, not {sigma}.")
-            self._mixing, self._widths = np.ones((1, 1)), np.array([float(sigma)])
+            self._widths = np.array([float(sigma)])
             centre = table(number(mean, "A constraint's mean"))
             self._observations = (Observation(centre, self._subjects[0].node, table(float(sigma))),)
         self._define(self._likelihood_of(self._observations), [], 0.5)
 
     def _of_several(self, subjects: Node, mean: Any, sigma: Any, covariance: Any) -> Observation:
         """As independent measurements of combinations of the subjects."""
-        count, centres = len(self._subjects), finite_floats(mean, "A constraint's mean")
+        count, centres = len(self._given), finite_floats(mean, "A constraint's mean")
         if len(centres) != count:
             raise InputError(f"A constraint on {count} parameters needs {count} means, not {len(centres)}.")
         if sigma is not None:
@@ -116,16 +126,23 @@ class GaussianConstraint(Constraint):
             widths = finite_floats(sigma, "A constraint's sigma")
             if len(widths) != count or not (widths > 0).all():
                 raise InputError(f"A constraint on {count} parameters needs {count} positive sigmas, not {sigma!r}.")
-            covariance = np.diag(widths**2)
+            self._widths = widths.copy()
+            return Observation(table(centres.copy()), subjects, table(self._widths))
         names = [each.name if isinstance(each, Parameter) else f"row {i}" for i, each in enumerate(self._subjects)]
         lower = cholesky_of(covariance, names, "A constraint's covariance")
         self._mixing, self._widths = lower / lower.diagonal(), np.linalg.norm(lower, axis=1)
         unmixing = np.linalg.inv(self._mixing)
-        combined = subjects if sigma is not None else sum_along(table(unmixing) * subjects)
-        return Observation(table(unmixing @ centres), combined, table(lower.diagonal()))
+        return Observation(table(unmixing @ centres), sum_along(table(unmixing) * subjects), table(lower.diagonal()))
+
+    def _covariance_root(self) -> Floats:
+        """The lower Cholesky factor."""
+        (own,) = self._observations
+        assert own.sigmas
+        return np.diag(self._widths) if self._mixing is None else self._mixing * own.sigmas.attr.array
 
     def _measured(self) -> list[Auxiliary]:
-        centres = self._mixing @ np.atleast_1d(self._observations[0].array)
+        centres = np.atleast_1d(self._observations[0].array)
+        centres = centres if self._mixing is None else self._mixing @ centres
         return list(map(Auxiliary, centres.tolist(), self._widths.tolist()))
 
 
@@ -140,7 +157,7 @@ class PoissonConstraint(Constraint):
             self._take([expected])
             rates, counts = self._subjects[0].node, np.array(number(observed, "The observed count of one rate"))
         else:
-            size = len(self._subjects)
+            size = len(self._given)
             counts = finite_floats(np.full(size, observed) if np.isscalar(observed) else observed, "The observed count")
             if len(counts) != size:
                 raise InputError(f"A constraint on {size} rates needs {size} observed counts, not {len(counts)}.")

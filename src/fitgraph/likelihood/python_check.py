@@ -15,7 +15,8 @@ from fitgraph.graph.rewrite import strip_markers
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.density.blinding import offsets_in
 from fitgraph.model.density.user_function import Formula
-from fitgraph.model.integration.adaptive import parameters_in, with_values
+from fitgraph.model.integration.adaptive import whole_parameters_in, with_values
+from fitgraph.model.parameter_table import ParameterTable
 from fitgraph.model.variables import describe
 from fitgraph.tracing.array import WAYS_OUT
 from fitgraph.tracing.callbacks import name_of
@@ -45,7 +46,8 @@ def _identity(function: Any) -> tuple[Any, ...]:
 def _compare(formula: Formula, events: Mapping[str, Floats], values: Mapping[str, float]) -> None:
     traced, called, inputs = formula.beside_python(events, _ROWS)
     # A parameter that a shape is given and does not use need not be in the loss.
-    values = {each.name: values.get(each.name, each.start) for each in parameters_in([traced, called])}
+    own = ParameterTable(whole_parameters_in([traced, called]))
+    values = {name: values[name] if name in values else own[name].start for name in own.names}
     try:
         nodes = strip_markers(with_values([traced, called, *inputs.values()], values))
         compiled, python, *columns = map(np.atleast_1d, evaluate(nodes, {}))

@@ -67,6 +67,8 @@ class LargeHessian:
         self, times: Callable[[Floats], Floats], terms: Callable[[], Terms], width: int, shared: dict[str, Any]
     ) -> None:
         self._times, self._terms, self._width, self.shared = times, terms, width, shared
+        # Whether the preconditioner was made at this point.
+        self.is_preconditioned = False
 
     def __matmul__(self, vector: Floats) -> Floats:
         return self._times(vector)
@@ -87,6 +89,7 @@ class LargeHessian:
         known: SchurFactor | None = self.shared.get("preconditioner")
         if known is None or (floating & ~known.chosen).any():
             known = self.shared["preconditioner"] = None
+            self.is_preconditioned = True
             matrix = self._convex_part()
             diagonal = matrix.diagonal()
             # The loss is linear in a factor on bins with no events, whose step needs some scale.

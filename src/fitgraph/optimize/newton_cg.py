@@ -1,8 +1,7 @@
 """The quadratic model of a loss with thousands of parameters, solved by conjugate gradients on Hessian-vector products.
 
 The preconditioner M is a factorisation of the Hessian's convex part at some earlier point. It is made again only when
-the solves have become slow. Damping by λ puts max(1 - λ, 0) H + λ M in place of the Hessian H, so that M
-preconditions every damped solve too.
+a solve is slow or fails. Damping by λ, which is at most 1, puts (1 - λ) H + λ M in place of the Hessian H.
 """
 
 from __future__ import annotations
@@ -20,7 +19,6 @@ from fitgraph.optimize.subproblem import Quadratic, Step, norm
 _SLOW_PRODUCTS, _MAX_PRODUCTS = 40, 400
 # As a share of what the damping adds. Less would allow a step far beyond where the model holds.
 _MIN_CURVATURE = 0.2
-_MAX_DAMPING = 1e30
 
 
 class IterativeQuadratic(Quadratic):
@@ -29,7 +27,7 @@ class IterativeQuadratic(Quadratic):
     has_cheap_solves = False
 
     def __init__(self, gradient: Floats, hessian: LargeHessian, free: Mask, scale: Floats, floating: Mask) -> None:
-        self._floating, self._is_fresh = floating, False
+        self._floating = floating
         super().__init__(gradient, hessian, free, scale)
 
     def factorised(self, chosen: Mask, damping: float) -> Factor | None:
@@ -40,26 +38,24 @@ class IterativeQuadratic(Quadratic):
         factor = _ConjugateGradients(self._hessian, preconditioner, chosen, self.scale, damping)
         if chosen is not self.free:
             return factor
-        factor.remember(self.gradient, _MAX_PRODUCTS if self._is_fresh else _SLOW_PRODUCTS)
-        if factor.is_slow and not self._is_fresh:
-            del factor, preconditioner
-            self._is_fresh = True
-            self._hessian.forget_preconditioner()
-            return self.factorised(chosen, damping)
-        return None if factor.is_slow or factor.is_indefinite else factor
+        factor.remember(self.gradient, _MAX_PRODUCTS if self._hessian.is_preconditioned else _SLOW_PRODUCTS)
+        if not factor.has_failed:
+            return factor
+        if self._hessian.is_preconditioned:
+            return None
+        del factor, preconditioner
+        self._hessian.forget_preconditioner()
+        return self.factorised(chosen, damping)
 
     def within_radius(self, radius: float, guess: float, unit: float, probe: float) -> Step:
-        """Since M is close to H, damping up to 1 only mends the curvature, and damping beyond shortens the step."""
+        """Damping mends the curvature, and the step is then shortened."""
         factor, damping = self.factor, 0.0
-        while damping < _MAX_DAMPING:
-            if factor is None:
-                damping = max(2 * damping, min(guess, 1.0) / 4, 0.1)
-            elif (length := norm(shift := -factor.solve(self.gradient))) <= 1.2 * radius:
-                return Step(shift, damping)
-            else:
-                damping = max(damping, 1.0) * length / radius
+        while factor is None and damping < 1:
+            damping = min(max(2 * damping, guess / 4, 0.1), 1.0)
             factor = self.factorised(self.free, damping)
-        return Step(-self.gradient * (radius / norm(self.gradient)), 1.0)
+        shift = -(factor.solve(self.gradient) if factor else self.gradient)
+        slope, curvature = -float(shift @ self.gradient), float(shift @ self.times(shift))
+        return Step(shift * min(slope / max(slope, curvature, 1e-300), radius / (norm(shift) or 1.0)), damping)
 
     def least_curvature(self) -> tuple[float, Floats]:
         return self._hessian.exact.least_curvature(self.free, self.scale)  # type: ignore[no-any-return]
@@ -74,7 +70,7 @@ class _ConjugateGradients(Factor):
         self._products, self._preconditioner, self._damping = matrix, preconditioner, damping
         self._chosen, self._scale = chosen, scale
         self._known: tuple[Floats, Floats] | None = None
-        self.is_slow = self.is_indefinite = False
+        self.has_failed = False
 
     def is_of(self, matrix: object, chosen: Mask) -> bool:
         return False
@@ -101,11 +97,11 @@ class _ConjugateGradients(Factor):
             exact = (1 - damping) * (self._products @ direction) if damping < 1 else 0
             product = np.where(chosen, exact + (damping * preconditioner.times(direction) if damping else 0), 0)
             if not (curvature := float(direction @ product)) > _MIN_CURVATURE * damping * size:
-                self.is_indefinite = True
+                self.has_failed = True
                 return found
             found, residual = found + size / curvature * direction, residual - size / curvature * product
             solved = np.where(chosen, preconditioner.solve(residual), 0)
             size, before = float(residual @ solved), size
             direction = solved + size / before * direction
-        self.is_slow = size > goal
+        self.has_failed = size > goal
         return found

@@ -156,10 +156,12 @@ def within_box(model: Quadratic, step: Step, low: Floats, high: Floats) -> Float
             candidates.append(shift)
             break
         held |= outside
+    if not model.has_cheap_solves:
+        # There the damping does not keep a solution within the trust region.
+        longest = 1.2 * norm(step.shift)
+        return max((each * (longest / max(norm(each), longest)) for each in candidates), key=model.gain)
     best = max(candidates, key=model.gain)
-    if model.has_cheap_solves and np.count_nonzero(held) > 1:
-        return _by_active_set(model, step.damping, best, low, high)
-    return best
+    return _by_active_set(model, step.damping, best, low, high) if np.count_nonzero(held) > 1 else best
 
 
 def _by_active_set(model: Quadratic, damping: float, shift: Floats, low: Floats, high: Floats) -> Floats:

@@ -12,7 +12,6 @@ from fitgraph.errors import FitgraphWarning, LossyWarning
 from fitgraph.formats.hs3.density_writer import Densities
 from fitgraph.formats.hs3.draft import Draft, Inexpressible, check_storable, refuse_blind
 from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
-from fitgraph.graph.evaluate import evaluate
 from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
@@ -130,7 +129,7 @@ class _Likelihood:
         if len(subjects) == 1:
             content = {"type": "gaussian_dist", "x": subjects[0], "mean": measured[0], "sigma": term._widths.item()}
         else:
-            lower = term._mixing * evaluate([term._observations[0].sigmas], {})[0]
+            lower = term._covariance_root()
             content = {"type": "multivariate_normal_dist", "x": subjects, "mean": measured}
             content["covariances"] = (lower @ lower.T).tolist()
         self._auxiliary(label, content, term._subjects, measured)

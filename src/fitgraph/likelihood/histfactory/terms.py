@@ -94,7 +94,7 @@ def _constraints_once(files: Sequence[Terms], templates: Sequence[Loss]) -> list
                 continue
             ((_, names, law),) = term._named_constraints()
             if isinstance(term, GaussianConstraint):
-                law += tuple(term._mixing[np.tril_indices(len(term._mixing), -1)].tolist())
+                law += tuple(term._covariance_root()[np.tril_indices(len(term._widths), -1)].tolist())
             keys: list[object] = [(each,) for each in term._auxiliaries()] or [names]
             if name in file.additional:
                 keys = [("additional", key) for key in keys]
