@@ -81,8 +81,8 @@ class RatioNLL(Loss):
             self._logarithms = self._at(self.reference)[0].node
             ratios, count = ops.exp(self._logarithms), len(self.reference)
             sample = Sample({"x": self.reference}, np.ones(count))
-            marker = SampleSum(np.ones(()), ratios, sample, np.zeros(count, np.int64)).node()
-            node += total * ops.log(sum_along(ratios, per_term=True) * marker / table(float(count)))
+            marker = SampleSum(np.zeros(()), ratios, sample, np.zeros(count, np.int64)).node()
+            node += total * ops.log((sum_along(ratios, per_term=True) + marker) / table(float(count)))
         if self.expected is not None:
             node += self.expected.node - total * ops.log(self.expected.node)
         self._define(node, self._listed, 0.5)

@@ -15,6 +15,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, is_constant, table
 from fitgraph.graph.structural import stack, sum_along
+from fitgraph.likelihood import event_limits
 from fitgraph.likelihood.loss import Draw, Loss, Prediction, Tables, all_of, is_eager
 from fitgraph.likelihood.pdf_loss import ModelLoss
 from fitgraph.likelihood.simultaneous import SimultaneousLoss
@@ -22,6 +23,7 @@ from fitgraph.model.data.columns import is_dask_data
 from fitgraph.model.data.unbinned import Events, events_from
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.checks import problem_with
+from fitgraph.model.density.coverage import uncovered
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.density.log_scale import scaled
 from fitgraph.model.density.sampling import sampler
@@ -40,6 +42,7 @@ class NLL(ModelLoss):
 
     `weights` is an array or the name of a column. `ranges` maps an observable's name to the interval, or list of
     intervals, to fit in. Events outside are left out and counted. Yields and fractions keep their meaning.
+    An end may be an expression of other columns, as in `{"t": (t_min, 10)}`. Yields are then those within the limits.
     """
 
     _takes_bins = True
@@ -66,7 +69,8 @@ class NLL(ModelLoss):
         device: str = "cpu",
     ) -> None:
         self.device = checked_device(device)
-        density = self._take_in_ranges(model, constraints, ranges)
+        ranges, windows = event_limits.split_ranges(model, ranges)
+        density = self._take_in_ranges(event_limits.within(model, windows) if windows else model, constraints, ranges)
         self._data = events_from(
             data,
             density.needs,
@@ -76,6 +80,10 @@ class NLL(ModelLoss):
             owner=self._title,
             may_be_empty=bool(self._category),
         )
+        if windows:
+            self._data = event_limits.events_within(density, self._data, windows)
+        if problem := uncovered(density, self._data.columns):
+            raise InputError(problem)
         self.events = len(self._data)
         self.events_outside = 0 if self._data.kept is None else len(self._data.kept) - self.events
         self._is_weighted = (
@@ -96,7 +104,7 @@ class NLL(ModelLoss):
         logarithms, in_range = log_sum_exp.log_density(density.components()), density.weight_in(self._region)
         if not density.extended and not is_constant(in_range, 1):
             logarithms -= ops.log(in_range) if in_range.shape else scaled(in_range).log()
-        (logarithms, in_range), self._tables = density.on([logarithms, in_range], self._data.columns)
+        (logarithms, in_range), self._tables = density.on([logarithms, in_range], self._data.columns, for_fit=True)
         if density.extended and in_range.shape:
             raise InputError(
                 f"'{self.model.label}' has yields and is conditional on '{density.conditions[0].name}', so it cannot "
@@ -199,8 +207,10 @@ class NLL(ModelLoss):
 
     def _toys_share_graph(self) -> bool:
         """Not where the normalisation is laid out for these events' conditional columns, and toys have others."""
-        by_row = any(isinstance(each, RowIntegral) for each in integrals_in([self._node]))
-        return not (by_row and self._density.extended) and all(each._toys_share_graph() for each in self.constraints)
+        density, rows = self._density, [each for each in integrals_in([self._node]) if isinstance(each, RowIntegral)]
+        reused = set() if density.extended else {x.name for x in density.conditions}
+        is_same = all(x.name in reused for each in rows for x in each.conditions)
+        return is_same and all(each._toys_share_graph() for each in self.constraints)
 
     def _counted(self, share: Node) -> Node:
         """The events' sum of a share, which for a conditional density may differ between them."""

@@ -39,8 +39,11 @@ class Densities:
     def write(self, model: pdf.Pdf, *, with_axes: bool = False) -> str:
         """`with_axes` is for a part of a distribution whose observables need not be those of the data."""
         if (model, with_axes) not in self._names:
-            content = None if with_axes else self._standard(model)
+            content = None if with_axes or model._simulated else self._standard(model)
             content = content or (self._built_in if _is_built_in(model) else self._graph)(model)
+            if sample := model._simulated:
+                rows = np.column_stack([sample.columns[x.name] for x in model.observables])
+                content["sample"] = {"entries": rows.tolist(), "weights": sample.weights.tolist()}
             self._names[model, with_axes] = self.draft.add("distributions", model.label, **content)
         return self._names[model, with_axes]
 
@@ -50,7 +53,7 @@ class Densities:
             return _COMPOSITES[type(model)](self, model)
         if density.conditions or any(x.values for x in model.observables):
             return None
-        if (type(model) in _AS_FORMULA or not _is_built_in(model)) and not model._sample():
+        if type(model) in _AS_FORMULA or not _is_built_in(model):
             check_storable(heights := density.shapes()[0].heights, f"'{model.label}'")
             is_whole = len(observables_in([heights])) == len(model.observables)
             text = formula_text(heights, self.draft.leaf) if is_whole else None
@@ -91,9 +94,6 @@ class Densities:
         (shape,) = model._density_for(eager=False).shapes()
         check_storable(shape.heights, f"'{model.label}'")
         content = {"type": "fitgraph_graph_dist", "x": list(map(self.draft.observable, model.observables))}
-        if shape.sample:
-            rows = np.column_stack([shape.sample.columns[x.name] for x in model.observables])
-            content["sample"] = {"entries": rows.tolist(), "weights": shape.sample.weights.tolist()}  # type: ignore[assignment]
         return content | self._axes(model) | self.draft.graph(cast(shape.heights, "float64"))
 
     def _sum(self, model: pdf.Sum) -> Content | None:
@@ -137,13 +137,14 @@ class Densities:
         # ROOT takes only variables there, not numbers or functions.
         if model._has != {"cosh"} or not all(isinstance(each, Parameter) for each in arguments):
             return None
-        if number_in(as_value(model.cosh, "cosh").node) != 1:
+        if number_in(as_value(model.cosh, "cosh").node) != 1 or len(model.observables) > 1:
             return None
-        t, mean, sigma = self.draft.values([model.t, *arguments[:2]], model.label)
+        t, mean, sigma = self.draft.values([model.observable, *arguments[:2]], model.label)
         resolution = self.draft.add(
             "distributions", f"{model.label}_resolution", type="gauss_model_function", x=t, mean=mean, sigma=sigma
         )
-        return {"type": "decay_dist", "t": t, "tau": model.lifetime, "resolutionModel": resolution, "decayType": 0}
+        kind = ["positive", "both", "negative"].index(model.sides)
+        return {"type": "decay_dist", "t": t, "tau": model.lifetime, "resolutionModel": resolution, "decayType": kind}
 
 
 def _with_yields(model: pdf.Pdf) -> list[tuple[pdf.Pdf, Array]] | None:
@@ -207,6 +208,10 @@ _SHAPES: dict[type, Callable[[Densities, Any], Content | None]] = {
 # Of the classes whose arguments are not their fields.
 _ARGUMENTS: dict[type, Callable[[Any], Content]] = {
     pdf.Convolution: lambda m: {"signal": m.signal, "kernel": m.kernel, "x": m.x, "points": m.points},
+    pdf.Decay: lambda m: {
+        "resolution": m.resolution and m._of_resolution,
+        "sides": None if m.sides == "positive" else m.sides,
+    },
     pdf.Product: lambda m: {"factors": m.factors},
     pdf.Projection: lambda m: {"pdf": m.source, "x": m.x},
     pdf.Sum: lambda m: {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,14 @@ from fitgraph.tracing.graphs import Graph
 
 # The classes that a fitgraph_dist can name, with their arguments that are not single values.
 CLASSES: dict[str, dict[str, str]] = {
-    **{name: {} for name in ("Argus", "BifurcatedGaussian", "BreitWigner", "CrystalBall", "Decay", "Exponential")},
+    **{name: {} for name in ("Argus", "BifurcatedGaussian", "BreitWigner", "CrystalBall", "Exponential")},
     **{name: {} for name in ("DoubleCrystalBall", "Gamma", "Gaussian", "JohnsonSU", "Landau", "LogNormal", "Poisson")},
     **{name: {} for name in ("Novosibirsk", "RelativisticBreitWigner", "StudentT", "Uniform", "Voigtian")},
     **{name: {"coefficients": "values"} for name in ("Bernstein", "Chebyshev", "Legendre", "Polynomial")},
     "Histogram": {"counts": "values", "edges": "values"},
     "Spline": {"knots": "values", "heights": "values", "order": "plain"},
     "Convolution": {"signal": "pdf", "kernel": "pdf", "points": "plain"},
+    "Decay": {"t": "one or more", "resolution": "triples", "sides": "plain"},
     "Product": {"factors": "factors"},
     "Projection": {"pdf": "pdf"},
     "Sum": {"pdfs": "factors", "yields": "values", "fractions": "values", "recursive": "plain", "reference": "plain"},
@@ -45,7 +47,11 @@ def _argument(scope: Scope, arguments: Entry, key: str, kind: str | None) -> Any
     if kind == "factors":
         pdfs = scope.index.sections["distributions"]
         return [(scope.pdf if name in pdfs else scope.resolve)(name, arguments) for name in arguments.texts(key)]
-    return scope.values(arguments, key) if kind == "values" else scope.value(arguments, key)
+    if kind == "triples":
+        flat = scope.values(arguments, key)
+        return [flat[start : start + 3] for start in range(0, len(flat), 3)]
+    is_list = kind == "values" or (kind == "one or more" and isinstance(arguments.content[key], list))
+    return scope.values(arguments, key) if is_list else scope.value(arguments, key)
 
 
 def _with_own_axes(scope: Scope, entry: Entry) -> Scope:
@@ -59,9 +65,20 @@ def _built_in(scope: Scope, entry: Entry) -> pdf.Pdf:
     scope, given = _with_own_axes(scope, entry), entry.child("arguments")
     arguments = {key: _argument(scope, given, key, CLASSES[name].get(key)) for key in given.content}
     try:
-        return getattr(pdf, name)(**arguments, name=entry.name)  # type: ignore[no-any-return]
+        model: pdf.Pdf = getattr(pdf, name)(**arguments, name=entry.name)
     except TypeError as error:
         raise entry.error(f"These are not the arguments of {name}: {error}.") from None
+    if sample := _sample(entry, model.observables):
+        model._take_sample(*sample)
+    return model
+
+
+def _sample(entry: Entry, observables: Sequence[Observable]) -> Sample | None:
+    if "sample" not in entry:
+        return None
+    rows = entry.child("sample").numbers("entries", None, len(observables))
+    columns = {x.name: np.ascontiguousarray(each) for x, each in zip(observables, rows.T, strict=True)}
+    return Sample(columns, entry.child("sample").numbers("weights", len(rows)))
 
 
 def _graph(scope: Scope, entry: Entry, most_axes: int) -> tuple[Node, dict[Node, Array]]:
@@ -88,12 +105,7 @@ def _graph_density(scope: Scope, entry: Entry) -> pdf.Pdf:
     observables: Any = scope.values(entry, "x")
     if not 0 < len(observables) == len({x.name for x in observables if isinstance(x, Observable)}):
         raise entry.error("'x' must list some of its axes, each once.")
-    sample = None
-    if "sample" in entry:
-        rows = entry.child("sample").numbers("entries", None, len(observables))
-        columns = {x.name: np.ascontiguousarray(each) for x, each in zip(observables, rows.T, strict=True)}
-        sample = Sample(columns, entry.child("sample").numbers("weights", len(rows)))
-    return Recorded(observables, Array(output), inputs, sample, name=entry.name)
+    return Recorded(observables, Array(output), inputs, _sample(entry, observables), name=entry.name)
 
 
 def _call(graph: Graph, *values: Any) -> Any:

@@ -7,6 +7,7 @@ The loss L depends on a sample through sums S = Σ w·f. One simulated event mov
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from fitgraph.graph.node import TABLE, Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.likelihood.linearisation import linearised_at
+from fitgraph.model.density.samples import SampleSum
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 
 # This many events give the variance to a few percent.
 _ROWS_PER_SUM = 8192
-_STEP = 1e-5
+_STEP = 1e-6
 
 
 def added_covariance(problem: Problem, point: Point, inverse: Floats, covered: Mask) -> Floats | None:
@@ -35,7 +37,11 @@ def added_covariance(problem: Problem, point: Point, inverse: Floats, covered: M
         columns, weights = marker.attr.sample
         groups[len(weights), columns[min(columns)][:64].tobytes()].append(marker)
     for (count, _), group in groups.items():
-        rows = slice(None, None, -(-count // (_ROWS_PER_SUM * max(each.attr.array.size for each in group))))
+        rows = slice(
+            None,
+            None,
+            -(-count // (_ROWS_PER_SUM * max(1 if each.attr.rows else each.attr.array.size for each in group))),
+        )
         moves, weights = sum(_moves(problem, here, each, rows) for each in group), group[0].attr.sample.weights[rows]
         # The weights are scaled to a fixed total.
         moves = np.where(covered, moves - np.outer(weights / weights.sum(), np.sum(moves, axis=0)), 0)
@@ -46,19 +52,37 @@ def added_covariance(problem: Problem, point: Point, inverse: Floats, covered: M
 
 def _moves(problem: Problem, here: Point, marker: Node, rows: slice) -> Floats:
     """A row for each of those events, as if they were the whole sample."""
-    ones, terms, sums = marker.attr.array, marker.attr.terms, marker.attr.sums[rows]
-    columns = [each for each in toposort([terms]) if each.op is TABLE and each.shape[:1] == terms.shape]
-    if isinstance(terms.shape[0], Dim):
-        (terms,) = substitute([terms], {each: table(each.attr.array[rows], each.shape) for each in columns})
-        rows = slice(None)
-    areas, slopes = (each[rows] for each in linearised_at(terms, problem.named(here.x)))
-    moves = np.zeros_like(slopes)
-    for number in range(ones.size):
-        if not (total := areas[own := sums == number].sum()):
+    own, values = marker.attr, problem.named(here.x)
+    sums, moves = own.sums[rows], np.zeros((len(own.sums[rows]), len(here.x)))
+    for number in range(own.array.size):
+        if not number or own.rows:
+            areas, slopes = _terms(own, rows, number, values)
+        chosen, scale = sums >= 0 if own.rows else sums == number, len(own.sums) / len(sums)
+        if not (step := _STEP * scale * abs(areas[chosen]).sum()):
             continue
-        scaled = ones + _STEP * (np.arange(ones.size) == number).reshape(ones.shape)
-        value, gradient, _ = problem.objective.with_tables({marker: table(scaled)}).hessian(here.x)
-        shares = areas[own, None] / total
-        of_shares = (slopes[own] - shares * slopes[own].sum(axis=0)) / total
-        moves[own] = ((value - here.value) * of_shares + shares * (gradient - here.gradient)) / _STEP
+        shifted = table(step * (np.arange(own.array.size) == number).reshape(own.array.shape), marker.shape)
+        value, gradient = problem.objective.with_tables_at({marker: shifted}, here.x)
+        change = (value - here.value) * slopes[chosen] + np.outer(areas[chosen], gradient - here.gradient)
+        moves[chosen] += change * (scale / step)
     return moves
+
+
+def _terms(own: SampleSum, rows: slice, number: int, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """What those events add to a sum, and the slopes of that in the parameters."""
+    if own.form:
+        # Products of matrices, which are many times faster than the shape's own Jacobian.
+        (form, columns), weights = own.form, own.sample.weights[rows]
+        factors, jacobian = linearised_at(form.factors, values)
+        areas, slopes = np.zeros(len(weights)), np.zeros((len(weights), len(values)))
+        for (first, left), (second, right) in form.sides({leaf: each[rows] for leaf, each in columns.items()}):
+            a, b = factors[first] @ left, factors[second] @ right
+            areas += weights * a * b
+            slopes += (left * (weights * b)).T @ jacobian[first] + (right * (weights * a)).T @ jacobian[second]
+        return areas, slopes
+    (terms,) = substitute([own.terms], {leaf: table(each[number]) for leaf, each in (own.rows or {}).items()})
+    if not isinstance(terms.shape[0], Dim):
+        areas, every = linearised_at(terms, values)
+        return areas[rows], every[rows]
+    tables = [each for each in toposort([terms]) if each.op is TABLE and each.shape[:1] == terms.shape]
+    (terms,) = substitute([terms], {each: table(each.attr.array[rows], each.shape) for each in tables})
+    return linearised_at(terms, values)

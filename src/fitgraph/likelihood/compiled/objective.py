@@ -66,11 +66,10 @@ class Objective:
     def sample_sums(self) -> list[Node]:
         return [each for each in self._compiled.tables if isinstance(each.attr, SampleSum)]
 
-    def with_tables(self, replacements: Mapping[Node, Node]) -> Objective:
-        """On other values of some tables, for a point at which the grids hold."""
-        other = copy.copy(self)
-        other._compiled = self._compiled.with_tables(replacements)
-        return other
+    def with_tables_at(self, replacements: Mapping[Node, Node], theta: Floats) -> tuple[float, Floats]:
+        """The value and gradient on other values of some tables, and on the present grids."""
+        slopes, _, value, *_ = self._compiled.with_tables(replacements).hessian(theta)
+        return float(value), slopes.copy()
 
     def adopt(self, other: Objective) -> None:
         """Go on with its grids."""

@@ -23,7 +23,7 @@ from fitgraph.graph.structural import broadcast_to, gather, max_along, segment_s
 from fitgraph.model.data.binning import Binning
 from fitgraph.model.density.density import Density, Joint, Marginal
 from fitgraph.model.density.log_scale import Scaled, _finite, scaled
-from fitgraph.model.density.samples import SampleSum
+from fitgraph.model.density.samples import SampleSum, terms_of
 from fitgraph.model.density.shape import Shape, added
 from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.cells import CellIntegrals, Edges, bin_indices, mesh_of, shape_of
@@ -88,8 +88,10 @@ def _sums(shape: Shape, edges: Edges) -> Node:
     (heights,) = substitute([broadcast_to(shape.heights, POINTS.shape)], tables, {POINTS.shape[0]: dims[0]})
     if not shape.sample:
         return segment_sum(heights, table(bins[kept], dims), count)
-    marker = SampleSum(np.ones(count), shape._terms(*shape.sample), shape.sample, bins).node()
-    return segment_sum(heights * table(shape.sample.weights[kept], dims), table(bins[kept], dims), count) * marker
+    marker = SampleSum(
+        np.zeros(count), terms_of(shape.heights, shape.observables, shape.sample), shape.sample, bins
+    ).node()
+    return segment_sum(heights * table(shape.sample.weights[kept], dims), table(bins[kept], dims), count) + marker
 
 
 def _of_joint(joint: Joint, edges: Edges) -> Scaled:

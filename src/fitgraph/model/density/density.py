@@ -23,7 +23,7 @@ from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_sum_exp import Component
-from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.density.shape import Sample, Shape, added
 from fitgraph.model.integration.adaptive import Integral, integrals_in, with_values
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
@@ -95,20 +95,45 @@ class Density:
     def normalised(self) -> Node:
         return log_sum_exp.density(self.components()) / self.total
 
+    def as_factor(self, observables: Sequence[Observable]) -> Node:
+        """For a shape that is normalised over `observables`, which makes a constant norm needless."""
+        (_, factor), *others = self.parts
+        is_constant = {x.name for x in factor.conditions}.isdisjoint(x.name for x in observables)
+        if isinstance(factor, Joint) and not others:
+            return functools.reduce(operator.mul, (each.as_factor(observables) for each in factor.densities))
+        if isinstance(factor, Shape) and not others and is_constant:
+            return factor.heights
+        return self.normalised()
+
+    def on_sample(self, sample: Sample) -> Density:
+        """With each part normalised on the sample instead."""
+        parts = []
+        for weight, factor in self.parts:
+            heights = Density.of(factor).as_factor(self.observables)
+            discrete = {x.name: self.discrete[x.name] for x in self.observables if x.name in self.discrete}
+            parts.append(Part(weight, Shape(factor.label, self.observables, heights, discrete, sample=sample)))
+        return Density(self.label, tuple(parts), self.extended)
+
     def weight_in(self, region: Region) -> Node:
         """The yield or probability inside a region."""
         if not any(x.name in region for x in self.observables):
             return self.total
         return added(weight * (factor.probability(region) or constant(1.0)) for weight, factor in self.parts)
 
-    def on(self, nodes: Sequence[Node], columns: Columns) -> tuple[list[Node], dict[str, Node]]:
-        """The nodes at events; and the table that holds each column."""
+    def on(
+        self, nodes: Sequence[Node], columns: Columns, *, for_fit: bool = False
+    ) -> tuple[list[Node], dict[str, Node]]:
+        """The nodes at events; and the table that holds each column. A fit interpolates costly closed forms."""
         events = (Dim(object()),)
         tables = {x.name: table(columns[x.name], events) for x in self.needs if x.name in columns}
         replacements = {column(x): tables[x.name] for x in self.needs if x.name in columns}
         for integral in integrals_in(nodes):
             if isinstance(integral, RowIntegral):
                 replacements[integral.leaf()] = integral.given(columns, events).leaf()
+        formulas = {n: each for shape in self.shapes() if for_fit for n, each in shape.integrator.formulas.items()}
+        for node in toposort(nodes) if formulas else ():
+            if node in formulas and (integral := formulas[node].given(columns, events)).is_worth_interpolating():
+                replacements[node] = integral.leaf()
         nodes, first = substitute(nodes, replacements), next(iter(tables.values()))
         # A flat density must still refer to a column, which is what tells the number of events.
         return [
@@ -183,7 +208,10 @@ class Joint:
         self.observables = tuple(x for density in densities for x in density.observables)
         given = [x for density in densities for x in density.conditions]
         self.conditions = distinct([*self.observables, *given])[len(self.observables) :]
-        self.component = log_sum_exp.product([log_sum_exp.merged(density.components()) for density in densities])
+
+    @functools.cached_property
+    def component(self) -> Component:
+        return log_sum_exp.product([log_sum_exp.merged(density.components()) for density in self.densities])
 
     def shapes(self) -> list[Shape]:
         return [shape for density in self.densities for shape in density.shapes()]

@@ -1,9 +1,10 @@
-"""Simulated events that normalise a density, and the test that the parts of a sum share one measure."""
+"""Simulated events that normalise a density, sums over them, and the test that the parts of a sum share one measure."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
-from fitgraph.graph.node import TABLE, Node, Table, intern
+from fitgraph.graph.node import TABLE, Node, Table, intern, table
+from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.shapes import Dim, Shape
+from fitgraph.graph.structural import broadcast_to, sum_along
+from fitgraph.model.data.unbinned import events_from
+from fitgraph.model.integration.moments import QuadraticForm
+from fitgraph.model.observable_leaves import POINTS, column
 from fitgraph.model.variables import Observable
 
 # Cells along an axis, by the number of axes; and how many σ a cell's share may differ by.
@@ -26,19 +33,51 @@ class Sample(NamedTuple):
     weights: Floats
 
 
+def sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sample:
+    """Scaled so that, for a uniform sample, its sum is the integral."""
+    discrete = {x.name: np.array(x.values) for x in observables if x.values}
+    events = events_from(data, observables, weights, discrete=discrete)
+    volume = math.prod(len(x.values) if x.values else x.high - x.low for x in observables)
+    shares = np.ones(len(events)) if events.weights is None else events.weights
+    return Sample(events.columns, shares * (volume / events.total))
+
+
 @dataclass(frozen=True, eq=False)
 class SampleSum(Table):
-    """Ones that multiply sums over a sample. Varying them shows how a loss depends on each sum.
+    """Zeros that are added to sums over a sample. Varying them shows how a loss depends on each sum.
 
-    `terms` has what each event adds, and `sums` says to which sum, or -1 for none.
+    `terms` has what each event adds, and `sums` says to which sum, or -1 for none. With `rows`, which has the values
+    of some leaves of `terms`, there is a sum for each row instead. `form` is the shape's, if it has one.
     """
 
     terms: Node
     sample: Sample
     sums: NDArray[np.int64]
+    rows: Mapping[Node, Floats] | None = None
+    form: tuple[QuadraticForm, dict[Node, Floats]] | None = None
 
-    def node(self) -> Node:
-        return intern(TABLE, (), self, self.array.shape, "float64")
+    def node(self, shape: Shape | None = None) -> Node:
+        return intern(TABLE, (), self, self.array.shape if shape is None else shape, "float64")
+
+
+def terms_of(heights: Node, observables: Sequence[Observable], sample: Sample) -> Node:
+    """What each event adds to the sum of a function of the observables' columns."""
+    dims = (Dim(object()),)
+    tables = {column(x): table(sample.columns[x.name], dims) for x in observables}
+    (heights,) = substitute([broadcast_to(heights, POINTS.shape)], tables, {POINTS.shape[0]: dims[0]})
+    return table(sample.weights, dims) * heights
+
+
+def sum_over(heights: Node, observables: Sequence[Observable], sample: Sample, kept: NDArray[np.bool_]) -> Node:
+    """Over the events that are `kept`."""
+    some = Sample({name: each[kept] for name, each in sample.columns.items()}, sample.weights[kept])
+    if form := QuadraticForm.of(heights):
+        total = form.value(form.moments({column(x): some.columns[x.name] for x in observables}, [some.weights])[0])
+    else:
+        total = sum_along(terms_of(heights, observables, some), per_term=True)
+    known = (form, {column(x): sample.columns[x.name] for x in observables}) if form else None
+    terms = terms_of(heights, observables, sample)
+    return total + SampleSum(np.zeros(()), terms, sample, kept - np.int64(1), form=known).node()
 
 
 def differing_measure(
@@ -60,14 +99,14 @@ def _shares(samples: Sequence[Sample], group: Sequence[Observable], cells: int) 
     """The share of each cell; and one over the effective number of events behind those."""
     for sample in samples:
         if all(x.name in sample.columns for x in group):
-            weights, edges = sample.weights / sample.weights.sum(), [_edges(x, cells) for x in group]
+            weights, edges = sample.weights / sample.weights.sum(), [cell_edges(x, cells) for x in group]
             return np.histogramdd([sample.columns[x.name] for x in group], edges, weights=weights)[0], weights @ weights
     if len(group) == 1:
-        count = len(_edges(group[0], cells)) - 1
+        count = len(cell_edges(group[0], cells)) - 1
         return np.full(count, 1 / count), 0.0
     (a, a_variance), (b, b_variance) = (_shares(samples, [x], cells) for x in group)
     return np.outer(a, b), a_variance + b_variance
 
 
-def _edges(x: Observable, cells: int) -> Floats:
+def cell_edges(x: Observable, cells: int) -> Floats:
     return np.array([*x.values, x.high + 1]) if x.values else np.linspace(x.low, x.high, cells + 1)

@@ -5,35 +5,27 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fitgraph._typing import Floats
-from fitgraph.errors import InputError, TraceError
+from fitgraph.errors import TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, table, toposort
+from fitgraph.graph.node import Node, constant, is_constant, table, toposort
 from fitgraph.graph.rewrite import substitute
-from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import Scaled, scaled
 from fitgraph.model.density.log_sum_exp import Component
 from fitgraph.model.density.samples import Sample as Sample
-from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Integral, Quadrature, integrals_in, with_values
 from fitgraph.model.integration.breakpoint_search import hidden_corners, suspects
 from fitgraph.model.integration.breakpoints import Breakpoints, CornerKind
-from fitgraph.model.integration.change_of_variables import with_fixed_edges, with_smooth_ends
-from fitgraph.model.integration.conditional import RowIntegral
-from fitgraph.model.integration.cubature import BoxIntegral
-from fitgraph.model.integration.largest_exponent import LargestExponent
-from fitgraph.model.integration.monte_carlo import sum_by_moments
+from fitgraph.model.integration.closed_forms import ClosedForm
+from fitgraph.model.integration.integrator import Integrator
+from fitgraph.model.integration.integrator import added as added
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside
 from fitgraph.model.variables import Observable, Parameter, leaf_values, parameter_leaves, variables_in
@@ -70,6 +62,7 @@ class Shape:
 
     `trusted` marks a built-in one, whose closed form is right, and which is smooth unless it `has_end_point`.
     `discrete` has the values of each observable that takes only some. An `eager` closed form need not be traceable.
+    `closed_forms` are those of factors in it.
     `scaled_heights` and `scaled_norm` have a common factor taken out, so that in a far tail they do not underflow.
     """
 
@@ -83,25 +76,77 @@ class Shape:
     trusted: bool = False
     eager: bool = False
     has_end_point: bool = False
+    closed_forms: Sequence[ClosedForm] = ()
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
         self.conditions = tuple(each for each in observables_in([self.heights]) if each.name not in own)
         self.is_line = len(own) == 1 and not self.discrete and self.sample is None
-        if self.conditions and (len(own) > 1 or self.sample):
-            raise InputError(
-                f"'{self.label}' depends on '{self.conditions[0].name}' too. Only a density of one observable, with "
-                "no sample, can be conditional. List it among the density's observables."
-            )
-        self._closed = self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
         self._factor, self._exponent = log_sum_exp.factorised(self.heights)
-        self.norm = self.integral({}) if self._closed is None else self._closed
-        self.is_known_smooth = self.trusted and self._closed is not None and not self.has_end_point
-        self.scaled_norm, self._shift = self._scaled(self.norm)
+
+    # The integral is worked out only if it is needed, which it is not for a factor of a product.
+
+    @functools.cached_property
+    def _closed(self) -> Node | None:
+        return self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
+
+    @functools.cached_property
+    def norm(self) -> Node:
+        return self.integral({}) if self._closed is None or self._is_by_terms else self._closed
+
+    @property
+    def _is_by_terms(self) -> bool:
+        """Whether the closed forms of its terms serve better than that of the whole."""
+        return bool(self.conditions and self.closed_forms)
+
+    @property
+    def is_known_smooth(self) -> bool:
+        return self.trusted and bool(self._closed or self.closed_forms) and not self.has_end_point
+
+    @functools.cached_property
+    def _scaled_norm(self) -> Scaled:
+        return self._scaled(self.norm)
+
+    @property
+    def scaled_norm(self) -> Node:
+        return self._scaled_norm.factor
+
+    @property
+    def _shift(self) -> Node | None:
+        return self._scaled_norm.shift
+
+    @functools.cached_property
+    def component(self) -> Component:
         exponent = self._exponent - self._shift if self._exponent and self._shift else self._exponent
-        self.scaled_heights = self._factor * ops.exp(exponent) if exponent and self._shift else self.heights
         usable = (self.scaled_norm > 0) & (self.scaled_norm < math.inf)
-        self.component = Component(ops.where(usable, 1, math.nan) / self.scaled_norm, self._factor, exponent)
+        return Component(ops.where(usable, 1, math.nan) / self.scaled_norm, self._factor, exponent)
+
+    @functools.cached_property
+    def scaled_heights(self) -> Node:
+        exponent = self.component.exponent
+        return self._factor * ops.exp(exponent) if exponent and self._shift else self.heights
+
+    @functools.cached_property
+    def known_factors(self) -> Sequence[ClosedForm]:
+        """What a product with this shape can integrate in closed form."""
+        if self.closed_forms or not (self.trusted and self.closed_form and self._closed):
+            return self.closed_forms
+        name, (_, factor, exponent) = self.observables[0].name, self.component
+        found = [ClosedForm(name, (self.heights,), self.closed_form)]
+        if exponent:
+            # As it stands in a Sum.
+            factors = (ops.exp(exponent),) if is_constant(factor, 1) else (factor, ops.exp(exponent))
+            found.append(ClosedForm(name, factors, self._scaled_between))
+        return found
+
+    def _scaled_between(self, low: Array, high: Array) -> Array:
+        assert self.closed_form
+        area = self._scaled(cast(lift(self.closed_form(low, high)), "float64"))
+        return Array(area.over(Scaled(_ONE, self._shift)).value())
+
+    @functools.cached_property
+    def integrator(self) -> Integrator:
+        return Integrator(self.label, self.closed_forms)
 
     def _scaled(self, area: Node) -> Scaled:
         """Not one that differs by event, where the extra work would be done for each."""
@@ -125,41 +170,13 @@ class Shape:
     def integral(self, region: Region) -> Node:
         if self.sample:
             kept = is_inside(self.sample.columns, region)
-            columns = {name: each[kept] for name, each in self.sample.columns.items()}
-            marker = SampleSum(np.ones(()), self._terms(*self.sample), self.sample, kept - np.int64(1)).node()
-            return self._sum_over(columns, self.sample.weights[kept]) * marker
+            return self.integrator.over_sample(self.heights, self.observables, self.sample, kept)
         return added(map(self._over_box, boxes(self.observables, region, self.discrete)))
 
-    @functools.cached_property
-    def _along(self) -> Node:
-        return along(self.heights, self.observables[0])
-
-    def _over_box(self, sides: Sequence[Side]) -> Node:
-        (x, low, high, values), *others = sides
-        if not others and values is not None:
-            return in_columns(sum_along(substitute([self._along], {POINTS: table(values)})[0]))
-        if not others and (closed := self._closed_between(Datum(low).node, Datum(high).node)) is not None:
-            return closed
-        if self.conditions:
-            return RowIntegral(with_fixed_edges(self._along, low, high), low, high, self.label).leaf()
-        heights, scale = self.heights, _ONE
-        if self._exponent:
-            shift = LargestExponent(self._factor, self._exponent, sides, self.label).leaf()
-            heights, scale = self._factor * ops.exp(self._exponent - shift), ops.exp(shift)
-        if others:
-            return BoxIntegral(_suited_to_a_box(heights, sides), sides, self.label).leaf() * scale
-        return Integral(along(heights, x), low, high, self.label, extrapolates=True).leaf() * scale
-
-    def _sum_over(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
-        if found := sum_by_moments(self.heights, {column(x): columns[x.name] for x in self.observables}, weights):
-            return found
-        return sum_along(self._terms(columns, weights), per_term=True)
-
-    def _terms(self, columns: Mapping[str, Floats], weights: Floats) -> Node:
-        dims = (Dim(object()),)
-        tables = {column(x): table(columns[x.name], dims) for x in self.observables}
-        (heights,) = substitute([broadcast_to(self.heights, POINTS.shape)], tables, {POINTS.shape[0]: dims[0]})
-        return table(weights, dims) * heights
+    def _over_box(self, sides: tuple[Side, ...]) -> Node:
+        low, high = Datum(sides[0].low).node, Datum(sides[0].high).node
+        closed = None if self._is_by_terms else self._closed_between(low, high)
+        return closed or self.integrator.over_box(self.heights, sides)
 
     def _closed_between(self, low: Node, high: Node) -> Node | None:
         if not self.closed_form or not self.is_line:
@@ -218,19 +235,3 @@ class Shape:
                 for nodes, kind in breakpoints.corners(*interval, numbers)
             ]
         return [corner for corner in found if corner.names]
-
-
-def _suited_to_a_box(heights: Node, sides: Sequence[Side]) -> Node:
-    """With the same integral, but no roots at the ends, and along the first axis that has any, no moving edges."""
-    has_fixed_edges = False
-    for x, low, high, _ in (side for side in sides if side.values is None):
-        line = along(heights, x)
-        changed = line if has_fixed_edges else with_fixed_edges(line, low, high)
-        has_fixed_edges |= changed is not line
-        changed = with_smooth_ends(changed, low, high)
-        heights = heights if changed is line else in_columns(changed, x)
-    return heights
-
-
-def added(nodes: Iterable[Node]) -> Node:
-    return functools.reduce(operator.add, nodes)

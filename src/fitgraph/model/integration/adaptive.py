@@ -153,6 +153,8 @@ class Grid:
     breakpoints: list[Breakpoint]
     integral: Any
     relative_error: float
+    # The integral of the absolute value.
+    size: float = 0.0
 
     @functools.cached_property
     def points(self) -> Floats:
@@ -168,16 +170,20 @@ class Integral(Quadrature):
     """The integral of `shape`, a function of `POINTS`.
 
     With `extrapolates`, the area beside a divergence comes from a power law, and the panels do not go down into it.
+    The error of a `signed` one is relative to the integral of the absolute value, since its own may be 0.
     """
 
-    def __init__(self, shape: Node, low: float, high: float, name: str, extrapolates: bool = False) -> None:
+    def __init__(
+        self, shape: Node, low: float, high: float, name: str, extrapolates: bool = False, signed: bool = False
+    ) -> None:
         super().__init__(shape, name)
+        self._signed = signed
         self.low, self.high, self._extrapolates = float(low), float(high), extrapolates
         self._evaluate = Evaluator(strip_markers([shape]), [POINTS, *self._leaves])
         self._breakpoints = Breakpoints(shape, POINTS, self._leaves)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Integral, (self.shape, self.low, self.high, self.name, self._extrapolates)
+        return Integral, (self.shape, self.low, self.high, self.name, self._extrapolates, self._signed)
 
     def at(self, points: Floats, values: Mapping[str, float]) -> Floats:
         (heights,) = self._evaluate([points.ravel(), *self._numbers(values)])
@@ -217,7 +223,9 @@ class Integral(Quadrature):
         narrow = (highs - lows) < (self.high - self.low) / (8 * FIRST_PANELS)
         beside = {*lows[narrow].tolist(), *highs[narrow].tolist()}
         breakpoints = [mark for mark in breakpoints if mark.is_sharp or mark.position in beside]
-        return Grid(np.append(lows[order], self.high), singular[order], breakpoints, integral, float(error))
+        return Grid(
+            np.append(lows[order], self.high), singular[order], breakpoints, integral, float(error), float(size)
+        )
 
     def _find_breakpoints(self, values: Mapping[str, float]) -> list[Breakpoint]:
         return self._breakpoints.find(self.low, self.high, self._numbers(values))
@@ -233,7 +241,12 @@ class Integral(Quadrature):
         points, weights = self._rule(grid)
         areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
         integral = sum_along(areas, per_term=True)
+        if self._signed:
+            return integral, in_tolerances(error, sum_along(ops.absolute(areas)), Exact(grid.size, grid.relative_error))
         return integral, in_tolerances(error, integral, grid)
+
+    def _size(self, grid: Grid) -> Any:
+        return grid.size if self._signed else abs(grid.integral)
 
     def _rule(self, grid: Grid) -> tuple[Node, Node]:
         """The points and their weights, which move with the breakpoints."""

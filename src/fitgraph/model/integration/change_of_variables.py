@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import INPUT, Node, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.model.integration.breakpoints import Breakpoints
-from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.observable_leaves import POINTS, along, in_columns
+from fitgraph.model.ranges import Side
 from fitgraph.model.variables import Observable, Parameter, variables_in
 
 _MAX_EDGES = 4
@@ -92,3 +94,15 @@ def _has_root_at(node: Node, ends: list[float]) -> bool:
         return False
     (values,) = evaluate(strip_markers(node.args[:1]), {POINTS: ends})
     return bool(np.any(abs(values) == (1 if node.op in (ops.arccos, ops.arcsin) else 0)))
+
+
+def suited_to_a_box(heights: Node, sides: Sequence[Side]) -> Node:
+    """With the same integral, but no roots at the ends, and along the first axis that has any, no moving edges."""
+    has_fixed_edges = False
+    for x, low, high, _ in (side for side in sides if side.values is None):
+        line = along(heights, x)
+        changed = line if has_fixed_edges else with_fixed_edges(line, low, high)
+        has_fixed_edges |= changed is not line
+        changed = with_smooth_ends(changed, low, high)
+        heights = heights if changed is line else in_columns(changed, x)
+    return heights

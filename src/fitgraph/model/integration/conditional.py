@@ -7,6 +7,8 @@ resolution does, it is computed at a few Chebyshev nodes of that column and inte
 from __future__ import annotations
 
 import functools
+import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,22 +20,24 @@ from numpy.typing import NDArray
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
+from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import Node, table
+from fitgraph.graph.node import Node, dependants, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
-from fitgraph.graph.shapes import Dim, Shape
-from fitgraph.graph.structural import gather, max_along, reshape, sum_along
-from fitgraph.model.integration import gauss_legendre
-from fitgraph.model.integration.adaptive import MAX_PANELS, TOLERANCE, Quadrature, allowed_error, breakpoints_on_slice
-from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
-from fitgraph.model.observable_leaves import POINTS
-from fitgraph.model.variables import Observable, variables_in
+from fitgraph.graph.shapes import Dim, Shape, known
+from fitgraph.graph.structural import broadcast_to, gather, max_along, reshape, sum_along
+from fitgraph.model.integration.adaptive import TOLERANCE, Quadrature, allowed_error, parameters_in
+from fitgraph.model.integration.row_rules import Mesh, Rule
+from fitgraph.model.observable_leaves import POINTS, column, observables_in
+from fitgraph.model.variables import Observable, distinct, variables_in
 
-_FIRST_PANELS = 8
 _FEW_VALUES = 8
 _NODE_COUNTS = (8, 12, 16, 24, 32, 48)
 _TYPICAL_ROWS = 64
 _CHUNK = 2**20
+# In instructions, for one event and for all. Below these a formula is faster than its interpolation.
+_MIN_COST, _MIN_WORK = 500, 10**7
+_MAX_CHEAP_NODES = 24
 
 
 class _Plan(NamedTuple):
@@ -47,10 +51,14 @@ class _Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class RowGrid:
-    edges: Floats
+    """`weights` has the largest size of each coefficient. A lone positive term is interpolated in its logarithm."""
+
+    mesh: Mesh
     plan: _Plan
+    weights: Floats
     integral: Floats
     relative_error: float
+    is_logarithmic: bool = False
 
 
 def typical(rows: Floats, count: int = _TYPICAL_ROWS) -> Floats:
@@ -66,138 +74,209 @@ def typical(rows: Floats, count: int = _TYPICAL_ROWS) -> Floats:
 
 
 class RowIntegral(Quadrature):
-    """`shape` is a function of `POINTS` and of scalar observables. It can be computed once `given` has its rows."""
+    """Σ coefficient × integral of shape, for pairs of those. It can be computed once it is `given` the columns.
+
+    A coefficient is a function of columns, and a shape one of the rule's points and of scalar observables.
+    """
 
     def __init__(
-        self, shape: Node, low: float, high: float, name: str, rows: Floats | None = None, events: Shape = POINTS.shape
+        self,
+        terms: Sequence[tuple[Node, Node]],
+        rule: Rule,
+        name: str,
+        columns: Mapping[str, Floats] | None = None,
+        events: Shape = POINTS.shape,
     ) -> None:
-        super().__init__(shape, name)
-        self.low, self.high, self._rows, self._result = float(low), float(high), rows, events
-        self.conditions = variables_in(Observable, [shape])
+        self._terms, self._rule, self._columns, self._result = terms, rule, columns, events
+        self._coefficients, self._shapes = map(list, zip(*terms, strict=True))
+        self.all_shapes = functools.reduce(operator.add, self._shapes)
+        # The sum only tells which parameters and integrals are needed.
+        super().__init__(functools.reduce(operator.add, self._coefficients, self.all_shapes), name)
+        self.row_conditions = variables_in(Observable, self._shapes)
+        self.conditions = distinct([*self.row_conditions, *observables_in(self._coefficients)])
         self._plans: dict[int, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowIntegral, (self.shape, self.low, self.high, self.name, self._rows, self._result)
+        return RowIntegral, (self._terms, self._rule, self.name, self._columns, self._result)
 
     def given(self, columns: Mapping[str, Floats], events: Shape) -> RowIntegral:
-        rows = np.column_stack([columns[each.name] for each in self.conditions])
-        return RowIntegral(self.shape, self.low, self.high, self.name, rows, events)
+        return RowIntegral(
+            self._terms, self._rule, self.name, {x.name: columns[x.name] for x in self.conditions}, events
+        )
 
-    def _on_mesh(self, rows: Sequence[Node], points: Node) -> Node:
-        scalars = {each.node: row for each, row in zip(self.conditions, rows, strict=True)}
-        return substitute([self.shape], scalars | {POINTS: points})[0]
+    @functools.cached_property
+    def _rows(self) -> Floats:
+        if self._columns is None:
+            names = " and ".join(f"'{each.name}'" for each in self.conditions)
+            raise InputError(f"'{self.name}' is normalised numerically for each {names}, so it cannot be used here.")
+        return np.column_stack([self._columns[each.name] for each in self.row_conditions])
+
+    def _on_mesh(self, rows: Sequence[Node], points: Sequence[Node]) -> list[Node]:
+        """Each shape, with an axis for the rows and, if the rule has any, one for the points."""
+        scalars = {each.node: row for each, row in zip(self.row_conditions, rows, strict=True)}
+        shape = rows[0].shape + (points[0].shape if points else ())
+        found = substitute(self._shapes, scalars | dict(zip(self._rule.leaves, points, strict=True)))
+        return [broadcast_to(each, shape) for each in found]
 
     @functools.cached_property
     def _evaluate(self) -> Evaluator:
-        rows = [table(np.empty(0), (Dim("rows"),)) for _ in self.conditions]
-        return Evaluator(strip_markers([self._on_mesh(rows, POINTS)]), [POINTS, *rows, *self._leaves])
+        rows, points = [table(np.empty(0), (Dim("rows"),)) for _ in self.row_conditions], self._rule.leaves
+        return Evaluator(strip_markers(self._on_mesh(rows, points)), [*points, *rows, *self._leaves])
 
-    def mesh(self, rows: Floats, points: Floats, values: Mapping[str, float]) -> Floats:
-        return self._evaluate([points.ravel(), *rows.T, *self._numbers(values)])[0]
+    def heights(self, points: Sequence[Floats], rows: Floats, values: Mapping[str, float]) -> Floats:
+        """With an axis for the terms, one for the rows and one for the points."""
+        found = self._evaluate([*points, *rows.T, *self._numbers(values)])
+        return np.reshape(found, (len(found), len(rows), -1))
+
+    @functools.cached_property
+    def _evaluate_coefficients(self) -> Evaluator:
+        spread = [broadcast_to(each, POINTS.shape) for each in strip_markers(self._coefficients)]
+        return Evaluator(spread, [*map(column, self.conditions), *self._leaves])
 
     def adapt(self, values: Mapping[str, float], level: int = 0) -> RowGrid:
-        if self._rows is None:
-            names = " and ".join(f"'{each.name}'" for each in self.conditions)
-            raise InputError(f"'{self.name}' is normalised numerically for each {names}, so it cannot be used here.")
+        assert self._rows is not None and self._columns
         with np.errstate(all="ignore"):
-            return self._interpolated(values, level) or self._exact(values, level)
+            coefficients = np.array(self._evaluate_coefficients([*self._columns.values(), *self._numbers(values)]))
+            return self._interpolated(coefficients, values, level) or self._exact(coefficients, values, level)
 
-    def edges_for(self, rows: Floats, values: Mapping[str, float], level: int = 0) -> Floats:
-        """Panels that are accurate for each of a few rows."""
-        held: dict[Node, Any] = dict(zip(self._leaves, self._numbers(values), strict=True))
-        held.update(zip((each.node for each in self.conditions), rows[len(rows) // 2], strict=True))
-        marks = breakpoints_on_slice(self.shape, self.low, self.high, held)
-        edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, [mark.position for mark in marks])
-        while True:
-            integrals, errors = self._integrate(rows, edges, values)
-            finer = gauss_legendre.halved(edges, errors.max(axis=0) > 10 * gauss_legendre.PANEL_TOLERANCE)
-            if not np.isfinite(integrals).all() or not len(edges) < len(finer) <= (MAX_PANELS << level) // 8:
-                return edges
-            edges = finer
+    def is_worth_interpolating(self) -> bool:
+        """In place of a formula for each event, judged at the parameters' start values."""
+        nodes = dependants(toposort(self._shapes), (x.node for x in self.row_conditions))
+        cost = sum(node.op.cost * math.prod(known(*node.shape)) for node in nodes if isinstance(node.op, Elementwise))
+        if cost < _MIN_COST or cost * len(self._rows) < _MIN_WORK or len(self._continuous) != 1:
+            return False
+        starts = {each.name: each.start for each in parameters_in([self.shape])}
+        return 0 < self.adapt(starts).plan.nodes <= _MAX_CHEAP_NODES
 
-    def _integrate(self, rows: Floats, edges: Floats, values: Mapping[str, float]) -> tuple[Floats, Floats]:
-        """Each row's integral, and the relative error of each of its panels."""
-        heights = self.mesh(rows, panel_points(edges[:-1], edges[1:]), values)
-        weights = panel_weights(edges).ravel()
-        integrals = heights[:, weights > 0] @ weights[weights > 0]
-        return integrals, gauss_legendre.panel_errors(edges, heights) / np.where(integrals, abs(integrals), 1)[:, None]
+    def _integrate(self, rows: Floats, mesh: Mesh, weights: Floats, values: Mapping[str, float]) -> list[Floats]:
+        """By term and row the integrals; by row that of the absolute value, and the error relative to it."""
+        found, used = [], mesh.weights != 0
+        for some in np.array_split(rows, min(len(rows) * len(used) // _CHUNK + 1, len(rows))):
+            heights = self.heights(mesh.points, some, values)
+            inside = heights[..., used]
+            sizes = weights @ (abs(inside) @ abs(mesh.weights[used]))
+            found.append(
+                (inside @ mesh.weights[used], sizes, weights @ mesh.errors(heights) / np.where(sizes, sizes, 1))
+            )
+        return [np.concatenate(each, axis=-1) for each in zip(*found, strict=True)]
 
-    def _exact(self, values: Mapping[str, float], level: int) -> RowGrid:
-        plan = self._distinct
+    def _exact(self, coefficients: Floats, values: Mapping[str, float], level: int) -> RowGrid:
+        plan, weights = self._distinct, _largest(coefficients)
         leading = typical(plan.rows)
         for _ in range(8):
-            edges = self.edges_for(leading, values, level)
-            chunks = np.array_split(plan.rows, len(plan.rows) * len(edges) * 18 // _CHUNK + 1)
-            pairs = (self._integrate(rows, edges, values) for rows in chunks)
-            integrals, errors = map(np.concatenate, zip(*((a, b.sum(axis=1)) for a, b in pairs), strict=True))
+            mesh = self._rule.mesh(self, leading, values, level)
+            integrals, _, errors = self._integrate(plan.rows, mesh, weights, values)
             if len(leading) >= len(plan.rows) or not errors.max() > TOLERANCE / 4:
                 break
-            leading = np.concatenate([leading, typical(plan.rows[errors > TOLERANCE / 4])])
-        return RowGrid(edges, plan, integrals[plan.picks], float(errors.max()))
+            leading = np.concatenate(
+                [leading, typical(plan.rows[errors > TOLERANCE / 4]), plan.rows[[errors.argmax()]]]
+            )
+        return RowGrid(mesh, plan, weights, (coefficients * integrals[:, plan.picks]).sum(axis=0), float(errors.max()))
 
     @functools.cached_property
     def _distinct(self) -> _Plan:
-        assert self._rows is not None
         return _Plan(*_distinct_rows(self._rows))
 
     @functools.cached_property
     def _continuous(self) -> list[int]:
-        assert self._rows is not None
-        return [i for i, values in enumerate(self._rows.T) if len(np.unique(values)) > _FEW_VALUES]
+        return [i for i, values in enumerate(self._rows.T) if _has_many(values)]
 
     @functools.cached_property
     def _groups(self) -> tuple[Floats, NDArray[np.int64]]:
         """The distinct rows but for the continuous column, and which of them each event has."""
-        assert self._rows is not None
-        return _distinct_rows(np.where(np.arange(len(self.conditions)) == self._continuous[0], 0, self._rows))
+        if len(self.row_conditions) == 1:
+            return np.zeros((1, 1)), np.zeros(len(self._rows), np.int64)
+        return _distinct_rows(np.where(np.arange(len(self.row_conditions)) == self._continuous[0], 0, self._rows))
 
-    def _interpolated(self, values: Mapping[str, float], level: int) -> RowGrid | None:
+    def _interpolated(self, coefficients: Floats, values: Mapping[str, float], level: int) -> RowGrid | None:
         if len(self._continuous) != 1:
             return None
-        assert self._rows is not None
-        (place,), (groups, picks), edges = self._continuous, self._groups, None
+        (place,), (groups, picks), mesh, weights = self._continuous, self._groups, None, _largest(coefficients)
         x = self._rows[:, place]
         middle, half = (x.max() + x.min()) / 2, np.ptp(x) / 2
-        for count in (count for count in _NODE_COUNTS if 4 * count * len(groups) < len(x)):
+        for count in (n for n in _NODE_COUNTS if 4 * n * len(groups) < len(x) or self._rule.always_interpolates):
             rows = np.repeat(groups, count, axis=0)
             rows[:, place] = np.tile(middle + half * chebyshev.chebpts2(count), len(groups))
-            edges = self.edges_for(rows, values, level) if edges is None else edges
-            integrals, errors = self._integrate(rows, edges, values)
-            logarithms = np.log(integrals).reshape(-1, count)
-            coefficients = logarithms @ _to_coefficients(count).T
+            mesh = self._rule.mesh(self, rows, values, level) if mesh is None else mesh
+            integrals, sizes, errors = self._integrate(rows, mesh, weights, values)
+            is_logarithmic = len(weights) == 1 and bool((weights * integrals > 0.5 * sizes).all())
+            series = (np.log(integrals) if is_logarithmic else integrals).reshape(len(weights), -1, count)
+            series = series @ _to_coefficients(count).T
+            tails = abs(series[..., -2:]).sum(axis=-1)
+            tail = tails.max() if is_logarithmic else (weights @ tails / sizes.reshape(-1, count).min(axis=1)).max()
             # Well within the tolerance, so that it stays within it as the parameters move.
-            if (tail := abs(coefficients[:, -2:]).sum(axis=1).max()) < TOLERANCE / 100 and errors.max() < TOLERANCE / 4:
+            if tail < TOLERANCE / 100 and errors.max() < TOLERANCE / 4:
                 if count not in self._plans:
                     basis = np.ascontiguousarray(chebyshev.chebvander((x - middle) / half, count - 1).T)
                     self._plans[count] = _Plan(rows, picks, count, basis)
                 plan = self._plans[count]
-                each = np.exp(np.einsum("ke,ek->e", plan.basis, coefficients[picks]))  # type: ignore[arg-type]
-                return RowGrid(edges, plan, each, float(errors.sum(axis=1).max() + tail))
+                assert plan.basis is not None
+                each = series[:, 0] @ plan.basis if len(groups) == 1 else (series[:, picks] * plan.basis.T).sum(axis=-1)
+                total = (coefficients * (np.exp(each) if is_logarithmic else each)).sum(axis=0)
+                return RowGrid(mesh, plan, weights, total, float(errors.max() + tail), is_logarithmic)
         return None
 
     def on(self, grid: RowGrid) -> tuple[Node, Node]:
-        plan, edges, dims = grid.plan, grid.edges, (Dim(object()),)
-        length = len(plan.rows) if plan.nodes else Dim(object())
-        points = table(panel_points(edges[:-1], edges[1:]).ravel(), dims)
-        heights = self._on_mesh([table(each, (length,)) for each in plan.rows.T], points)
-        weights, checks = (table(make(edges).ravel(), dims) for make in (panel_weights, check_weights))
-        integrals = sum_along(ops.where(weights > 0, weights * heights, 0))
-        error = max_along(ops.absolute(sum_along(checks * heights) / integrals))
-        picks = table(plan.picks, self._result)
+        assert self._columns
+        plan, (integrals, sizes, error) = grid.plan, self._on_rows(grid)
         if plan.basis is None:
-            return gather(integrals, picks), error / allowed_error(grid)
-        groups = len(plan.rows) // plan.nodes
-        logarithms = reshape(ops.log(integrals), (groups, 1, plan.nodes))
-        coefficients = sum_along(logarithms * table(_to_coefficients(plan.nodes)))
-        tails = sum_along(ops.absolute(coefficients) * table(1.0 * (np.arange(plan.nodes) >= plan.nodes - 2)))
-        flat, first = reshape(coefficients, (len(plan.rows),)), table(plan.picks * plan.nodes, self._result)
-        basis = table(plan.basis, (plan.nodes, *self._result))
-        own = (
-            gather(flat, first + table(np.arange(plan.nodes)[:, None]))
-            if groups > 1
-            else reshape(flat, (plan.nodes, 1))
-        )
-        return ops.exp(sum_along(own * basis, -2)), (error + max_along(tails)) / allowed_error(grid)
+            picks = table(plan.picks, self._result)
+            at_events = [gather(each, picks) for each in integrals]
+        else:
+            groups, nodes = len(plan.rows) // plan.nodes, plan.nodes
+            at_nodes = [
+                reshape(ops.log(each) if grid.is_logarithmic else each, (groups, 1, nodes)) for each in integrals
+            ]
+            transform, last = table(_to_coefficients(nodes)), table(1.0 * (np.arange(nodes) >= nodes - 2))
+            series = [sum_along(each * transform) for each in at_nodes]
+            tails = [sum_along(ops.absolute(each) * last) for each in series]
+            at_events = self._series_at_events(series, plan)
+            if grid.is_logarithmic:
+                at_events, tail = [ops.exp(at_events[0])], tails[0]
+            else:
+                tail = _weighted(tails, grid) / -max_along(-reshape(sizes, (groups, nodes)))
+            error += max_along(tail)
+        columns = {column(x): table(self._columns[x.name], self._result) for x in self.conditions}
+        terms = map(operator.mul, substitute(self._coefficients, columns), at_events)
+        return functools.reduce(operator.add, terms), error / allowed_error(grid)
+
+    def _on_rows(self, grid: RowGrid) -> tuple[list[Node], Node, Node]:
+        """Each term's integrals, the integrals of the absolute value, and the largest error relative to those."""
+        plan, mesh, dims = grid.plan, grid.mesh, (Dim(object()),)
+        length = len(plan.rows) if plan.nodes else Dim(object())
+        heights = self._on_mesh([table(each, (length,)) for each in plan.rows.T], [table(p, dims) for p in mesh.points])
+        if not mesh.points:
+            return heights, _weighted([ops.absolute(each) for each in heights], grid), table(0.0)
+        weights, checks = table(mesh.weights, dims), table(mesh.checks, dims)
+        areas = [ops.where(ops.equal(weights, 0), 0, weights * each) for each in heights]
+        sizes = _weighted([sum_along(ops.absolute(each)) for each in areas], grid)
+        errors = _weighted([ops.absolute(sum_along(checks * each)) for each in heights], grid)
+        rows = {x.node: each for x, each in zip(self.row_conditions, plan.rows.T, strict=True)}
+        pairs = zip(areas, self._shapes, strict=True)
+        integrals = [self._rule.marked(sum_along(each), shape, rows, self.name) for each, shape in pairs]
+        return integrals, sizes, max_along(ops.where(ops.equal(errors, 0), 0, errors / sizes))
+
+    def _series_at_events(self, series: Sequence[Node], plan: _Plan) -> list[Node]:
+        assert plan.basis is not None
+        basis, flat = table(plan.basis, (plan.nodes, *self._result)), [reshape(c, (len(plan.rows),)) for c in series]
+        if len(plan.rows) == plan.nodes:
+            return [sum_along(reshape(each, (plan.nodes, 1)) * basis, -2) for each in flat]
+        places = table(plan.picks * plan.nodes, self._result) + table(np.arange(plan.nodes)[:, None])
+        return [sum_along(gather(each, places) * basis, -2) for each in flat]
+
+
+def _weighted(terms: Sequence[Node], grid: RowGrid) -> Node:
+    return functools.reduce(operator.add, (table(w) * each for w, each in zip(grid.weights, terms, strict=True)))
+
+
+def _largest(coefficients: Floats) -> Floats:
+    """Never all 0, since errors are relative to them."""
+    sizes: Floats = abs(coefficients).max(axis=1, initial=0)
+    return np.maximum(sizes, 1e-3 * sizes.max()) if sizes.any() else np.ones(len(sizes))
+
+
+def _has_many(values: Floats) -> bool:
+    return any(len(np.unique(each)) > _FEW_VALUES for each in (values[:100], values))
 
 
 def _distinct_rows(rows: Floats) -> tuple[Floats, NDArray[np.int64]]:

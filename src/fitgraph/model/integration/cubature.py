@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,9 @@ from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.integration import gauss_legendre
-from fitgraph.model.integration.adaptive import Quadrature, breakpoints_on_slice, in_tolerances
+from fitgraph.model.integration.adaptive import TOLERANCE, Exact, Quadrature, breakpoints_on_slice, in_tolerances
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
+from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.observable_leaves import POINTS, along, column
 from fitgraph.model.ranges import Side
 
@@ -53,6 +54,15 @@ class BoxGrid:
     heights: Floats
     integral: float
     relative_error: float
+    # The integral of the absolute value.
+    size: float
+
+
+@dataclass(frozen=True)
+class MomentGrid(BoxGrid):
+    """`moments` has a matrix for the integral, and one for its error."""
+
+    moments: Floats
 
 
 def _outer(vectors: Sequence[Floats]) -> Floats:
@@ -60,13 +70,13 @@ def _outer(vectors: Sequence[Floats]) -> Floats:
 
 
 class BoxIntegral(Quadrature):
-    """The integral of `shape`, a function of the columns of the sides' observables."""
+    """The integral of `shape`, a function of the columns of the sides' observables. For `signed`, see `Integral`."""
 
     advice = "The shape may diverge, or have a curved edge. Normalise it on a sample=."
 
-    def __init__(self, shape: Node, sides: Sequence[Side], name: str) -> None:
+    def __init__(self, shape: Node, sides: Sequence[Side], name: str, signed: bool = False) -> None:
         super().__init__(broadcast_to(shape, POINTS.shape), name)
-        self.sides = sides
+        self.sides, self._signed = sides, signed
         continuous = sum(side.values is None for side in sides)
         if continuous not in _FIRST_PANELS:
             raise InputError(f"'{name}' has {continuous} observables, and quadrature takes 4. Give it a sample=.")
@@ -75,7 +85,7 @@ class BoxIntegral(Quadrature):
         self._evaluate = Evaluator(strip_markers([self.shape]), [*self._columns, *self._leaves])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BoxIntegral, (self.shape, self.sides, self.name)
+        return type(self), (self.shape, self.sides, self.name, self._signed)
 
     def at(self, columns: Sequence[Floats], values: Mapping[str, float]) -> Floats:
         return self._evaluate([*columns, *self._numbers(values)])[0]
@@ -102,7 +112,7 @@ class BoxIntegral(Quadrature):
                         error += errors.sum() / size if size else 0.0
                 count = math.prod(len(axis.points) for axis in finer)
                 if not np.isfinite(size) or not heights.size < count <= _MAX_POINTS:
-                    return BoxGrid(axes, heights, float(areas.sum()), float(error))
+                    return BoxGrid(axes, heights, float(areas.sum()), float(error), float(size))
                 axes = finer
 
     def _first_axis(self, side: Side, values: Mapping[str, float], level: int) -> Axis:
@@ -120,18 +130,69 @@ class BoxIntegral(Quadrature):
         return Axis.between(first_edges(side.low, side.high, self._first_panels, positions))
 
     def on(self, grid: BoxGrid) -> tuple[Node, Node]:
-        weights = _outer([axis.weights for axis in grid.axes])
-        checks = np.zeros(weights.shape)
-        for axis in grid.axes:
-            if axis.edges is not None:
-                own = check_weights(axis.edges).ravel()
-                checks += _outer([own if each is axis else each.weights * _positivity(each) for each in grid.axes])
-        used, dims = (weights != 0) | (checks != 0), (Dim(object()),)
-        mesh = np.meshgrid(*(axis.points for axis in grid.axes), indexing="ij")
-        columns = {leaf: table(each[used], dims) for leaf, each in zip(self._columns, mesh, strict=True)}
-        (heights,), shares = substitute([self.shape], columns), table(weights[used], dims)
-        integral = sum_along(ops.where(shares > 0, shares * heights, 0), per_term=True)
-        return integral, in_tolerances(ops.absolute(sum_along(table(checks[used], dims) * heights)), integral, grid)
+        (points, weights, checks), dims = mesh_of_box(grid.axes), (Dim(object()),)
+        columns = {leaf: table(each, dims) for leaf, each in zip(self._columns, points, strict=True)}
+        (heights,), shares = substitute([self.shape], columns, {POINTS.shape[0]: dims[0]}), table(weights, dims)
+        areas = ops.where(shares > 0, shares * heights, 0)
+        integral, error = sum_along(areas, per_term=True), ops.absolute(sum_along(table(checks, dims) * heights))
+        if self._signed:
+            return integral, in_tolerances(error, sum_along(ops.absolute(areas)), Exact(grid.size, grid.relative_error))
+        return integral, in_tolerances(error, integral, grid)
+
+    def _size(self, grid: BoxGrid) -> Any:
+        return grid.size if self._signed else abs(grid.integral)
+
+
+class MomentIntegral(BoxIntegral):
+    """For a shape that is a `QuadraticForm`. Its grids are summed once, and serve for as long as they are accurate."""
+
+    def __init__(self, shape: Node, sides: Sequence[Side], name: str, signed: bool = False) -> None:
+        super().__init__(shape, sides, name, signed)
+        form = QuadraticForm.of(self.shape)
+        assert form
+        self._form, self._factors = form, Evaluator(strip_markers([form.factors]), self._leaves)
+        self._latest: dict[int, MomentGrid] = {}
+
+    def adapt(self, values: Mapping[str, float], level: int = 0) -> MomentGrid:
+        if known := self._latest.get(level):
+            integral, error, size = self._summed(known, values)
+            if abs(error) <= max(TOLERANCE / 10, 2 * known.relative_error) * size:
+                return replace(known, integral=integral, size=size)
+        grid = super().adapt(values, level)
+        points, weights, checks = mesh_of_box(grid.axes)
+        with np.errstate(all="ignore"):
+            moments = self._form.moments(dict(zip(self._columns, points, strict=True)), [weights, checks])
+        self._latest[level] = found = MomentGrid(**vars(grid), moments=moments)
+        return found
+
+    def _summed(self, grid: MomentGrid, values: Mapping[str, float]) -> tuple[float, float, float]:
+        (factors,) = self._factors(self._numbers(values))
+        integral, error = grid.moments @ factors @ factors
+        return integral, error, max(abs(integral), grid.size * self._signed)
+
+    def _again(self, grid: MomentGrid, values: Mapping[str, float]) -> Any:
+        return self._summed(grid, values)[0]
+
+    def on(self, grid: MomentGrid) -> tuple[Node, Node]:  # type: ignore[override]
+        integral, error = map(self._form.value, grid.moments)
+        size = ops.maximum(ops.absolute(integral), table(grid.size * self._signed))
+        return integral, in_tolerances(ops.absolute(error), size, Exact(grid.size, grid.relative_error))
+
+
+def mesh_of_box(axes: Sequence[Axis]) -> tuple[list[Floats], Floats, Floats]:
+    """The points on each axis, their weights, and weights whose sum with the heights estimates the error."""
+    weights = _outer([axis.weights for axis in axes])
+    checks = np.zeros(weights.shape)
+    for axis in axes:
+        if axis.edges is not None:
+            own = check_weights(axis.edges).ravel()
+            checks += _outer([own if each is axis else each.weights * _positivity(each) for each in axes])
+    used = (weights != 0) | (checks != 0)
+    return (
+        [each[used] for each in np.meshgrid(*(axis.points for axis in axes), indexing="ij")],
+        weights[used],
+        checks[used],
+    )
 
 
 def _positivity(axis: Axis) -> Floats:

@@ -9,8 +9,8 @@ import inspect
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, dataclass_transform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,9 +24,11 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
+from fitgraph.model.density.samples import sample_of
 from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.observable_leaves import in_columns
 from fitgraph.model.parameter_table import ParameterTable
 from fitgraph.model.ranges import is_inside
@@ -51,6 +53,24 @@ if TYPE_CHECKING:
 Values = Mapping[Any, float] | None
 _MAX_EAGER = 10_000
 _OF_LOSS = ("weights", "constraints", "ranges", "device")
+_OF_SAMPLE = ("sample", "sample_weights")
+
+
+def _taking_sample(init: Callable[..., None]) -> Callable[..., None]:
+    """A field cannot do this, since `sample` is also the name of a method."""
+    if "sample" in inspect.signature(init).parameters:
+        return init
+
+    @functools.wraps(init)
+    def with_sample(self: Pdf, /, *args: Any, **options: Any) -> None:
+        # A formula may have a parameter of that name.
+        names = [key for key in _OF_SAMPLE if not isinstance(options.get(key), Array | numbers.Real)]
+        data, weights = (options.pop(key, None) if key in names else None for key in _OF_SAMPLE)
+        init(self, *args, **options)
+        if data is not None or weights is not None:
+            self._take_sample(data, weights)
+
+    return with_sample
 
 
 @dataclass_transform(eq_default=False)
@@ -60,17 +80,30 @@ class Pdf:
 
     A subclass lists its arguments as annotated fields, the observable first, and gives `shape` or
     `log_shape`. It may add `integral`; without that it is normalised by quadrature.
+
+    Every density also takes `sample=`, simulated events to be normalised on, and `sample_weights=` for those:
+
+        accepted = fg.pdf.Exponential(t, slope, sample={"t": simulated})
     """
 
     name: str = dataclasses.field(default="", kw_only=True)
     _advice_when_negative: ClassVar[str] = GENERAL_ADVICE
     _has_end_point: ClassVar[bool] = False
+    _simulated = cast("Sample | None", None)
 
     def __init_subclass__(cls) -> None:
         has_fields = any(
             not str(kind).startswith(("ClassVar", "typing.ClassVar")) for kind in inspect.get_annotations(cls).values()
         )
         dataclasses.dataclass(eq=False, repr=False, init=has_fields and "__init__" not in vars(cls))(cls)
+        if "__init__" in vars(cls) or cls.__init__ is Pdf.__init__:
+            cls.__init__ = _taking_sample(cls.__init__)  # type: ignore[method-assign]
+
+    def _take_sample(self, data: Any, weights: Any) -> None:
+        if data is None:
+            raise InputError(f"{type(self).__name__} has sample_weights but no sample.")
+        vars(self).pop("_densities", None)
+        self._simulated = sample_of(data, weights, self.observables)
 
     def _refuse_arithmetic(self, other: Any) -> NoReturn:
         raise InputError("Densities take no + or *. Use fg.pdf.Sum([a, b], yields=[...]) or fg.pdf.Product([a, b]).")
@@ -251,17 +284,19 @@ class Pdf:
         known = vars(self).setdefault("_densities", {})
         if eager not in known or not known[eager][0].is_current(eager):
             formula = ShapeFormula(*self._formula(), list(self._arguments()), self.observables, eager)
+            heights = in_columns(formula.node, self.observable)
             shape = Shape(
                 self.label,
                 self.observables,
-                in_columns(formula.node, self.observable),
+                heights,
                 self._discrete(),
                 self.integral if self._integral_fits_shape() else None,
-                self._sample(),
+                self._simulated,
                 self._advice_when_negative,
                 self._is_built_in(),
                 eager,
                 self._has_end_point,
+                () if self._simulated else self._closed_forms(heights),
             )
             known[eager] = formula, Density.of(shape)
         return known[eager][1]  # type: ignore[no-any-return]
@@ -274,8 +309,9 @@ class Pdf:
         """The values of each observable that takes only some. The shape is summed over those."""
         return {x.name: np.array(x.values) for x in self.observables if x.values}
 
-    def _sample(self) -> Sample | None:
-        return None
+    def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
+        """Of factors in the shape, for products and sums over other observables to use."""
+        return ()
 
     def _formula(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """A function of x, and its other arguments."""

@@ -9,7 +9,7 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, constant
 from fitgraph.model.density.density import Density, Joint, Part
-from fitgraph.model.density.samples import differing_measure
+from fitgraph.model.density.samples import Sample, differing_measure
 from fitgraph.model.density.shape import added
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.observable_leaves import in_columns
@@ -33,8 +33,11 @@ class Composite(Pdf):
     def _density_for(self, *, eager: bool) -> Density:
         inner, known = [pdf._density_for(eager=eager) for pdf in self._inner()], vars(self).setdefault("_densities", {})
         if eager not in known or known[eager][0] != inner:
-            known[eager] = inner, self._composed(inner)
+            known[eager] = inner, self._on_sample(inner, self._simulated) if self._simulated else self._composed(inner)
         return known[eager][1]  # type: ignore[no-any-return]
+
+    def _on_sample(self, inner: Sequence[Density], sample: Sample) -> Density:
+        return self._composed(inner).on_sample(sample)
 
 
 class Sum(Composite):
@@ -109,6 +112,9 @@ class Sum(Composite):
         self._check_measures(inner)
         parts = tuple(part for term in self._terms(inner) for part in term)
         return Density(self.label, parts, extended=self.extended)
+
+    def _on_sample(self, inner: Sequence[Density], sample: Sample) -> Density:
+        return self._composed([each.on_sample(sample) for each in inner])
 
     def _check_measures(self, inner: Sequence[Density]) -> None:
         """A density that is normalised on a sample is relative to that sample's own, which is not known."""

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from fitgraph.errors import InputError
-from fitgraph.model.data.unbinned import events_from
-from fitgraph.model.density.shape import Sample
 from fitgraph.model.density.user_function import warn_of_order
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
@@ -38,14 +33,13 @@ class Custom(Pdf):
         **parameters: Any,
     ) -> None:
         observables = observable_list(x, "Custom")
-        if sample is None and sample_weights is not None:
-            raise InputError("Custom has sample_weights but no sample.")
         if not callable(function):
             raise InputError(f"The second argument of Custom must be a function, not {function!r}.")
         own_name = getattr(function, "__name__", "")
         self.name = name or (own_name if own_name.isidentifier() else "")
         self.x, self.function = observables[0] if len(observables) == 1 else observables, function
-        self._simulated = None if sample is None else _sample_of(sample, sample_weights, observables)
+        if sample is not None or sample_weights is not None:
+            self._take_sample(sample, sample_weights)
         self.arguments = {
             key: as_value(value, f"The '{key}' of Custom") if isinstance(value, float) else value
             for key, value in parameters.items()
@@ -57,9 +51,6 @@ class Custom(Pdf):
     @property
     def observables(self) -> tuple[Observable, ...]:
         return self.x if isinstance(self.x, tuple) else (self.x,)
-
-    def _sample(self) -> Sample | None:
-        return self._simulated
 
     def _check_call(self) -> None:
         try:
@@ -79,13 +70,3 @@ class Custom(Pdf):
 
     def _is_built_in(self) -> bool:
         return False
-
-
-def _sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sample:
-    """Scaled so that, for a uniform sample, its sum is the integral."""
-    events = events_from(
-        data, observables, weights, discrete={x.name: np.array(x.values) for x in observables if x.values}
-    )
-    volume = math.prod(len(x.values) if x.values else x.high - x.low for x in observables)
-    shares = np.ones(len(events)) if events.weights is None else events.weights
-    return Sample(events.columns, shares * (volume / events.total))

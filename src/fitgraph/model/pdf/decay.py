@@ -1,82 +1,58 @@
-"""Decay times, with mixing and a Gaussian resolution.
-
-Each term is a coefficient times exp(-rate·t) for t > 0, where the rate is complex if it oscillates. With u = t/σ and
-z = (rate·σ - u)/√2, its convolution with the Gaussian is
-
-    B(t) = ½ exp(rate·σ (rate·σ/2 - u)) erfc(z) = ½ exp(-u²/2) w(iz),
-
-where w is the Faddeeva function. Since dB/dt is the Gaussian less rate·B, an antiderivative is (Φ(u) - B) / rate.
-"""
+"""Decay times, with mixing and a resolution that is a sum of Gaussians."""
 
 from __future__ import annotations
 
-import math
+import functools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.model.pdf.arguments import is_number, require_positive
+from fitgraph.graph import ops
+from fitgraph.graph.evaluate import evaluate
+from fitgraph.graph.node import Node, table
+from fitgraph.graph.rewrite import substitute
+from fitgraph.model.integration.adaptive import parameters_in, with_values
+from fitgraph.model.integration.closed_forms import ClosedForm
+from fitgraph.model.observable_leaves import POINTS, in_columns
+from fitgraph.model.pdf.arguments import is_number, observable_list, require_positive
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.pdf.pieces import horner
+from fitgraph.model.pdf.pieces import Pieces
+from fitgraph.model.pdf.smeared_exponential import SmearedExponential
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array
-from fitgraph.tracing.numpy.special import erfc, exprel, wofz
 
-_ROOT_HALF = math.sqrt(0.5)
-# From z = 10 on, exp(z²)·erfc(z) is 1/z times this series in 1/z², to 1e-15.
-_FAR = 10.0
-_SERIES = [math.prod(range(1, 2 * k, 2)) * (-0.5) ** k / math.sqrt(math.pi) for k in range(11)]
-# A term that is smaller than the whole by this many powers of e is held there. To underflow would take far longer.
-_NEGLIGIBLE = 150.0
+_SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
+# The closed form with a cubic loses the fourth power of this ratio to rounding.
+_MAX_LIFETIME_PER_PIECE = 50.0
 
 
-def _envelope(u: Any, rate: Any) -> Any:
-    """Roughly log B. It only sets a scale, so it needs no derivative."""
-    turn = np.minimum(u, rate)
-    return (turn * (0.5 * turn - u))._without_derivative()
+class _Basis(NamedTuple):
+    """A function of time with its coefficient: by side the rate of an exponential, or a part of the oscillation."""
 
-
-def _smeared(u: Any, rate: Any) -> tuple[Any, Any]:
-    """B for a real rate in units of 1/σ, as an exponent and a factor that does not underflow.
-
-    erfc and the series together cost a third of a Faddeeva function.
-    """
-    z = (rate - u) * _ROOT_HALF
-    far, inverse = z > _FAR, 1 / z
-    exponent = np.where(far, -0.5 * u * u, rate * (0.5 * rate - u))
-    near = erfc(np.where(far, _FAR, np.maximum(z, -_FAR)))
-    return exponent, 0.5 * np.where(far, inverse * horner(inverse * inverse, _SERIES), near)
-
-
-def _smeared_wave(u: Any, rate: Any, frequency: Any, shift: Any, floor: Any) -> tuple[Any, Any]:
-    """The real and imaginary parts of B / exp(shift) for rate - i·frequency, both in units of 1/σ."""
-    # Late on, w(iz) overflows. There it is 2 exp(z²) - w(-iz), whose first term is the decay without its edge.
-    late, since = u > rate, u - rate
-    real, imaginary = wofz(frequency * _ROOT_HALF, np.where(late, since, -since) * _ROOT_HALF)
-    edge = 0.5 * np.exp(np.maximum(-0.5 * u * u - shift, floor))
-    size = np.where(late, np.exp(rate * (0.5 * rate - u) - 0.5 * frequency * frequency - shift), 0.0)
-    phase = frequency * since
-    return edge * np.where(late, -real, real) + size * np.cos(phase), edge * imaginary + size * np.sin(phase)
-
-
-def _gaussian_share(low: Any, high: Any, floor: Any) -> Any:
-    """Φ(high) - Φ(low), from the nearer tail."""
-    sign = np.where(low + high < 0, -_ROOT_HALF, _ROOT_HALF)
-    limit = np.sqrt(-floor)
-    first, last = (erfc(np.clip(sign * end, -limit, limit)) for end in (low, high))
-    return (first - last) * (sign * _ROOT_HALF)
+    coefficient: Any
+    rates: Mapping[int, Any]
+    part: Literal["real", "imag"] | None = None
 
 
 class Decay(Pdf):
-    """exp(-t/lifetime)·[cosh·cosh(ΔΓt/2) + sinh·sinh(ΔΓt/2) + cos·cos(Δm·t) + sin·sin(Δm·t)] for t > 0.
+    """exp(-|t|/lifetime)·[cosh·cosh(ΔΓt/2) + sinh·sinh(ΔΓt/2) + cos·cos(Δm·t) + sin·sin(Δm·t)], with a resolution.
 
-    It is convolved with a Gaussian of mean `bias` and width `sigma`, or only shifted by `bias` if `sigma` is None.
-    Terms that a plain 0 removes cost nothing.
+    `t` is the time, or a list of it and other observables that the coefficients depend on, such as a tag or angles.
+    The density is joint in those, and conditional on any others. Terms that a plain 0 removes cost nothing.
+
+    `sides` is "positive", "negative" or "both". The resolution is a Gaussian of mean `bias` and width `sigma`, or none
+    if `sigma` is None. For a sum of Gaussians, `resolution` has (fraction, bias, sigma) for each. The fractions are
+    those before the range cuts anything off, and add up to 1; the last may be None, for what is left.
+
+        core, tail = (f, 0, scale * error), (None, bias * error, 3 * error)
+        model = fg.pdf.Decay([dt, tag], 1.52, resolution=[core, tail], sides="both", delta_m=0.51, sin=tag * s)
     """
 
-    t: Observable
+    t: Observable | Sequence[Observable]
     lifetime: Value
     sigma: Value | None = None
     bias: Value = 0.0
@@ -87,105 +63,150 @@ class Decay(Pdf):
     sinh: Value = 0.0
     cos: Value = 0.0
     sin: Value = 0.0
+    resolution: Sequence[tuple[Value | None, Value, Value]] | None = None
+    sides: Literal["positive", "negative", "both"] = "positive"
 
     _advice_when_negative: ClassVar[str] = "Bound the coefficients, so that the cosh term outweighs the others."
 
     def __post_init__(self) -> None:
+        if not isinstance(self.t, Observable | list | tuple):
+            raise InputError(f"The 't' of Decay must be an Observable, not {self.t!r}.")
+        if self.observables[0].values:
+            raise InputError(f"The first observable of Decay is its time, and '{self.observable.name}' is discrete.")
+        if not isinstance(self.sides, str) or self.sides not in _SIDES:
+            raise InputError(f"The 'sides' of Decay must be 'positive', 'negative' or 'both', not {self.sides!r}.")
         self.sigma = None if is_number(self.sigma, 0) else self.sigma
         require_positive(self, "lifetime", "sigma")
-        if self.sigma is not None:
+        if self.resolution is not None:
+            if self.sigma is not None or not is_number(self.bias, 0):
+                raise InputError("Decay takes either resolution=, or sigma and bias.")
+            self.resolution = _checked_resolution(self.resolution)
+            # Flat, so that its parameters are declared in order.
+            self._of_resolution = [each for row in self.resolution for each in row]
+        elif self.sigma is not None:
             self.sigma = as_value(self.sigma, "The 'sigma' of Decay")
         elif isinstance(self.bias, Array) and any(not p.fixed for p in variables_in(Parameter, [self.bias.node])):
             raise InputError("Without a sigma, the bias of Decay is the place of a step, which cannot be fitted.")
         optional = ("delta_m", "delta_gamma", "cosh", "sinh", "cos", "sin")
         self._has = frozenset(name for name in optional if not is_number(getattr(self, name), 0))
         super().__post_init__()
-        if not self._exponentials() and not self._oscillates():
+        if not self._bases():
             raise InputError("Decay is 0 everywhere: give one of its terms a coefficient.")
 
-    def _oscillates(self) -> bool:
-        return "delta_m" in self._has and bool(self._has & {"cos", "sin"})
+    @property
+    def observables(self) -> tuple[Observable, ...]:
+        return observable_list(self.t, "Decay")
 
-    def _exponentials(self) -> list[tuple[Any, Any]]:
-        """The coefficient and the rate of each term that does not oscillate."""
-        rate, half, terms = 1 / self.lifetime, 0.5 * self.delta_gamma, []
+    def _bases(self) -> list[_Basis]:
+        rate, half, bases = 1 / self.lifetime, 0.5 * self.delta_gamma, []
         plain = [self.cos] if "cos" in self._has and "delta_m" not in self._has else []
         if "delta_gamma" not in self._has:
             plain += [self.cosh] if "cosh" in self._has else []
         elif self._has & {"cosh", "sinh"}:
-            terms = [(0.5 * (self.cosh + self.sinh), rate - half), (0.5 * (self.cosh - self.sinh), rate + half)]
-        return [*terms, (sum(plain), rate)] if plain else terms
+            bases.append(_Basis(0.5 * (self.cosh + self.sinh), {1: rate - half, -1: rate + half}))
+            bases.append(_Basis(0.5 * (self.cosh - self.sinh), {1: rate + half, -1: rate - half}))
+        if plain:
+            bases.append(_Basis(sum(plain), {1: rate, -1: rate}))
+        parts: dict[str, Any] = {"cos": "real", "sin": "imag"} if "delta_m" in self._has else {}
+        return bases + [
+            _Basis(getattr(self, name), {1: rate, -1: rate}, parts[name]) for name in parts if name in self._has
+        ]
 
-    def _wave(self, real: Any, imaginary: Any) -> Any:
-        parts = {"cos": real, "sin": imaginary}
-        return sum(getattr(self, name) * part for name, part in parts.items() if name in self._has)
+    def _exponentials(self) -> list[tuple[Any, SmearedExponential]]:
+        """One for each Gaussian and side, with its weight."""
+        gaussians: Any = self.resolution or [(1, self.bias, self.sigma)]
+        return [
+            (fraction, SmearedExponential(side, bias, None if sigma is None else np.abs(sigma), not number))
+            for fraction, bias, sigma in gaussians
+            for number, side in enumerate(_SIDES[self.sides])
+        ]
 
-    def _spread(self) -> Any:
-        """How far the slowest and the fastest rate lie from the mean."""
-        return 0.5 * np.abs(self.delta_gamma) if "delta_gamma" in self._has else 0.0
-
-    def shape(self, t: Array) -> Any:
-        # One exponential stands outside the sum, so that the logarithm stays finite far out on either side.
-        if self.sigma is None:
-            return self._sharp_shape(t - self.bias)
-        sigma, terms = np.abs(self.sigma), self._exponentials()
-        u = (t - self.bias) * (1 / sigma)
-        smeared = [(coefficient, *_smeared(u, rate * sigma)) for coefficient, rate in terms]
-        if len(terms) == 1:
-            ((coefficient, shift, factor),) = smeared
-            total = coefficient * factor
+    def _in_time(self, t: Array) -> tuple[Any, list[Any]]:
+        """An exponent, and each basis over its exponential. So the logarithm stays finite far out on either side."""
+        bases, exponentials, rate = self._bases(), self._exponentials(), 1 / self.lifetime
+        plain, alone = [basis for basis in bases if basis.part is None], None
+        if len(plain) == len(exponentials) == 1:
+            ((_, only),) = exponentials
+            shift, alone = only.split(t, plain[0].rates[only.side])
         else:
-            shift = _envelope(u, (1 / self.lifetime - self._spread()) * sigma)
-            total = sum(coefficient * factor * np.exp(exponent - shift) for coefficient, exponent, factor in smeared)
-        if self._oscillates():
-            wave = _smeared_wave(u, sigma / self.lifetime, sigma * self.delta_m, shift, -_NEGLIGIBLE)
-            total = total + self._wave(*wave)
-        return np.exp(shift) * total
+            slowest = rate - 0.5 * np.abs(self.delta_gamma) if "delta_gamma" in self._has else rate
+            shift = functools.reduce(np.maximum, (each.envelope(t, slowest) for _, each in exponentials))
 
-    def _sharp_shape(self, t: Any) -> Any:
-        terms, rate = self._exponentials(), 1 / self.lifetime
-        if len(terms) == 1:
-            slowest, total = rate, terms[0][0]
-        else:
-            slowest = (rate - self._spread())._without_derivative()
-            total = sum(coefficient * np.exp((slowest - own) * t) for coefficient, own in terms)
-        if self._oscillates():
-            wave = self._wave(np.cos(self.delta_m * t), np.sin(self.delta_m * t))
-            total = total + (wave if len(terms) == 1 else wave * np.exp((slowest - rate) * t))
-        return np.exp(np.where(t < 0, -np.inf, -slowest * t)) * np.where(t < 0, 0.0, total)
+        def value(basis: _Basis, each: SmearedExponential) -> Any:
+            if basis.part is None:
+                return each.relative(t, basis.rates[each.side], shift)
+            cosine, sine = each.wave(t, rate, self.delta_m, shift)
+            return cosine if basis.part == "real" else each.side * sine
+
+        return shift, [
+            alone if alone is not None and not basis.part else _sum(w * value(basis, each) for w, each in exponentials)
+            for basis in bases
+        ]
+
+    def shape(self, t: Array, *_: Array) -> Any:
+        shift, values = self._in_time(t)
+        return np.exp(shift) * _sum(basis.coefficient * each for basis, each in zip(self._bases(), values, strict=True))
 
     def integral(self, low: Value, high: Value) -> Any:
-        if self.sigma is None:
-            return self._sharp_integral(*(np.maximum(end - self.bias, 0.0) for end in (low, high)))
-        sigma = np.abs(self.sigma)
-        a, b = ((end - self.bias) * (1 / sigma) for end in (low, high))
-        floor = _envelope(np.clip(0.0, a, b), (1 / self.lifetime + self._spread()) * sigma) - _NEGLIGIBLE
-        inflow, total = _gaussian_share(a, b, floor), 0.0
-        for coefficient, rate in self._exponentials():
-            first, last = (
-                np.exp(np.maximum(exponent, floor)) * factor
-                for exponent, factor in (_smeared(u, rate * sigma) for u in (a, b))
-            )
-            total = total + coefficient * (1 / rate) * (inflow + first - last)
-        if self._oscillates():
-            first, last = (_smeared_wave(u, sigma / self.lifetime, sigma * self.delta_m, 0.0, floor) for u in (a, b))
-            total = total + self._wave_over_rate(inflow + first[0] - last[0], first[1] - last[1])
-        return total
+        return _sum(basis.coefficient * self._area(basis, low, high) for basis in self._bases())
 
-    def _sharp_integral(self, a: Any, b: Any) -> Any:
-        total = sum(c * np.exp(-rate * a) * (b - a) * exprel(rate * (a - b)) for c, rate in self._exponentials())
-        if self._oscillates():
-            real, imaginary = (
-                np.exp(-a / self.lifetime) * part(self.delta_m * a)
-                - np.exp(-b / self.lifetime) * part(self.delta_m * b)
-                for part in (np.cos, np.sin)
-            )
-            total = total + self._wave_over_rate(real, imaginary)
-        return total
+    def _area(self, basis: _Basis, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
+        """The integral of a basis, or of its product with a piecewise polynomial."""
+        ends, areas = pieces and pieces.ends(low, high, self.observable), []
+        for weight, each in self._exponentials():
+            rates = basis.rates[each.side], self.delta_m if basis.part else None
+            area = each.integral_times(ends, *rates) if ends else each.integral(low, high, *rates)
+            areas.append(weight * (each.side * area.imag if basis.part == "imag" else area.real))
+        return _sum(areas)
 
-    def _wave_over_rate(self, real: Any, imaginary: Any) -> Any:
-        """The oscillating terms of (real + i·imaginary) / (1/lifetime - i·Δm)."""
-        rate = 1 / self.lifetime
-        scale = 1 / (rate * rate + self.delta_m * self.delta_m)
-        c, s = rate * scale, self.delta_m * scale
-        return self._wave(c * real - s * imaginary, s * real + c * imaginary)
+    def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
+        (shift, values), t = self._in_time(Array(POINTS)), self.observable
+        scale = in_columns(ops.exp(shift.node), t)
+
+        def area(basis: _Basis, sign: int, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
+            scales = [self.lifetime, *(each.sigma for _, each in self._exponentials() if each.sigma is not None)]
+            if pieces and not max(map(_typical, scales)) < _MAX_LIFETIME_PER_PIECE * pieces.least_width:
+                return None
+            return sign * self._area(basis, low, high, pieces)
+
+        forms = []
+        for basis, value in zip(self._bases(), values, strict=True):
+            # A product moves a factor's sign outwards.
+            sign = -1 if value.node.op is ops.negative else 1
+            own = functools.partial(area, basis, sign)
+            forms.append(ClosedForm(t.name, (scale, in_columns(sign * value.node, t)), own, None, own))
+        return forms
+
+
+def _sum(terms: Iterable[Any]) -> Any:
+    return functools.reduce(operator.add, terms)
+
+
+def _typical(value: Any) -> float:
+    """At the parameters' start values, and the middle of any observable's range."""
+    middles = {x.node: table((x.low + x.high) / 2) for x in variables_in(Observable, [value.node])}
+    starts = {each.name: each.start for each in parameters_in([value.node])}
+    return float(evaluate(with_values(substitute([value.node], middles), starts), {})[0])
+
+
+def _checked_resolution(given: Any) -> list[tuple[Any, Any, Any]]:
+    is_list = isinstance(given, list | tuple | np.ndarray) and len(given) > 0
+    if not is_list or not all(isinstance(row, list | tuple | np.ndarray) and len(row) == 3 for row in given):
+        raise InputError(f"The resolution of Decay must be a list of (fraction, bias, sigma), not {given!r:.200}.")
+    rows: list[tuple[Any, Any, Any]] = []
+    for number, (fraction, bias, sigma) in enumerate(given, 1):
+        if fraction is None and number == len(given):
+            fraction = 1.0 - sum(row[0] for row in rows)
+        named = {"fraction": fraction, "bias": bias, "sigma": sigma}
+        fraction, bias, width = (as_value(each, f"The {key} of resolution {number}") for key, each in named.items())
+        if not isinstance(sigma, Array) and not 0 < sigma < np.inf:
+            raise InputError(f"The sigma of resolution {number} must be positive and finite, not {sigma}.")
+        rows.append((fraction, bias, width))
+    fractions = [_typical(row[0]) for row in rows]
+    listed = ", ".join(f"{each:g}" for each in fractions[: len(rows) - (given[-1][0] is None)])
+    if min(fractions) < -1e-9 or abs(sum(fractions) - 1) > 1e-6:
+        raise InputError(
+            f"The resolution fractions of Decay ({listed}) must each lie in [0, 1], and add up to 1. "
+            "Give None as the last, for what the others leave."
+        )
+    return rows

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fitgraph._typing import Floats
 from fitgraph.graph.node import table
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import gather
+from fitgraph.model.variables import Observable
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.captured import Datum
 
@@ -20,6 +21,18 @@ from fitgraph.tracing.captured import Datum
 def horner(x: Any, coefficients: Sequence[Any]) -> Any:
     """The polynomial with these coefficients, the lowest power first."""
     return functools.reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
+
+
+class Ends(NamedTuple):
+    """Both ends of each piece, within [low, high], as arrays. `signs` is -1 at a lower end and 1 at an upper one."""
+
+    low: Any
+    high: Any
+    places: Any
+    signs: Floats
+    middles: Any
+    origins: Any
+    rows: list[Any]
 
 
 class Pieces:
@@ -61,6 +74,22 @@ class Pieces:
         # From the end with less area, so that a far tail does not cancel.
         whole = np.where(before[1] < after[0], before[1] - before[0], after[0] - after[1])
         return whole + (self._area(*self._local(high, last)) - self._area(*self._local(low, first)))
+
+    @property
+    def least_width(self) -> float:
+        """Infinite for steps, which have no slopes to lose digits in."""
+        return float(np.diff(self._origins[1:]).min()) if len(self._rows) > 1 else np.inf
+
+    def ends(self, low: Any, high: Any, x: Observable) -> Ends:
+        """Of the pieces that reach into the range of `x`."""
+        edges = np.array([-np.inf, *self._origins[1:], np.inf])
+        kept = np.flatnonzero((edges[:-1] < x.high) & (edges[1:] > x.low))
+        index, starts, stops = Array(lift(np.tile(kept, 2))), edges[kept], edges[kept + 1]
+        places, others = (
+            np.clip(Array(lift(np.append(*each))), low, high) for each in ((starts, stops), (stops, starts))
+        )
+        signs, rows = np.repeat([-1.0, 1.0], len(kept)), [self._entry(row, index) for row in self._rows]
+        return Ends(low, high, places, signs, (places + others) / 2, self._entry(self._origins, index), rows)
 
 
 class Blend(Pieces):

@@ -6,11 +6,10 @@ import functools
 import graphlib
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node
 from fitgraph.model.density.density import Density, Joint, Marginal, Part
 from fitgraph.model.density.shape import Shape
 from fitgraph.model.observable_leaves import in_columns
@@ -47,7 +46,7 @@ class Product(Composite):
         self.__post_init__()
 
     def _flat(self) -> list[Pdf | Array]:
-        return [inner for each in self.factors for inner in (each._flat() if isinstance(each, Product) else [each])]
+        return [inner for each in self.factors for inner in (each._flat() if _is_plain_product(each) else [each])]
 
     def _inner(self) -> Sequence[Pdf]:
         return [each for each in self._flat() if isinstance(each, Pdf)]
@@ -80,7 +79,7 @@ class Product(Composite):
         densities: list[Density] = []
         links: dict[Density, set[str]] = {}
         for each in self.factors:
-            if isinstance(each, Product):
+            if _is_plain_product(each):
                 densities += (nested := each._normalised_apart(inner))
                 links |= _ancestors(nested)
             elif isinstance(each, Pdf):
@@ -118,14 +117,19 @@ class Product(Composite):
                 f"Multiplying '{density.label}' by a function of its own observable would change what its yields mean. "
                 "Multiply each of its densities, and give the yields to the Sum of those."
             )
-        terms = [_heights(each, observables) if isinstance(each, Density) else in_columns(each.node) for each in group]
+        terms = [each.as_factor(observables) if isinstance(each, Density) else in_columns(each.node) for each in group]
         shapes = [shape for density in densities for shape in density.shapes()]
         discrete = {name: values for shape in shapes for name, values in shape.discrete.items()}
         samples = [shape.sample for shape in shapes if shape.sample]
         if samples and (len(samples) > 1 or len(samples[0].columns) < len(observables)):
             raise InputError("Factors that are normalised together can have only one sample, of all their observables.")
         heights = functools.reduce(operator.mul, terms)
-        return Density.of(Shape(self.label, observables, heights, discrete, sample=next(iter(samples), None)))
+        sample, known = next(iter(samples), None), [each for shape in shapes for each in shape.known_factors]
+        return Density.of(Shape(self.label, observables, heights, discrete, sample=sample, closed_forms=known))
+
+
+def _is_plain_product(factor: Pdf | Array) -> TypeGuard[Product]:
+    return isinstance(factor, Product) and factor._simulated is None
 
 
 def _ancestors(densities: Sequence[Density]) -> dict[Density, set[str]]:
@@ -140,13 +144,6 @@ def _ancestors(densities: Sequence[Density]) -> dict[Density, set[str]]:
 
 def _observables_of(expression: Array) -> tuple[Observable, ...]:
     return variables_in(Observable, [expression.node])
-
-
-def _heights(density: Density, observables: Sequence[Observable]) -> Node:
-    """As a factor of a shape that is normalised over `observables`, which makes a constant norm needless."""
-    (_, factor), *others = density.parts
-    is_constant = {x.name for x in factor.conditions}.isdisjoint(x.name for x in observables)
-    return factor.heights if not others and isinstance(factor, Shape) and is_constant else density.normalised()
 
 
 def _in_order(densities: Sequence[Density]) -> list[Density]:

@@ -35,9 +35,6 @@ class Recorded(Pdf):
     def observables(self) -> tuple[Observable, ...]:
         return self.x
 
-    def _sample(self) -> Sample | None:
-        return self._simulated
-
     def shape(self, *xs: Array) -> Any:
         own = {each.node: broadcast_to(x.node, POINTS.shape) for each, x in zip(self.x, xs, strict=True)}
         values = substitute([value.node for value in self.inputs.values()], own)

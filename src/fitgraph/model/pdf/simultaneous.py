@@ -60,6 +60,9 @@ class Simultaneous(Pdf):
     def extended(self) -> bool:
         return all(pdf.extended for pdf in self.pdfs.values())
 
+    def _take_sample(self, data: Any, weights: Any) -> None:
+        raise InputError("Simultaneous takes no sample. Give each category's density its own.")
+
     @functools.cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return distinct(each for pdf in self.pdfs.values() for each in pdf.parameters)

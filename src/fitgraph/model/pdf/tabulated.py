@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
 
@@ -11,8 +12,10 @@ from numpy.polynomial import hermite_e
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
+from fitgraph.graph.node import Node
 from fitgraph.model.data.histogram import axis_edges, refuse_profile
 from fitgraph.model.data.unbinned import events_from
+from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.pdf.arguments import contents, increasing
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Blend, EvenPieces, Pieces
@@ -125,6 +128,9 @@ class Spline(_Tabulated):
         if len(knots) <= _MAX_BLENDED:
             return Blend(knots, matrices, heights)
         return Pieces(knots, [matrix @ _vector(heights) for matrix in matrices], (heights[0], heights[-1]))
+
+    def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
+        return [ClosedForm(self.x.name, (heights,), self.integral, self._pieces)]
 
     def _rows(self, heights: Floats) -> Any:
         from scipy.interpolate import CubicSpline

@@ -1,14 +1,14 @@
-"""The sum of a shape over a sample, from moments that are worked out once.
+"""The weighted sum of a shape over fixed points, such as a sample or a grid, from moments that are worked out once.
 
 That is possible where the parameters enter only through factors that are the same for every event, at most two at
-a time: a sum of angular terms, or the square of a sum of fixed amplitudes. The sample then costs a fit nothing.
+a time: a sum of angular terms, or the square of a sum of fixed amplitudes. The points then cost a fit nothing.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import INPUT, Node, constant, dependants, table, toposort
 from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.structural import BROADCAST, broadcast_to, stack, sum_along
-from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.observable_leaves import POINTS, column, observables_in
 
 _ONE = constant(1.0)
 _MAX_TERMS = 1000
@@ -50,8 +50,8 @@ class _Form(NamedTuple):
         return _Form(apply(self.linear), tuple((apply(first), second) for first, second in self.pairs))
 
 
-def _separated(heights: Node, columns: Mapping[Node, Floats]) -> _Form | None:
-    order = toposort([heights])
+def _separated(heights: Node) -> _Form | None:
+    order, columns = toposort([heights]), set(map(column, observables_in([heights])))
     if any(map(calls_python, order)):
         return None
     moving = dependants(order, (node for node in order if node.op is INPUT and node not in columns))
@@ -87,20 +87,41 @@ def _combined(node: Node, first: _Form, last: _Form) -> _Form | None:
     return None
 
 
-def sum_by_moments(heights: Node, columns: Mapping[Node, Floats], weights: Floats) -> Node | None:
-    """Σ weights × heights over the columns' rows, or None if the shape is not of that kind."""
-    if (form := _separated(heights, columns)) is None:
-        return None
-    pairs = [*form.pairs, *[(form.linear, {_ONE: _ONE})] * bool(form.linear)]
-    keys = {key: place for place, key in enumerate(dict.fromkeys(k for pair in pairs for side in pair for k in side))}
-    values = list(dict.fromkeys(value for pair in pairs for side in pair for value in side.values()))
-    evaluate = Evaluator(strip_markers([broadcast_to(value * 1.0, POINTS.shape) for value in values]), list(columns))
-    moments = np.zeros((len(keys), len(keys)))
-    for start in range(0, len(weights), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        found = dict(zip(values, evaluate([each[rows] for each in columns.values()]), strict=True))
-        for pair in pairs:
-            left, right = (np.array([found[value] for value in side.values()]) for side in pair)
-            moments[np.ix_(*([keys[key] for key in side] for side in pair))] += (left * weights[rows]) @ right.T
-    factors = stack([key * 1.0 for key in keys])
-    return sum_along(factors * sum_along(table(moments) * factors))
+class QuadraticForm:
+    """A shape as a quadratic form in `factors`, a vector that is the same for every point."""
+
+    def __init__(self, form: _Form) -> None:
+        self._pairs = [*form.pairs, *[(form.linear, {_ONE: _ONE})] * bool(form.linear)]
+        keys = dict.fromkeys(key for pair in self._pairs for side in pair for key in side)
+        self._places = {key: place for place, key in enumerate(keys)}
+        self.factors = stack([key * 1.0 for key in keys])
+
+    @staticmethod
+    def of(heights: Node) -> QuadraticForm | None:
+        """None if the shape, a function of columns, is not of that kind."""
+        form = _separated(heights)
+        return None if form is None else QuadraticForm(form)
+
+    def sides(self, columns: Mapping[Node, Floats]) -> Iterator[list[tuple[list[int], Floats]]]:
+        """The shape is a sum of products. For each side of each: which factors it has, and what multiplies them."""
+        values = list(dict.fromkeys(value for pair in self._pairs for side in pair for value in side.values()))
+        evaluate = Evaluator(strip_markers([broadcast_to(each * 1.0, POINTS.shape) for each in values]), list(columns))
+        found = dict(zip(values, evaluate(list(columns.values())), strict=True))
+        for pair in self._pairs:
+            yield [
+                ([self._places[key] for key in side], np.array([found[each] for each in side.values()]))
+                for side in pair
+            ]
+
+    def moments(self, columns: Mapping[Node, Floats], weights: Sequence[Floats]) -> Floats:
+        """A matrix for each array of weights."""
+        moments = np.zeros((len(weights), len(self._places), len(self._places)))
+        for start in range(0, len(weights[0]), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            for (first, left), (second, right) in self.sides({leaf: each[rows] for leaf, each in columns.items()}):
+                for matrix, each in zip(moments, weights, strict=True):
+                    matrix[np.ix_(first, second)] += (left * each[rows]) @ right.T
+        return moments
+
+    def value(self, moments: Floats) -> Node:
+        return sum_along(self.factors * sum_along(table(moments) * self.factors))

@@ -1,0 +1,194 @@
+"""Rejection sampling, for shapes of several observables and for conditional ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from fitgraph._typing import Floats
+from fitgraph.errors import InputError
+from fitgraph.graph.evaluate import Evaluator
+from fitgraph.graph.node import constant
+from fitgraph.graph.rewrite import strip_markers
+from fitgraph.model.density.density import Columns, Density
+from fitgraph.model.density.inverse_cdf import cannot_sample
+from fitgraph.model.density.samples import Sample
+from fitgraph.model.density.shape import Shape
+from fitgraph.model.integration.adaptive import with_values
+from fitgraph.model.integration.conditional import RowIntegral, typical
+from fitgraph.model.integration.cubature import BoxIntegral
+from fitgraph.model.integration.row_rules import LineRule
+from fitgraph.model.observable_leaves import along, column
+from fitgraph.model.ranges import boxes
+
+BATCH = 1 << 18
+_HEADROOM = 1.1
+# Few enough for the arrays of a long formula to stay in the cache.
+_AT_ONCE = 1 << 13
+_MAX_STAIRCASE_AXES = 3
+_PILOT, _MAX_PILOTS, _BINS = 1 << 13, 12, 48
+
+# From a count and a generator to that many points, and a roof at each that the normalised shape should lie under.
+Proposal = Callable[[int, Generator], tuple[list[Floats], Floats]]
+
+
+class Rejection:
+    """A conditional shape has one roof for all events. A row has its conditional columns, and then its norm."""
+
+    def __init__(self, shape: Shape, values: Mapping[str, float]) -> None:
+        self._shape, self._values = shape, values
+        (self._heights,) = with_values([shape.scaled_heights], values)
+        columns = [column(x) for x in (*shape.observables, *shape.conditions)]
+        self._evaluate = Evaluator(strip_markers([self._heights]), columns)
+        self._is_discrete = [x.name in shape.discrete for x in shape.observables]
+        if shape.conditions:
+            return
+        if self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
+            (sides,) = boxes(shape.observables, {}, shape.discrete)
+            grid = BoxIntegral(self._heights, sides, shape.label).adapt({})
+            self._norm = grid.integral
+            self._proposal = self._staircase([axis.points for axis in grid.axes], grid.heights / grid.integral)
+        else:
+            self._norm = float(Density.of(shape).at(shape.scaled_norm, values))
+            self._proposal = self._product_of_marginals(np.array([[self._norm]]))
+
+    def __call__(self, count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
+        shape = self._shape
+        if shape.conditions and count:
+            norms = Density.of(shape).at(shape.scaled_norm, self._values, given)
+            rows = np.column_stack([*(given[x.name] for x in shape.conditions), np.broadcast_to(norms, count)])
+            proposal = self._over(leading := typical(rows, 32))
+        elif count:
+            rows, proposal = np.full((count, 1), self._norm), self._proposal
+        events, pending, floor = np.empty((len(shape.observables), count)), np.arange(count), 1.0
+        while len(pending):
+            chosen = np.resize(pending, min(max(len(pending), 4096), BATCH))
+            tries, above = proposal(len(chosen), generator)
+            heights = self._at(tries, rows[chosen])
+            if not ((heights >= -1e-12 * above) & (heights < math.inf)).all():
+                raise cannot_sample(shape.label, heights, tries)
+            if (too_low := heights > floor * above).any():
+                # The events so far came from under a roof that was too low, so they are drawn again.
+                pending, floor = np.arange(count), floor * 1.2
+                if shape.conditions and len(shape.observables) == 1:
+                    proposal = self._over(leading := np.concatenate([leading, typical(rows[chosen[too_low]], 32)]))
+                continue
+            kept = generator.random(len(chosen)) * (floor * above) < heights
+            events[:, chosen[kept]] = np.array(tries)[:, kept]
+            pending = pending[~np.isin(pending, chosen[kept], kind="table")]
+        return {x.name: each for x, each in zip(shape.observables, events, strict=True)}
+
+    def _at(self, points: Sequence[Floats], rows: Floats) -> Floats:
+        """The normalised shape, with a row for each point."""
+        chunks = (slice(start, start + _AT_ONCE) for start in range(0, len(rows), _AT_ONCE))
+        found = [self._evaluate([each[some] for each in (*points, *rows.T[:-1])])[0] for some in chunks]
+        return np.concatenate(found) / rows[:, -1]  # type: ignore[no-any-return]
+
+    def _highest(self, points: Sequence[Floats], rows: Floats) -> Floats:
+        """At each point, over all the rows."""
+        heights = self._at([np.tile(each, len(rows)) for each in points], np.repeat(rows, len(points[0]), axis=0))
+        return np.fmax.reduce(heights.reshape(len(rows), -1))  # type: ignore[no-any-return]
+
+    def _over(self, rows: Floats) -> Proposal:
+        """For a conditional shape, from a few rows."""
+        shape, x = self._shape, self._shape.observables[0]
+        if shape.sample:
+            return self._from_sample(shape.sample, typical(rows, 4))
+        if len(shape.observables) > 1:
+            return self._product_of_marginals(rows)
+        if x.name in shape.discrete:
+            points = shape.discrete[x.name]
+        else:
+            rule = LineRule(x.low, x.high)
+            integral = RowIntegral([(constant(1.0), along(self._heights, x))], rule, shape.label)
+            order = [[each.name for each in shape.conditions].index(each.name) for each in integral.row_conditions]
+            (points,) = rule.mesh(integral, rows[:, order], {}, 0).points
+        return self._staircase([points], self._highest([points], rows))
+
+    def _staircase(self, points: Sequence[Floats], heights: Floats) -> Proposal:
+        """Over the cells between the points of a quadrature grid."""
+        roof, pairs = (
+            np.maximum(np.nan_to_num(heights, nan=0.0, posinf=0.0), 0),
+            list(zip(points, self._is_discrete, strict=True)),
+        )
+        for axis in (axis for axis, is_discrete in enumerate(self._is_discrete) if not is_discrete):
+            roof = np.maximum(np.delete(roof, 0, axis), np.delete(roof, -1, axis))
+        widths = [np.ones(len(each)) if is_discrete else np.diff(each) for each, is_discrete in pairs]
+        volumes = math.prod(np.ix_(*widths))
+        # A little everywhere, so that a peak between the points of the grid, or of other rows, is met.
+        roof = _HEADROOM * roof + 0.01 / np.sum(volumes)
+        ends = np.cumsum(roof * volumes)
+
+        def propose(count: int, generator: Generator) -> tuple[list[Floats], Floats]:
+            cells = np.unravel_index(ends.searchsorted(generator.random(count) * ends[-1]), roof.shape)
+            tries = [
+                each[cell] if is_discrete else each[cell] + width[cell] * generator.random(count)
+                for (each, is_discrete), width, cell in zip(pairs, widths, cells, strict=True)
+            ]
+            return tries, roof[cells]
+
+        return propose
+
+    def _from_sample(self, sample: Sample, rows: Floats) -> Proposal:
+        """The simulated events themselves, since their own distribution is not known."""
+        points = [sample.columns[x.name] for x in self._shape.observables]
+        if (sample.weights < 0).any():
+            raise InputError(f"'{self._shape.label}' cannot be sampled, since its sample has negative weights.")
+        roof = _HEADROOM * np.maximum(self._highest(points, rows), 0)
+        roof += 0.1 * roof.mean()
+        ends = np.cumsum(roof * sample.weights)
+
+        def propose(count: int, generator: Generator) -> tuple[list[Floats], Floats]:
+            chosen = ends.searchsorted(generator.random(count) * ends[-1])
+            return [each[chosen] for each in points], roof[chosen]
+
+        return propose
+
+    def _product_of_marginals(self, rows: Floats) -> Proposal:
+        """Where a grid would be too large. As in VEGAS, pilot draws give each axis bins of equal probability."""
+        shape, pilot = self._shape, np.random.default_rng(0)
+        edges = {
+            x.name: np.linspace(x.low, x.high, _BINS + 1) for x in shape.observables if x.name not in shape.discrete
+        }
+
+        def propose(count: int, generator: Generator, ceiling: float = 1.0) -> tuple[list[Floats], Floats]:
+            points, roof = [], np.full(count, ceiling)
+            for x in shape.observables:
+                if x.name in edges:
+                    bins, widths = generator.integers(_BINS, size=count), np.diff(edges[x.name])
+                    points.append(edges[x.name][bins] + widths[bins] * generator.random(count))
+                    roof /= _BINS * widths[bins]
+                else:
+                    points.append(generator.choice(shape.discrete[x.name], count))
+                    roof /= len(shape.discrete[x.name])
+            return points, roof
+
+        for number in range(_MAX_PILOTS):
+            points, density = propose(_PILOT, pilot)
+            ratios = self._at(points, rows[pilot.integers(len(rows), size=_PILOT)]) / density
+            ratios = np.maximum(np.nan_to_num(ratios, nan=0.0, posinf=0.0), 0)
+            # They average 1 once every peak has been found.
+            if (
+                number > 1
+                and abs(ratios.mean() - 1) < 5 * (error := ratios.std() / math.sqrt(_PILOT)) + 1e-9
+                and error < 0.1
+            ):
+                return lambda count, generator: propose(count, generator, 1.3 * ratios.max())
+            for x, own in zip(shape.observables, points, strict=True):
+                if x.name in edges:
+                    edges[x.name] = _rebinned(edges[x.name], own, ratios)
+        raise InputError(
+            f"'{shape.label}' is too narrow a function of its observables to be sampled. Narrow their ranges, or write "
+            "it as a Product of densities of fewer observables."
+        )
+
+
+def _rebinned(edges: Floats, points: Floats, weights: Floats) -> Floats:
+    """Bins with equal shares of the weights, but for a floor that keeps tails within reach."""
+    shares = np.convolve(np.histogram(points, edges, weights=weights)[0], [1, 2, 1], "same")
+    shares = shares / (shares.sum() or 1) + 0.1 * np.diff(edges) / np.ptp(edges) + 0.1 / _BINS
+    ends = np.append(0, np.cumsum(shares))
+    return np.interp(np.linspace(0, ends[-1], _BINS + 1), ends, edges)
