@@ -38,6 +38,10 @@ def legendre(x, *coefficients):
     return roo("RooWrapperPdf", roo("RooAddition", terms, [constant(1), *coefficients]))
 
 
+def usual_hypatia(x, order, *others):
+    return roo("RooHypatia2", x, order, constant(0), constant(0), *others)
+
+
 def histogram(x, *counts):
     x.setBinning(ROOT.RooBinning(4, np.array([-4, -1, 0.25, 2, 6.0])))
     binned = roo("RooDataHist", {x})
@@ -88,6 +92,11 @@ SHAPES = {
     "johnson": (plain("RooJohnson"), X, (0.7, 1.2, -0.6, 1.4)),
     "novosibirsk": (plain("RooNovosibirsk"), X, (1, 1.1, 0.3)),
     "novosibirsk with a high tail": (plain("RooNovosibirsk"), X, (1, 1.1, -0.4)),
+    "bukin": (plain("RooBukinPdf"), X, (1, 0.9, 0.2, -0.1, 0.02)),
+    "symmetric bukin": (plain("RooBukinPdf"), X, (1, 0.9, 0, -0.1, -0.2)),
+    "hypatia": (plain("RooHypatia2"), X, (-1.7, 0.8, 0.1, 1.1, 0.7, 1.5, 2, 2.2, 3)),
+    "usual hypatia": (usual_hypatia, X, (-2.5, 1.1, 0.7, 1.5, 2, 2.2, 3)),
+    "d* background": (plain("RooDstD0BG"), ("x", 2, 8), (2.5, 1.2, 0.7, -0.3)),
     "landau": (plain("RooLandau"), X, (-1, 0.8)),
     "argus": (plain("RooArgusBG"), POSITIVE, (7.5, -4)),
     "rising argus": (plain("RooArgusBG"), POSITIVE, (8.5, 2)),

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
+import shape_oracles
 from numpy.polynomial import chebyshev, legendre, polynomial
 from numpy.testing import assert_allclose
 from scipy import integrate, interpolate, special, stats
@@ -134,6 +136,18 @@ def novosibirsk(x, peak, width, tail):
     return stats.lognorm.pdf(1 - tail * (x - peak) / width, s, scale=np.exp(s * s))
 
 
+def bukin(x, *arguments):
+    return np.array([float(mpmath.exp(shape_oracles.log_bukin(each, *arguments))) for each in x])
+
+
+def hypatia(x, *arguments):
+    return np.array([float(mpmath.exp(shape_oracles.log_hypatia(each, *arguments))) for each in x])
+
+
+def dstar_background(x, *arguments):
+    return np.array([float(shape_oracles.dstar_background(each, *arguments)) for each in x])
+
+
 def argus(x, endpoint, slope, power=0.5):
     u = np.maximum(1 - (x / endpoint) ** 2, 0)
     return x * u**power * np.exp(slope * u)
@@ -239,6 +253,18 @@ CASES = {
     "novosibirsk": Case(of(pdf.Novosibirsk), (1, 1.1, 0.3), novosibirsk),
     "novosibirsk with a high tail": Case(of(pdf.Novosibirsk), (1, 1.1, -0.4), novosibirsk),
     "novosibirsk with no tail": Case(of(pdf.Novosibirsk), (1, 1.1, 0), lambda x, *p: stats.norm.pdf(x, *p[:2])),
+    "bukin": Case(of(pdf.Bukin), (1, 0.9, 0.2, -0.1, 0.02), bukin, corners=(0.14815, 2.26749)),
+    "symmetric bukin": Case(of(pdf.Bukin), (1, 0.9, 0, -0.1, -0.2), bukin, corners=(-0.05967, 2.05967)),
+    "hypatia": Case(of(pdf.Hypatia), (-1.7, 0.8, 0.1, 1.1, 0.7, 1.5, 2, 2.2, 3), hypatia, corners=(-0.95, 3.12)),
+    "usual hypatia": Case(
+        lambda order, *others: pdf.Hypatia(X, order, 0, 0, *others),
+        (-2.5, 1.1, 0.7, 1.5, 2, 2.2, 3),
+        lambda x, order, *others: hypatia(x, order, 0, 0, *others),
+        corners=(-0.95, 3.12),
+    ),
+    "d* background": Case(
+        of(pdf.DstarBackground, fg.Observable("x", 2, 8)), (2.5, 1.2, 0.7, -0.3), dstar_background, corners=(2.5,)
+    ),
     "landau": Case(
         of(pdf.Landau),
         (-1, 0.8),

@@ -60,7 +60,9 @@ def with_columns(nodes: Sequence[Node], columns: Mapping[Node, Node]) -> list[No
             done[node] = node
         elif node.op is HOST and node.attr.cores is None:
             done[node] = host_call(node.attr, node.shape or events, args[1], args[2], args[3:])
-        elif all(events[0] not in each.shape for each in (node, *node.args)):
+        elif all(events[0] not in each.shape for each in (node, *node.args)) or [each.shape for each in args] == [
+            each.shape for each in node.args
+        ]:
             done[node] = rebuilt(node, args)
         elif node.op is BROADCAST and node.shape == events:
             done[node] = broadcast_to(args[0], events)

@@ -27,6 +27,7 @@ CLASSES: dict[str, dict[str, str]] = {
     **{name: {} for name in ("Argus", "BifurcatedGaussian", "BreitWigner", "CrystalBall", "Decay", "Exponential")},
     **{name: {} for name in ("DoubleCrystalBall", "Gamma", "Gaussian", "JohnsonSU", "Landau", "LogNormal", "Poisson")},
     **{name: {} for name in ("Novosibirsk", "RelativisticBreitWigner", "StudentT", "Uniform", "Voigtian")},
+    **{name: {} for name in ("Bukin", "DstarBackground", "Hypatia")},
     **{name: {"coefficients": "values"} for name in ("Bernstein", "Chebyshev", "Legendre", "Polynomial")},
     "Histogram": {"counts": "values", "edges": "values"},
     "Spline": {"knots": "values", "heights": "values", "order": "plain"},

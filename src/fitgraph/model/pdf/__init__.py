@@ -3,11 +3,14 @@
 from fitgraph.model.pdf.argus import Argus
 from fitgraph.model.pdf.backgrounds import Exponential, Uniform
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.bukin import Bukin
 from fitgraph.model.pdf.composite import Sum
 from fitgraph.model.pdf.convolution import Convolution
 from fitgraph.model.pdf.custom import Custom
 from fitgraph.model.pdf.decay import Decay
+from fitgraph.model.pdf.dstar import DstarBackground
 from fitgraph.model.pdf.formula import Formula
+from fitgraph.model.pdf.hypatia import Hypatia
 from fitgraph.model.pdf.landau import Landau
 from fitgraph.model.pdf.multivariate import MultivariateNormal
 from fitgraph.model.pdf.peaks import CrystalBall, DoubleCrystalBall, Gaussian, Voigtian
@@ -25,17 +28,20 @@ __all__ = [
     "Bernstein",
     "BifurcatedGaussian",
     "BreitWigner",
+    "Bukin",
     "Chebyshev",
     "Convolution",
     "CrystalBall",
     "Custom",
     "Decay",
     "DoubleCrystalBall",
+    "DstarBackground",
     "Exponential",
     "Formula",
     "Gamma",
     "Gaussian",
     "Histogram",
+    "Hypatia",
     "JohnsonSU",
     "KernelDensity",
     "Landau",

@@ -27,6 +27,18 @@ def require_positive(pdf: Any, *names: str) -> None:
             raise InputError(f"The '{name}' of {type(pdf).__name__} must be positive and finite, not {value}.")
 
 
+def require_not_negative(pdf: Any, *names: str) -> None:
+    for name in names:
+        if isinstance(value := getattr(pdf, name), numbers.Real) and not 0 <= float(value) < math.inf:
+            raise InputError(f"The '{name}' of {type(pdf).__name__} must be 0 or more, and finite, not {value}.")
+
+
+def require_finite(pdf: Any, *names: str) -> None:
+    for name in names:
+        if isinstance(value := getattr(pdf, name), numbers.Real) and not math.isfinite(value):
+            raise InputError(f"The '{name}' of {type(pdf).__name__} must be finite, not {value}.")
+
+
 def observable_list(x: Any, owner: str) -> tuple[Observable, ...]:
     """From one observable or several."""
     listed = tuple(x) if isinstance(x, list | tuple) else (x,)
