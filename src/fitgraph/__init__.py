@@ -34,6 +34,11 @@ if _typing.TYPE_CHECKING:
     from fitgraph.likelihood.least_squares import LeastSquares
     from fitgraph.likelihood.loss import Loss
     from fitgraph.likelihood.ratio import RatioNLL
+    from fitgraph.likelihood.skewed_constraints import (
+        AsymmetricGaussianConstraint,
+        GammaConstraint,
+        LogNormalConstraint,
+    )
     from fitgraph.likelihood.unbinned import NLL
     from fitgraph.model import pdf
     from fitgraph.model.density.blinding import blind
@@ -56,14 +61,17 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "NLL",
     "Array",
+    "AsymmetricGaussianConstraint",
     "BinnedNLL",
     "Chi2",
     "FitgraphError",
     "FitgraphWarning",
+    "GammaConstraint",
     "GaussianConstraint",
     "Graph",
     "InputError",
     "LeastSquares",
+    "LogNormalConstraint",
     "Loss",
     "Observable",
     "Parameter",
@@ -160,6 +168,7 @@ _HOMES = {
     "likelihood.histfactory.workspace": "Workspace",
     "likelihood.least_squares": "LeastSquares",
     "likelihood.loss": "Loss",
+    "likelihood.skewed_constraints": "AsymmetricGaussianConstraint GammaConstraint LogNormalConstraint",
     "likelihood.unbinned": "NLL",
     "likelihood.ratio": "RatioNLL",
     "likelihood.barlow_beeston": "TemplateNLL",

@@ -60,16 +60,14 @@ class Constraint(ObservedLoss):
         pairs = zip(self._given if isinstance(self._given, list) else [], self._measured(), strict=False)
         return {subject.name: auxiliary for subject, auxiliary in pairs if isinstance(subject, Parameter)}
 
+    def _law(self) -> tuple[Any, ...]:
+        """Its kind, what was measured, and its widths."""
+        raise NotImplementedError
+
     def _named_constraints(self) -> list[NamedConstraint]:
         if self._name is None:
             return []
-        (own,) = self._observations
-        law: tuple[Any, ...]
-        if own.sigmas is None:
-            # The expected count is a multiple of a parameter where it can be the same as a workspace's.
-            law = ("Poisson", float(own.array), float(self._expected(dict.fromkeys(self.names, 1.0))[0]))
-        else:
-            law = ("Gaussian", *(n for centre, width in self._measured() for n in (centre, width, width)))
+        (own,), law = self._observations, self._law()
         uneven = {name: 0.3 + 1 / (i + 2) for i, name in enumerate(sorted(self.names))}
         if not all(isinstance(each, Parameter) for each in self._subjects):
             value = float(np.sum(self._expected(uneven)[0]))
@@ -145,6 +143,9 @@ class GaussianConstraint(Constraint):
         centres = centres if self._mixing is None else self._mixing @ centres
         return list(map(Auxiliary, centres.tolist(), self._widths.tolist()))
 
+    def _law(self) -> tuple[Any, ...]:
+        return "Gaussian", *(n for centre, width in self._measured() for n in (centre, width, width))
+
 
 class PoissonConstraint(Constraint):
     """-log of the Poisson probability of `observed` events, where `expected` is a parameter or an expression.
@@ -169,6 +170,10 @@ class PoissonConstraint(Constraint):
     def _measured(self) -> list[Auxiliary]:
         counts = np.ravel(self._observations[0].array).tolist()
         return [Auxiliary(count, math.sqrt(max(count, 1.0))) for count in counts]
+
+    def _law(self) -> tuple[Any, ...]:
+        # The expected count is a multiple of a parameter where it can be the same as a workspace's.
+        return "Poisson", float(self._observations[0].array), float(self._expected(dict.fromkeys(self.names, 1.0))[0])
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
         rates, counts = np.ravel(self._expected(values)[0]), np.ravel(self._observations[0].array)

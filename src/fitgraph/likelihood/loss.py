@@ -81,6 +81,16 @@ class Auxiliary(NamedTuple):
     centre: float
     width: float
 
+    def pull(self, value: float, error: float) -> tuple[float, float]:
+        """A fitted value's shift from the centre, and its error, in standard deviations of the constraint."""
+        return (value - self.centre) / self.width, error / self.width
+
+    def one_sigma(self, around: float) -> tuple[float, float]:
+        return around - self.width, around + self.width
+
+    def __str__(self) -> str:
+        return f"{self.centre:.6g} ± {self.width:.6g}"
+
 
 class NamedConstraint(NamedTuple):
     """A constraint that came with a model. `law` has its kind, what was measured, and its widths."""

@@ -78,7 +78,7 @@ def _described(part: Any) -> tuple[str, list[str], Parts]:
     if isinstance(part, TemplateNLL):
         return "operation", [kind, counted(len(part.counts), "bin")], list(zip(part.labels, part.yields, strict=True))
     if isinstance(part, Constraint):
-        measured = [f"{centre:.6g} ± {width:.6g}" for centre, width in part._measured()]
+        measured = map(str, part._measured())
         return "operation", [kind, *measured], [("", subject) for subject in part._subjects]
     if isinstance(part, WorkspaceNLL):
         return "operation", ["NLL", counted(len(part.names), "parameter")], []

@@ -8,9 +8,11 @@ from typing import Any
 
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import constant_of
+from fitgraph.graph import ops
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.loss import Loss
-from fitgraph.model.variables import Parameter, Value, as_value
+from fitgraph.likelihood.skewed_constraints import AsymmetricGaussianConstraint, GammaConstraint, LogNormalConstraint
+from fitgraph.model.variables import Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array
 
 
@@ -37,6 +39,14 @@ def gaussian(entry: Entry, xs: Sequence[Value], means: Sequence[Value], covarian
     return GaussianConstraint(subjects, centres, covariance=matrix)
 
 
+def _log_normal(mu: Array, median: float, sigma: float) -> Loss:
+    """Where `mu` is the logarithm of a parameter, that parameter is what is constrained, and has a pull."""
+    logged = [each for each in variables_in(Parameter, [mu.node]) if ops.log(each.node) is mu.node]
+    if logged and 1e-6 < sigma < 100:
+        return LogNormalConstraint(logged[0], median, math.exp(sigma))
+    return GaussianConstraint(mu, math.log(median), sigma)
+
+
 def constraint_of(entry: Entry, values: Mapping[str, Value]) -> Loss:
     if entry.type in ("gaussian_dist", "normal_dist"):
         centre, subject = _measured_and_subject(entry, values["x"], values["mean"])
@@ -48,5 +58,16 @@ def constraint_of(entry: Entry, values: Mapping[str, Value]) -> Loss:
         return PoissonConstraint(as_value(values["mean"], "The mean"), count)
     if entry.type == "lognormal_dist" and (x := _constant(entry, values["x"], "'x'")) > 0:
         sigma = _constant(entry, values["sigma"], "'sigma'")
-        return GaussianConstraint(as_value(values["mu"], "'mu'"), math.log(x), abs(sigma))
+        return _log_normal(as_value(values["mu"], "'mu'"), x, abs(sigma))
+    if entry.type == "bifurkated_gaussian_dist":
+        centre, subject = _measured_and_subject(entry, values["x"], values["mean"])
+        left, right = (_constant(entry, values[key], f"'{key}'") for key in ("sigmaL", "sigmaR"))
+        # The sides are those of x, so they change places if the subject is the mean.
+        return AsymmetricGaussianConstraint(
+            subject, centre, *((left, right) if subject is values["x"] else (right, left))
+        )
+    if entry.type == "gamma_dist":
+        gamma, beta, mu = (_constant(entry, values[key], f"'{key}'") for key in ("gamma", "beta", "mu"))
+        subject = as_value(values["x"], "'x'")
+        return GammaConstraint(subject - mu if mu else subject, gamma - 1, beta)
     raise entry.error(f"It depends on no observable, and such a {entry.type} is not supported as a constraint.")

@@ -16,6 +16,7 @@ from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.loss import Loss
+from fitgraph.likelihood.skewed_constraints import AsymmetricGaussianConstraint, GammaConstraint, LogNormalConstraint
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import Simultaneous
@@ -134,6 +135,24 @@ class _Likelihood:
             content["covariances"] = (lower @ lower.T).tolist()
         self._auxiliary(label, content, term._subjects, measured)
 
+    def _skewed_constraint(self, term: AsymmetricGaussianConstraint | GammaConstraint | LogNormalConstraint) -> None:
+        draft, label, (subject,) = self._draft, "_".join(term.names[:1]), term._subjects
+        own = draft.value(np.log(subject) if isinstance(term, LogNormalConstraint) else subject, f"{label}_constrained")
+        content: dict[str, Any]
+        if isinstance(term, GammaConstraint):
+            # The count is no global observable here, since RooGamma is not normalised over it.
+            count = float(term._observations[0].array)
+            content = {"type": "gamma_dist", "x": own, "gamma": count + 1, "beta": term._scale, "mu": 0.0}
+            self._auxiliary(label, content, [subject], [])
+            return
+        measured = draft.measurement(label, term._measured()[0].centre)
+        if isinstance(term, LogNormalConstraint):
+            content = {"type": "lognormal_dist", "x": measured, "mu": own, "sigma": term._sigma}
+        else:
+            content = {"type": "bifurkated_gaussian_dist", "x": own, "mean": measured}
+            content |= {"sigmaL": term._below, "sigmaR": term._above}
+        self._auxiliary(label, content, [subject], [measured])
+
     def _auxiliary(self, label: str, content: dict[str, Any], subjects: list[Any], measured: list[str]) -> None:
         draft = self._draft
         self._extra.append(draft.add("distributions", f"{label}_constraint", **content))
@@ -195,4 +214,7 @@ _WRITERS: dict[type, Any] = {
     WorkspaceNLL: _Likelihood._templates,
     GaussianConstraint: _Likelihood._constraint,
     PoissonConstraint: _Likelihood._constraint,
+    AsymmetricGaussianConstraint: _Likelihood._skewed_constraint,
+    GammaConstraint: _Likelihood._skewed_constraint,
+    LogNormalConstraint: _Likelihood._skewed_constraint,
 }

@@ -72,8 +72,8 @@ def pulls(loss: Loss | Result, **options: Unpack[FitOptions]) -> dict[str, Pull]
 
 def _pulls(result: Result) -> dict[str, Pull]:
     return {
-        name: Pull((result.values[name] - centre) / width, result.errors[name] / width)
-        for name, (centre, width) in result.loss._auxiliaries().items()
+        name: Pull(*auxiliary.pull(result.values[name], result.errors[name]))
+        for name, auxiliary in result.loss._auxiliaries().items()
         if name not in result.fixed
     }
 
@@ -137,8 +137,8 @@ def _moves(result: Result, poi: int, prefit: bool, around: str) -> dict[int, Pai
         if index == poi or result._problem.fixed[index] or (around == "constraint" and name not in auxiliaries):
             continue
         centre = auxiliaries[name].centre if around == "constraint" else result.values[name]
-        step = auxiliaries[name].width if prefit and name in auxiliaries else result.errors[name]
-        moves[index] = centre - step, centre + step
+        ends = centre - result.errors[name], centre + result.errors[name]
+        moves[index] = auxiliaries[name].one_sigma(centre) if prefit and name in auxiliaries else ends
     return moves
 
 

@@ -17,7 +17,7 @@ from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element, gather
 from fitgraph.likelihood.combine.parts import CardParameter, Formula
 from fitgraph.likelihood.combine.rates import CardRates
-from fitgraph.likelihood.combine.split_normal import SplitNormal
+from fitgraph.likelihood.combine.split_normal import SplitNormal, split_normal_offsets
 from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, KINKED
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
@@ -130,10 +130,7 @@ class WorkspaceNLL(ObservedLoss):
         data, means = self._observations[1].data, self._expected(values)[1]
 
         def draw(generator: Generator) -> Tables:
-            tables = symmetric(generator)
-            # A measurement above the truth has the truth below it.
-            widths = np.where(generator.random(len(means)) * (below + above) < below, below, -above)
-            return tables | {data: means + widths * np.abs(generator.standard_normal(len(means)))}
+            return symmetric(generator) | {data: means + split_normal_offsets(generator, below, above)}
 
         return draw
 
