@@ -157,8 +157,8 @@ class LogNormalConstraint(Constraint):
 class GammaConstraint(PoissonConstraint):
     """-log Poisson(`observed` | `parameter` / `scale`): a yield was estimated as `scale` times a control count.
 
-    For a value θ the likelihood is proportional to θ^observed·exp(-θ/scale), with its maximum at observed·scale. That is
-    Combine's `gmN observed scale`, and RooGamma(θ, observed + 1, scale, 0). Toys draw `observed` again.
+    For a value θ the likelihood is proportional to θ^observed·exp(-θ/scale), with its maximum at observed·scale.
+    That is Combine's `gmN observed scale`, and RooGamma(θ, observed + 1, scale, 0). Toys draw `observed` again.
 
     Args:
         parameter: A parameter, or an expression of parameters. Give it a lower bound of 0.

@@ -56,13 +56,12 @@ def with_columns(nodes: Sequence[Node], columns: Mapping[Node, Node]) -> list[No
         if node in done:
             continue
         args = [done[arg] for arg in node.args]
+        keeps_shapes = all(new.shape == old.shape for new, old in zip(args, node.args, strict=True))
         if tuple(args) == node.args:
             done[node] = node
         elif node.op is HOST and node.attr.cores is None:
             done[node] = host_call(node.attr, node.shape or events, args[1], args[2], args[3:])
-        elif all(events[0] not in each.shape for each in (node, *node.args)) or [each.shape for each in args] == [
-            each.shape for each in node.args
-        ]:
+        elif keeps_shapes or all(events[0] not in each.shape for each in (node, *node.args)):
             done[node] = rebuilt(node, args)
         elif node.op is BROADCAST and node.shape == events:
             done[node] = broadcast_to(args[0], events)

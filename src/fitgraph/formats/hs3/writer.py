@@ -137,7 +137,8 @@ class _Likelihood:
 
     def _skewed_constraint(self, term: AsymmetricGaussianConstraint | GammaConstraint | LogNormalConstraint) -> None:
         draft, label, (subject,) = self._draft, "_".join(term.names[:1]), term._subjects
-        own = draft.value(np.log(subject) if isinstance(term, LogNormalConstraint) else subject, f"{label}_constrained")
+        logged: Any = np.log(subject)
+        own = draft.value(logged if isinstance(term, LogNormalConstraint) else subject, f"{label}_constrained")
         content: dict[str, Any]
         if isinstance(term, GammaConstraint):
             # The count is no global observable here, since RooGamma is not normalised over it.

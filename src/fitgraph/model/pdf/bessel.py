@@ -26,8 +26,8 @@ def size(order: Any) -> Any:
 def log_scaled_k(order: Any, z: Any) -> Any:
     """log(z^order·K(order, z)), for order ≥ 0 and z > 0.
 
-    For any c > 0 that is the logarithm of ½·c^order·∫ exp(order·t - (c·eᵗ + z²/(c·eᵗ))/2) dt. The integrand falls faster
-    than exponentially on both sides, so the midpoint rule converges geometrically. The points come in pairs ±t.
+    For any c > 0 that is the logarithm of ½·c^order·∫ exp(order·t - (c·eᵗ + z²/(c·eᵗ))/2) dt. The integrand falls
+    faster than exponentially on both sides, so the midpoint rule converges geometrically. Points come in pairs ±t.
     """
     order, z = Array(lift(order))[..., None], Array(lift(z))[..., None]
     # The integral depends neither on c nor on the grid, so the derivatives need not follow those.
