@@ -92,13 +92,12 @@ def test_exact_derivatives(kind, oracle, values, varied):
 
 
 def test_a_fixed_zeta_of_zero_fits_like_the_number():
-    free = fg.Parameter("lambda", -2.5, -20, -0.1), fg.Parameter("sigma", 1.2, 0.1, 10)
-    plain = pdf.Hypatia(X, free[0], 0, 0, free[1], *HYPATIA[4:])
-    zeta, beta = (fg.Parameter(name, 0, fixed=True) for name in ("zeta", "beta"))
+    held = [fg.Parameter(f"p{i}", value, fixed=i not in (0, 3)) for i, value in enumerate(HYPATIA)]
+    plain = pdf.Hypatia(X, held[0], 0, 0, *held[3:])
     data = plain.sample(2000, seed=1)
-    one, other = plain.fit(data), pdf.Hypatia(X, free[0], zeta, beta, free[1], *HYPATIA[4:]).fit(data)
+    one, other = plain.fit(data), pdf.Hypatia(X, *held).fit(data)
     assert one.valid and other.valid
-    for name in one.names:
+    for name in "p0", "p3":
         assert (other.values[name], other.errors[name]) == pytest.approx((one.values[name], one.errors[name]), rel=1e-6)
     assert "arcsinh" in other.loss.source() and "arcsinh" not in one.loss.source(), "Only one needs a Bessel function."
 
