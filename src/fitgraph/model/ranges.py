@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,21 @@ class Side(NamedTuple):
 
 def intervals_of(x: Observable, region: Region) -> Sequence[Interval]:
     return region.get(x.name, [(x.low, x.high)])
+
+
+def is_infinite(low: float, high: float) -> bool:
+    return math.isinf(low) or math.isinf(high)
+
+
+def point_in(x: Observable, share: Any) -> Any:
+    """That share of the way through the range. An infinite one is taken to be of ordinary size."""
+    low = x.low if math.isfinite(x.low) else min(x.high, 1.0) - 2
+    return low + share * ((x.high if math.isfinite(x.high) else max(low, -1.0) + 2) - low)
+
+
+def require_finite(x: Observable, what: str, advice: str = "Give the Observable finite ends.") -> None:
+    if is_infinite(x.low, x.high):
+        raise InputError(f"{what} needs a finite range, and that of '{x.name}' is [{x.low:g}, {x.high:g}]. {advice}")
 
 
 def is_within(values: Floats, intervals: Sequence[Interval]) -> NDArray[np.bool_]:

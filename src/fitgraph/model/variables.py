@@ -225,7 +225,10 @@ class ParameterArray(Parameter):
 
 
 class Observable(_Variable):
-    """A measured quantity: the name of its column, and the range that densities are normalised on."""
+    """A measured quantity: the name of its column, and the range that densities are normalised on.
+
+    Either end may be infinite.
+    """
 
     __slots__ = ()
     _kind = Kind.NUMPY
@@ -233,8 +236,8 @@ class Observable(_Variable):
     def __init__(self, name: str, low: float, high: float) -> None:
         _checked_name(name, "Observable")
         low, high = number(low, f"The low end of '{name}'"), number(high, f"The high end of '{name}'")
-        if not -math.inf < low < high < math.inf:
-            raise InputError(f"The range of '{name}' must be finite and run from low to high, not [{low:g}, {high:g}].")
+        if not low < high:
+            raise InputError(f"The range of '{name}' must run from low to high, not [{low:g}, {high:g}].")
         self.node = placeholder(_ObservableLabel(name, Datum(low), Datum(high)))
 
     @classmethod

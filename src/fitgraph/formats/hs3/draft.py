@@ -22,6 +22,7 @@ from fitgraph.model.data.columns import list_names
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.observable_leaves import observables_in
+from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, Value, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array
 
@@ -88,7 +89,7 @@ class Draft:
         return other
 
     def axis(self, x: Observable) -> dict[str, Any]:
-        axis = {"name": self.observable(x), "min": float(x.low), "max": float(x.high)}
+        axis = {"name": self.observable(x), **_ends(x)}
         return axis | ({"fitgraph_values": list(x.values)} if x.values else {})
 
     def leaf(self, node: Node) -> str:
@@ -153,14 +154,14 @@ class Draft:
 
     def finished(self, observables: Sequence[Observable] = ()) -> dict[str, Any]:
         self._warn_of_extensions()
-        axes = [{"name": name, "min": float(x.low), "max": float(x.high)} for name, x in self._axes.items()]
+        axes = [{"name": name, **_ends(x)} for name, x in self._axes.items()]
         ranges = [each for each in map(self._range, self.parameters) if len(each) > 1]
         domain = {"name": "default_domain", "type": "product_domain", "axes": ranges + axes}
         starts = [
             {"name": name, "value": p.start} | ({"const": True} if p.fixed else {})
             for name, p in self.parameters.items()
         ]
-        starts += [{"name": each["name"], "value": (each["min"] + each["max"]) / 2} for each in axes]  # type: ignore[operator]
+        starts += [{"name": name, "value": _middle(x)} for name, x in self._axes.items()]
         own = {"version": EXTENSION_VERSION, "names": self._own_names, "axes": list(map(self.axis, observables))}
         if labels := {name: list(x.labels) for name, x in self._axes.items() if x.labels}:
             own["labels"] = labels
@@ -183,3 +184,12 @@ def check_storable(node: Node, what: str) -> None:
     refuse_blind([node])
     if (integral := first_of(integrals_in([node]))) is not None:
         raise InputError(f"HS3 cannot hold {what}, since it depends on the numerical integral of '{integral.name}'.")
+
+
+def _ends(x: Observable) -> dict[str, float]:
+    """JSON has no infinity, so an infinite end is left out, as a parameter's is."""
+    return {key: float(end) for key, end in (("min", x.low), ("max", x.high)) if math.isfinite(end)}
+
+
+def _middle(x: Observable) -> float:
+    return float((x.low + x.high) / 2 if len(_ends(x)) == 2 else point_in(x, 0.5))

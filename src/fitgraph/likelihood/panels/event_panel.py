@@ -14,6 +14,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.likelihood.panels.counts import poisson_errors, poisson_pulls, weighted_pulls
+from fitgraph.likelihood.panels.data_range import around_data
 from fitgraph.likelihood.panels.density_curve import linearised_density
 from fitgraph.likelihood.panels.panel import Panel, PanelRequest, components_of, step_panel
 from fitgraph.likelihood.unbinned import NLL
@@ -29,7 +30,12 @@ def event_panel(nll: NLL, request: PanelRequest) -> Panel:
     x, values, bins = nll._observable(request.axis), request.values, request.bins
     if x.name in nll._density.discrete:
         return _discrete_panel(nll, x, request)
-    pieces = _bin_edges(nll.ranges[x.name], _default_bins(_worth(nll)) if bins is None else bins)
+    intervals = (
+        nll.ranges[x.name]
+        if np.ndim(bins)
+        else around_data(nll.ranges[x.name], nll._data.columns[x.name], nll._data.weights)
+    )
+    pieces = _bin_edges(intervals, _default_bins(_worth(nll)) if bins is None else bins)
     lows, highs = np.concatenate([edges[:-1] for edges in pieces]), np.concatenate([edges[1:] for edges in pieces])
     all_edges = np.unique(np.concatenate(pieces))
     grid = _grid(nll, values, all_edges)

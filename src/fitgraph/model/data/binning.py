@@ -13,7 +13,7 @@ from fitgraph._typing import Floats, Mask
 from fitgraph.errors import InputError
 from fitgraph.model.data.histogram import Bins
 from fitgraph.model.integration.cells import bin_indices, shape_of
-from fitgraph.model.ranges import Interval, Region, checked_region, is_within
+from fitgraph.model.ranges import Interval, Region, checked_region, is_infinite, is_within
 from fitgraph.model.variables import Observable
 
 
@@ -64,20 +64,20 @@ def binned(
     return Binning(edges, used, region), bins.counts.ravel()[used], variances
 
 
-def _slack(x: Observable) -> float:
+def _slack(x: Observable, edges: Floats) -> float:
     """Edges closer than this differ by rounding."""
-    return 1e-9 * (x.high - x.low)
+    return 1e-9 * float(np.ptp(edges) if is_infinite(x.low, x.high) else x.high - x.low)
 
 
 def _clipped(x: Observable, edges: Floats) -> Floats:
-    if edges[0] < x.low - _slack(x) or edges[-1] > x.high + _slack(x):
+    if edges[0] < x.low - _slack(x, edges) or edges[-1] > x.high + _slack(x, edges):
         raise InputError(f"The bins, from {edges[0]:g} to {edges[-1]:g}, reach outside the range of {x!r}.")
     return np.clip(edges, x.low, x.high)
 
 
 def _continuous_mask(x: Observable, edges: Floats, intervals: Sequence[Interval]) -> Mask:
     for end in (end for interval in intervals for end in interval if edges[0] < end < edges[-1]):
-        if abs(edges - end).min() > _slack(x):
+        if abs(edges - end).min() > _slack(x, edges):
             raise InputError(f"The fit range of '{x.name}' ends at {end:g}, inside a bin. Move it to an edge.")
     return is_within((edges[:-1] + edges[1:]) / 2, intervals)
 

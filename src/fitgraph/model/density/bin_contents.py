@@ -29,6 +29,7 @@ from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.cells import CellIntegrals, Edges, bin_indices, mesh_of, shape_of
 from fitgraph.model.integration.stretched_bins import bin_number
 from fitgraph.model.observable_leaves import POINTS, along, column, with_columns
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable
 
 _LOW, _HIGH = placeholder("low"), placeholder("high")
@@ -58,6 +59,8 @@ def _probabilities(factor: Shape | Joint | Marginal, edges: Edges) -> Scaled:
     if isinstance(factor, Marginal):
         # The observable that is integrated out has a single bin.
         dropped = {x.name: np.array([x.low, x.high]) for x in factor.density.observables if x.name not in edges}
+        for x in (x for x in factor.density.observables if x.name in dropped):
+            require_finite(x, f"A binned fit of the projection '{factor.label}'")
         return _sum(_parts(factor.density, {**edges, **dropped}))
     return _normalised(factor, _areas(factor, edges))
 

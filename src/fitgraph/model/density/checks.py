@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, is_constant
@@ -13,7 +14,8 @@ from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.blinding import shown
 from fitgraph.model.density.density import Columns, Density, Joint
 from fitgraph.model.integration.adaptive import parameters_in
-from fitgraph.model.ranges import Region, intervals_of, is_inside, is_within
+from fitgraph.model.integration.infinite import scan
+from fitgraph.model.ranges import Region, intervals_of, is_infinite, is_inside, is_within
 from fitgraph.model.variables import describe
 
 _PROBES = 1025
@@ -28,12 +30,15 @@ def probes(density: Density, region: Region, events: Columns) -> Columns:
     """Points across a region. The columns that the density is conditional on are taken from `events`."""
     if density.is_line:
         (x,) = density.observables
-        return {x.name: np.concatenate([np.linspace(*interval, _PROBES) for interval in intervals_of(x, region)])}
+        return {x.name: np.concatenate([_spread(*interval) for interval in intervals_of(x, region)])}
     generator, columns = np.random.default_rng(0), {}
     for x in density.observables:
         if x.name in density.discrete:
             listed = density.discrete[x.name]
             columns[x.name] = generator.choice(listed[is_within(listed, intervals_of(x, region))], _PROBES_IN_BOX)
+        elif is_infinite(x.low, x.high):
+            spread = np.concatenate([_spread(*interval) for interval in intervals_of(x, region)])
+            columns[x.name] = generator.choice(spread, _PROBES_IN_BOX)
         else:
             low, high = generator.choice(intervals_of(x, region), _PROBES_IN_BOX).T
             # Some lie on the edges, where a polynomial is most likely to be negative.
@@ -47,6 +52,10 @@ def probes(density: Density, region: Region, events: Columns) -> Columns:
         rows = generator.choice(np.flatnonzero(is_inside(source, region)), _PROBES_IN_BOX)
         columns |= {name: each[rows] for name, each in source.items()}
     return columns
+
+
+def _spread(low: float, high: float) -> Floats:
+    return scan(low, high, 16) if is_infinite(low, high) else np.linspace(low, high, _PROBES)
 
 
 def problem_with(
@@ -69,12 +78,20 @@ def problem_with(
                 f"{settings(shape.heights)}. {shape.advice_when_negative}"
             )
         # Away from events, a shape may diverge or be undefined at single points.
-        broken = ~np.isfinite(heights)
+        # On an infinite range it may overflow far from its area, and the norm tells whether that matters.
+        unbounded = [x for x in shape.observables if is_infinite(x.low, x.high)]
+        broken = ~np.isfinite(heights) & bool(locate or not unbounded)
         if broken.any() and (locate or ((broken[1:] & broken[:-1]).any() if density.is_line else broken.mean() > 0.3)):
             at = int(np.argmax(broken))
             return f"{subject} is {heights[at]} {place(at)}{settings(shape.heights)}."
         norm = density.at(shape.scaled_norm, values, points).ravel()
         if (unusable := ~((norm > 0) & (norm < np.inf))).any():
+            if (x := first_of(unbounded)) is not None and not (norm[unusable] == 0).all():
+                return (
+                    f"{subject} cannot be normalised: it has no finite, positive integral over {x.name} from {x.low:g} "
+                    f"to {x.high:g}{settings(shape.heights)}. It must fall faster than 1/|{x.name}|, without "
+                    "overflowing. Start from values at which it does, or give the Observable finite ends."
+                )
             names = " and ".join(x.name for x in shape.observables)
             return (
                 f"{subject} cannot be normalised: its integral over the range of {names} is "

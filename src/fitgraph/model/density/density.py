@@ -29,7 +29,7 @@ from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.gauss_legendre import gauss_legendre
 from fitgraph.model.observable_leaves import POINTS, along, column, observables_in
-from fitgraph.model.ranges import Interval, Region, boxes, intervals_of, is_inside
+from fitgraph.model.ranges import Interval, Region, boxes, intervals_of, is_infinite, is_inside, require_finite
 from fitgraph.model.variables import Observable, distinct
 from fitgraph.tracing import modes
 
@@ -143,12 +143,19 @@ class Density:
     def _line_rule(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
         (x,), rules = self.observables, []
         for interval in intervals_of(x, region):
-            integrals = (Integral(along(shape.heights, x), *interval, shape.label) for shape in self.shapes())
-            edges = np.unique(np.concatenate([each.adapt(values).edges for each in integrals]))
+            edges = self._edges_along(x, interval, values)
             # Finer than an integral needs, since the logarithm of a sum bends where its terms cross.
             rules.append(gauss_legendre(np.interp(np.arange(4 * len(edges) - 3) / 4, np.arange(len(edges)), edges)))
         points, weights = map(np.concatenate, zip(*rules, strict=True))
         return {x.name: points}, weights
+
+    def _edges_along(self, x: Observable, interval: Interval, values: Mapping[str, float]) -> Floats:
+        """Panels that resolve each shape of `x`."""
+        shapes = [shape for shape in self.shapes() if x.name in (each.name for each in shape.observables)]
+        if not shapes or any(shape.conditions or not shape.is_line for shape in shapes):
+            require_finite(x, f"An Asimov sample of '{self.label}', whose observables are correlated,")
+        integrals = (Integral(along(shape.heights, x), *interval, shape.label) for shape in shapes)
+        return np.unique(np.concatenate([each.adapt(values).all_edges for each in integrals]))
 
     def _box_rule(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
         names = [x.name for x in self.observables]
@@ -161,7 +168,8 @@ class Density:
             return {name: sample.columns[name][kept] for name in names}, sample.weights[kept]
         each_part, rules = log_sum_exp.density([factor.component for _, factor in self.parts]), []
         for sides in boxes(self.observables, region, self.discrete):
-            axes = BoxIntegral(each_part, sides, self.label).adapt(values).axes
+            edges = {x.name: self._edges_along(x, (a, b), values) for x, a, b, _ in sides if is_infinite(a, b)}
+            axes = BoxIntegral(each_part, sides, self.label, edges).adapt(values).axes
             points = np.meshgrid(*(axis.points[axis.weights > 0] for axis in axes), indexing="ij")
             weights = functools.reduce(np.multiply.outer, [axis.weights[axis.weights > 0] for axis in axes])
             rules.append([each.ravel() for each in (*points, weights)])

@@ -40,7 +40,10 @@ class Inversion:
         nodes, weights = legendre.leggauss(3)
         cells = []
         for integral in integrals:
-            coarse = integral.adapt({}).edges
+            grid = integral.adapt({})
+            if any(math.isinf(tail.negligible_from) for tail in grid.tails):
+                raise InputError(f"The density '{integral.name}' has events beyond 1e100, so it cannot be sampled.")
+            coarse = grid.all_edges
             parts = max(_CELLS // len(coarse), 32)
             edges = np.interp(np.arange((len(coarse) - 1) * parts + 1) / parts, np.arange(len(coarse)), coarse)
             points = edges[:-1, None] + np.diff(edges)[:, None] * (nodes + 1) / 2

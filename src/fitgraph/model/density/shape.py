@@ -33,12 +33,12 @@ from fitgraph.model.integration.change_of_variables import with_fixed_edges, wit
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.largest_exponent import LargestExponent
+from fitgraph.model.integration.limits import as_limit, end_node, is_infinite_end
 from fitgraph.model.integration.monte_carlo import sum_by_moments
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
-from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside
+from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_infinite, is_inside, require_finite
 from fitgraph.model.variables import Observable, Parameter, leaf_values, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array, lift
-from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 
@@ -93,7 +93,7 @@ class Shape:
                 f"'{self.label}' depends on '{self.conditions[0].name}' too. Only a density of one observable, with "
                 "no sample, can be conditional. List it among the density's observables."
             )
-        self._closed = self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
+        self._closed = self._closed_between(end_node(self.observables[0].low), end_node(self.observables[0].high))
         self._factor, self._exponent = log_sum_exp.factorised(self.heights)
         self.norm = self.integral({}) if self._closed is None else self._closed
         self.is_known_smooth = self.trusted and self._closed is not None and not self.has_end_point
@@ -138,8 +138,12 @@ class Shape:
         (x, low, high, values), *others = sides
         if not others and values is not None:
             return in_columns(sum_along(substitute([self._along], {POINTS: table(values)})[0]))
-        if not others and (closed := self._closed_between(Datum(low).node, Datum(high).node)) is not None:
+        if not others and (closed := self._closed_between(end_node(low), end_node(high))) is not None:
             return closed
+        for side in sides:
+            if (others or self.conditions) and is_infinite(side.low, side.high):
+                how = "in several observables" if others else "for each event"
+                require_finite(side.observable, f"'{self.label}' is integrated numerically {how}, which")
         if self.conditions:
             return RowIntegral(with_fixed_edges(self._along, low, high), low, high, self.label).leaf()
         heights, scale = self.heights, _ONE
@@ -168,7 +172,8 @@ class Shape:
             closed = call(self.closed_form, Array(low), Array(high))
             # A closed form takes the arguments as constant, so it fails if one depends on the observable.
             if closed is not None and self.observables[0].node not in toposort([node := cast(lift(closed), "float64")]):
-                return in_columns(node)
+                limit = as_limit(node) if is_infinite_end(low) or is_infinite_end(high) else node
+                return limit and in_columns(limit)
         return None
 
     def _slice(self, x: Observable, held: Mapping[str, float]) -> Node:

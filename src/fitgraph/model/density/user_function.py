@@ -23,6 +23,7 @@ from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError
 from fitgraph.graph.structural import REDUCTIONS, broadcast_to
 from fitgraph.model.density.blinding import offsets_in
 from fitgraph.model.observable_leaves import POINTS, column, in_columns, observables_in, with_columns
+from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, distinct, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array, cannot, lift
 from fitgraph.tracing.callbacks import Callback, name_of
@@ -206,7 +207,7 @@ class ShapeFormula(Formula):
         nodes = [in_columns(each, self._x) for each in (self.node, self._called(self.node))]
         count, dims, inputs = min(len(next(iter(events.values()))), rows), (Dim(object()),), []
         for x in distinct([self._x, *observables_in(nodes)]):
-            spread = np.resize(x.values, count) if x.values else np.linspace(x.low, x.high, count + 2)[1:-1]
+            spread = np.resize(x.values, count) if x.values else point_in(x, np.linspace(0, 1, count + 2)[1:-1])
             own = events[x.name][:: len(events[x.name]) // count][:count] if x.name in events else spread
             inputs.append((x, table(own, dims)))
         traced, called = substitute(nodes, {column(x): each for x, each in inputs}, {POINTS.shape[0]: dims[0]})

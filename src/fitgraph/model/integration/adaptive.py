@@ -28,7 +28,10 @@ from fitgraph.graph.structural import gather, segment_sum, sum_along
 from fitgraph.model.integration import gauss_legendre, singular_ends
 from fitgraph.model.integration.breakpoints import Breakpoint, Breakpoints
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
+from fitgraph.model.integration.infinite import survey
+from fitgraph.model.integration.tails import Tail, tail_areas, with_tails
 from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.ranges import is_infinite
 from fitgraph.model.variables import (
     Parameter,
     distinct,
@@ -146,13 +149,22 @@ def allowed_error(grid: Adapted) -> Node:
 
 @dataclass(frozen=True)
 class Grid:
-    """Panels adapted at one point in parameter space. `singular` has each one's singular end: -1, 1, or 0 for none."""
+    """Panels adapted at one point in parameter space. `singular` has each one's singular end: -1, 1, or 0 for none.
+
+    The edges are finite. On an infinite range, `tails` lie beyond them.
+    """
 
     edges: Floats
     singular: NDArray[np.int64]
     breakpoints: list[Breakpoint]
     integral: Any
     relative_error: float
+    tails: tuple[Tail, ...] = ()
+
+    @property
+    def all_edges(self) -> Floats:
+        """With panels in the tails too, for a use that needs points wherever there is area."""
+        return with_tails(self.edges, self.tails)
 
     @functools.cached_property
     def points(self) -> Floats:
@@ -165,7 +177,7 @@ class Grid:
 
 
 class Integral(Quadrature):
-    """The integral of `shape`, a function of `POINTS`.
+    """The integral of `shape`, a function of `POINTS`. Either end may be infinite.
 
     With `extrapolates`, the area beside a divergence comes from a power law, and the panels do not go down into it.
     """
@@ -187,7 +199,8 @@ class Integral(Quadrature):
         """Split panels until each is accurate."""
         breakpoints = self._find_breakpoints(values)
         anchors = [mark.position for mark in breakpoints]
-        edges = first_edges(self.low, self.high, FIRST_PANELS + 7 * level, anchors)
+        edges, tails = self._first_edges(anchors, values, level)
+        low, high = edges[0], edges[-1]
         lows, highs, most = edges[:-1], edges[1:], (MAX_PANELS << level) + len(edges)
         _, weights, checks = gauss_legendre.rule()
         heights = self.at(panel_points(lows, highs), values)
@@ -212,12 +225,25 @@ class Integral(Quadrature):
                 heights = np.concatenate([heights[~split], self.at(panel_points(new_lows, new_highs), values)])
                 lows, highs = np.append(lows[~split], new_lows), np.append(highs[~split], new_highs)
             integral, error = self._total(lows, areas), errors.sum() / size if size else 0.0
+            if tails:
+                beyond = tail_areas(tails, lambda points: table(self.at(points.attr.array, values), points.shape))
+                area, own_error = evaluate(beyond, {})
+                integral, error = integral + float(area), error + (own_error / (size + abs(area)) if size else 0.0)
+                breakpoints = [mark for mark in breakpoints if low < mark.position < high]
         order = np.argsort(lows)
         # A smooth place matters only if the shape is narrow there. The others would just be in the way of those.
-        narrow = (highs - lows) < (self.high - self.low) / (8 * FIRST_PANELS)
+        narrow = (highs - lows) < (high - low) / (8 * FIRST_PANELS)
         beside = {*lows[narrow].tolist(), *highs[narrow].tolist()}
         breakpoints = [mark for mark in breakpoints if mark.is_sharp or mark.position in beside]
-        return Grid(np.append(lows[order], self.high), singular[order], breakpoints, integral, float(error))
+        return Grid(np.append(lows[order], high), singular[order], breakpoints, integral, float(error), tails)
+
+    def _first_edges(
+        self, anchors: list[float], values: Mapping[str, float], level: int
+    ) -> tuple[Floats, tuple[Tail, ...]]:
+        if is_infinite(self.low, self.high):
+            edges, tails, _ = survey(lambda points: self.at(points, values), self.low, self.high, anchors, level)
+            return np.union1d(edges, [each for each in anchors if edges[0] < each < edges[-1]]), tails
+        return first_edges(self.low, self.high, FIRST_PANELS + 7 * level, anchors), ()
 
     def _find_breakpoints(self, values: Mapping[str, float]) -> list[Breakpoint]:
         return self._breakpoints.find(self.low, self.high, self._numbers(values))
@@ -233,6 +259,9 @@ class Integral(Quadrature):
         points, weights = self._rule(grid)
         areas, error = self._areas(grid, weights, substitute([self.shape], {POINTS: points})[0])
         integral = sum_along(areas, per_term=True)
+        if grid.tails:
+            area, own_error = tail_areas(grid.tails, lambda points: substitute([self.shape], {POINTS: points})[0])
+            integral, error = integral + area, error + own_error
         return integral, in_tolerances(error, integral, grid)
 
     def _rule(self, grid: Grid) -> tuple[Node, Node]:
@@ -263,7 +292,7 @@ class Integral(Quadrature):
         return areas, error + sum_along(ops.absolute(widths * (mean - other)))
 
     def _again(self, grid: Grid, values: Mapping[str, float]) -> Any:
-        if self._result or grid.singular.any() or any(mark.switch for mark in grid.breakpoints):
+        if self._result or grid.tails or grid.singular.any() or any(mark.switch for mark in grid.breakpoints):
             return super()._again(grid, values)
         return np.sum(self.at(grid.points[:, 1:-1], values) * grid.weights[:, 1:-1])
 
@@ -272,7 +301,7 @@ class Integral(Quadrature):
 
         Every other knot of a table shares one motion, whose shift at each of `points` is that of the knot beside it.
         """
-        knots = np.array([self.low, *(mark.position for mark in grid.breakpoints), self.high])
+        knots = np.array([grid.edges[0], *(mark.position for mark in grid.breakpoints), grid.edges[-1]])
         # Each switch has a place even while it has no zero in the range, so that a new grid compiles nothing.
         numbers: dict[Node, list[int]] = {switch: [] for switch in self._breakpoints.followed}
         for number, mark in enumerate(grid.breakpoints, 1):
@@ -286,7 +315,7 @@ class Integral(Quadrature):
             places = sharp + others[: max(_MAX_FOLLOWED - len(sharp), 2)]
         for switch, number in places:
             near = table(knots[number])
-            shift = self._shift(self._breakpoints.followed[switch].root(near), near)
+            shift = self._shift(self._breakpoints.followed[switch].root(near), near, grid)
             motions.append((shift, knots, 1.0 * (np.arange(len(knots)) == number)))
         for searched in self._breakpoints.followed_tables:
             own = [number for number, mark in enumerate(grid.breakpoints, 1) if mark.switch is searched]
@@ -296,13 +325,13 @@ class Integral(Quadrature):
                     np.searchsorted(alternate, np.searchsorted(knots, points, "right") - 1)
                 ]
                 near = table(knots[beside], dims)
-                shift = self._shift(searched.positions(near, table(indices[beside], dims)), near)
+                shift = self._shift(searched.positions(near, table(indices[beside], dims)), near, grid)
                 motions.append((shift, knots, 1.0 * np.isin(np.arange(len(knots)), alternate)))
         return motions
 
-    def _shift(self, position: Node, near: Node) -> Node:
-        """A breakpoint that leaves the range is not followed, and the error estimate notices."""
-        return ops.where((table(self.low) < position) & (position < table(self.high)), position - near, 0)
+    def _shift(self, position: Node, near: Node, grid: Grid) -> Node:
+        """A breakpoint that leaves the grid is not followed, and the error estimate notices."""
+        return ops.where((table(grid.edges[0]) < position) & (position < table(grid.edges[-1])), position - near, 0)
 
 
 def _own_integrals(nodes: Sequence[Node]) -> list[Quadrature]:

@@ -17,12 +17,15 @@ from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.node import Node, constant, dependants, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import bypassing, strip_markers, substitute
+from fitgraph.model.integration.infinite import scan, survey
 from fitgraph.model.integration.knots import Knots, search_in
 from fitgraph.model.integration.roots import NewtonStep, bracketed_roots, newton_step
+from fitgraph.model.ranges import is_infinite
 
 _COMPARING = (ops.less, ops.less_equal, ops.maximum, ops.minimum)
 _PROBES = 513
 _MAX_ROOTS = 200
+_MAX_CENTRES = 16
 # At an end point the shape, or a term of it, falls to 0 more sharply than a parabola.
 CornerKind = Literal["step", "kink", "end point"]
 
@@ -76,8 +79,25 @@ class Breakpoints:
 
     def find(self, low: float, high: float, values: Sequence[float]) -> list[Breakpoint]:
         """The breakpoints strictly inside the range, in order."""
-        probes = np.linspace(low, high, _PROBES)
-        apart = 1e-13 * max(abs(low), abs(high))
+        if not is_infinite(low, high):
+            return self._between(np.linspace(low, high, _PROBES), low, high, 1e-13 * max(abs(low), abs(high)), values)
+        first = self._between(scan(low, high, 8), low, high, 0.0, values)
+        # Zeros that are close together, as those of |x - mean| - width are, show on a scan from the one between them.
+        centres = [mark.position for mark in first if not isinstance(mark.switch, Knots)][:_MAX_CENTRES]
+        found = self._between(scan(low, high, 2, centres), low, high, 0.0, values) if centres else []
+        distinct: list[Breakpoint] = []
+        for mark in sorted([*first, *found], key=lambda mark: mark.position):
+            before = distinct[-1].position if distinct else low
+            if min(mark.position - before, high - mark.position) > 1e-13 * abs(mark.position):
+                distinct.append(mark)
+            elif distinct and mark.position - before < high - mark.position and mark.is_sharp > distinct[-1].is_sharp:
+                distinct[-1] = mark
+        return distinct
+
+    def _between(
+        self, probes: Floats, low: float, high: float, apart: float, values: Sequence[float]
+    ) -> list[Breakpoint]:
+        """Those that lie between two probes. Places closer than `apart` are one."""
         found: list[Breakpoint] = []
         for switch, heights in zip(self._switches, self._evaluate([probes, *values]), strict=True):
             valid = ~np.isnan(heights)
@@ -113,7 +133,10 @@ class Breakpoints:
     def corners(self, low: float, high: float, values: Sequence[float]) -> Iterator[tuple[list[Node], CornerKind]]:
         """Each kind of corner that moves with the parameters, and the nodes that decide its place."""
         moving = [(mark.position, mark.switch) for mark in self.find(low, high, values) if mark.switch is not None]
-        kinds = self.corners_at(np.array([position for position, _ in moving]), high - low, values)
+        positions, span = [position for position, _ in moving], high - low
+        if moving and is_infinite(low, high):
+            span = 8 * survey(lambda points: self._shape([points, *values])[0], low, high, positions).width
+        kinds = self.corners_at(np.array(positions), span, values)
         for switch, kind in dict.fromkeys(zip((switch for _, switch in moving), kinds, strict=True)):
             if kind:
                 yield [switch.key, switch.entries] if isinstance(switch, Knots) else [switch], kind

@@ -14,6 +14,7 @@ from fitgraph.graph.node import INPUT, Node, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.model.integration.breakpoints import Breakpoints
 from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, variables_in
 
 _MAX_EDGES = 4
@@ -29,7 +30,7 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
         return shape
     breakpoints = Breakpoints(shape, POINTS, leaves)
     zeros = breakpoints.straight_zeros()
-    samples = [{leaf: _typical(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
+    samples = [{leaf: typical_value(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
 
     def is_corner(place: Node) -> bool:
         with np.errstate(all="ignore"):
@@ -60,10 +61,10 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     return ops.where(stop - start > 2 * margin, heights * ((stop - start) * table(1 / step)), 0)
 
 
-def _typical(leaf: Node, share: float) -> Any:
+def typical_value(leaf: Node, share: float) -> Any:
     """A value of an observable, a parameter or an integral, at which to try the shape."""
     if (x := first_of(variables_in(Observable, [leaf]))) is not None:
-        return x.values[int(share * len(x.values))] if x.values else x.low + share * (x.high - x.low)
+        return x.values[int(share * len(x.values))] if x.values else point_in(x, share)
     starts = [each.start + 1e-3 * share * min(1.0, each.upper - each.start) for each in variables_in(Parameter, [leaf])]
     return np.reshape(starts, leaf.shape) if starts else 1.0
 

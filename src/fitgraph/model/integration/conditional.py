@@ -26,7 +26,9 @@ from fitgraph.graph.structural import gather, max_along, reshape, sum_along
 from fitgraph.model.integration import gauss_legendre
 from fitgraph.model.integration.adaptive import MAX_PANELS, TOLERANCE, Quadrature, allowed_error, breakpoints_on_slice
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
+from fitgraph.model.integration.infinite import survey
 from fitgraph.model.observable_leaves import POINTS
+from fitgraph.model.ranges import is_infinite
 from fitgraph.model.variables import Observable, variables_in
 
 _FIRST_PANELS = 8
@@ -107,7 +109,13 @@ class RowIntegral(Quadrature):
         held: dict[Node, Any] = dict(zip(self._leaves, self._numbers(values), strict=True))
         held.update(zip((each.node for each in self.conditions), rows[len(rows) // 2], strict=True))
         marks = breakpoints_on_slice(self.shape, self.low, self.high, held)
-        edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, [mark.position for mark in marks])
+        places = [mark.position for mark in marks]
+        if is_infinite(self.low, self.high):
+            edges = survey(
+                lambda x: abs(self.mesh(rows, x, values)).sum(axis=0), self.low, self.high, places
+            ).all_edges()
+        else:
+            edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, places)
         while True:
             integrals, errors = self._integrate(rows, edges, values)
             finer = gauss_legendre.halved(edges, errors.max(axis=0) > 10 * gauss_legendre.PANEL_TOLERANCE)

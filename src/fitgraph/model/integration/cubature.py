@@ -22,7 +22,7 @@ from fitgraph.model.integration import gauss_legendre
 from fitgraph.model.integration.adaptive import Quadrature, breakpoints_on_slice, in_tolerances
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.observable_leaves import POINTS, along, column
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite, require_finite
 
 # By the number of continuous axes.
 _FIRST_PANELS = {0: 0, 1: 16, 2: 4, 3: 1, 4: 1}
@@ -60,13 +60,19 @@ def _outer(vectors: Sequence[Floats]) -> Floats:
 
 
 class BoxIntegral(Quadrature):
-    """The integral of `shape`, a function of the columns of the sides' observables."""
+    """The integral of `shape`, a function of the columns of the sides' observables.
+
+    An infinite side needs its first panel `edges`, by name, and nothing beyond those is counted.
+    """
 
     advice = "The shape may diverge, or have a curved edge. Normalise it on a sample=."
 
-    def __init__(self, shape: Node, sides: Sequence[Side], name: str) -> None:
+    def __init__(self, shape: Node, sides: Sequence[Side], name: str, edges: Mapping[str, Floats] = {}) -> None:
         super().__init__(broadcast_to(shape, POINTS.shape), name)
-        self.sides = sides
+        self.sides, self._edges = sides, edges
+        for x, low, high, _ in sides:
+            if is_infinite(low, high) and x.name not in edges:
+                require_finite(x, f"'{name}' is integrated numerically in several observables, which")
         continuous = sum(side.values is None for side in sides)
         if continuous not in _FIRST_PANELS:
             raise InputError(f"'{name}' has {continuous} observables, and quadrature takes 4. Give it a sample=.")
@@ -75,7 +81,7 @@ class BoxIntegral(Quadrature):
         self._evaluate = Evaluator(strip_markers([self.shape]), [*self._columns, *self._leaves])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BoxIntegral, (self.shape, self.sides, self.name)
+        return BoxIntegral, (self.shape, self.sides, self.name, self._edges)
 
     def at(self, columns: Sequence[Floats], values: Mapping[str, float]) -> Floats:
         return self._evaluate([*columns, *self._numbers(values)])[0]
@@ -108,6 +114,8 @@ class BoxIntegral(Quadrature):
     def _first_axis(self, side: Side, values: Mapping[str, float], level: int) -> Axis:
         if side.values is not None:
             return Axis(None, side.values, np.ones(len(side.values)))
+        if side.observable.name in self._edges:
+            return Axis.between(self._edges[side.observable.name])
         held: dict[Node, Any] = {each.observable.node: (each.low + each.high) / 2 for each in self.sides}
         held.update(zip(self._leaves, self._numbers(values), strict=True))
         marks = breakpoints_on_slice(along(self.shape, side.observable), side.low, side.high, held)

@@ -11,6 +11,7 @@ import numpy as np
 from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
+from fitgraph.model.integration.limits import is_infinite_end
 from fitgraph.model.variables import Observable, as_values, distinct, variables_in
 from fitgraph.tracing.array import Array, holds_traced
 
@@ -77,3 +78,8 @@ def contents(values: Any, what: str) -> Floats | list[Array]:
     if (other := first_of(variables_in(Observable, [each.node for each in traced]))) is not None:
         raise InputError(f"{what} may depend on parameters, but not on the observable '{other.name}'.")
     return traced
+
+
+def is_endless(*ends: Any) -> bool:
+    """Whether one of these ends of an integral is infinite, which is known when its closed form is traced."""
+    return any(is_infinite_end(end.node) if isinstance(end, Array) else np.isinf(end).all() for end in ends)

@@ -149,7 +149,7 @@ class Pdf:
         for name in density.discrete.keys() & {each.name for each in self.observables}:
             inside &= np.isin(columns[name], density.discrete[name])
         heights = np.where(np.isnan(list(columns.values())).any(axis=0), np.nan, 0.0)
-        if (inside := inside & (heights == 0)).any():
+        if (inside := inside & np.isfinite(list(columns.values())).all(axis=0)).any():
             columns = {name: each[inside] for name, each in columns.items()}
             heights[inside] = density.at(density.normalised(), chosen, columns)
             if not (heights[inside] >= 0).all() and (problem := problem_with(density, chosen, columns)):

@@ -22,7 +22,7 @@ from fitgraph.model.observable_leaves import along, column
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.composite import Composite
 from fitgraph.model.pdf.pieces import horner
-from fitgraph.model.ranges import Interval
+from fitgraph.model.ranges import Interval, require_finite
 from fitgraph.model.variables import Observable
 from fitgraph.tracing.array import Array
 
@@ -70,6 +70,8 @@ class Convolution(Composite):
                     "needs it beyond that. Give the inner one an Observable with a wider range, and the outer one x=."
                 )
         (own,), (shift,), x = inner[0].observables, inner[1].observables, self.observable
+        for each in x, shift:
+            require_finite(each, f"The FFT of the convolution '{self.label}'")
         half = (own.high - own.low) / 2
         window = (-half, half) if self._kernel_is_centred else (shift.low, shift.high)
         # A little more than the result's range needs, for the interpolation at its ends.

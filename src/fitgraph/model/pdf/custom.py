@@ -15,6 +15,7 @@ from fitgraph.model.density.shape import Sample
 from fitgraph.model.density.user_function import warn_of_order
 from fitgraph.model.pdf.arguments import observable_list
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import call
@@ -83,6 +84,8 @@ class Custom(Pdf):
 
 def _sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sample:
     """Scaled so that, for a uniform sample, its sum is the integral."""
+    for x in observables:
+        require_finite(x, "A normalising sample stands for the volume of the ranges, so it")
     events = events_from(
         data, observables, weights, discrete={x.name: np.array(x.values) for x in observables if x.values}
     )

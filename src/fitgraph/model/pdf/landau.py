@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.model.pdf import landau_tables
-from fitgraph.model.pdf.arguments import require_positive
+from fitgraph.model.pdf.arguments import is_endless, require_positive
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Pieces, horner
 from fitgraph.model.variables import Observable, Value
@@ -55,6 +55,6 @@ class Landau(Pdf):
         return _LOG_ODDS.at(v) - 0.5 * rise + v - e
 
     def integral(self, low: Value, high: Value) -> Any:
-        a, b = self._log_odds(low), self._log_odds(high)
+        a, b = (end if is_endless(end) else self._log_odds(end) for end in (low, high))
         # F(high) - F(low), in a form that cancels in neither tail.
         return self.sigma * (expit(b) * expit(-a) - expit(a) * expit(-b))

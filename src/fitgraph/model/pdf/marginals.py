@@ -16,7 +16,7 @@ from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.gauss_legendre import gauss_legendre
 from fitgraph.model.pdf.products import needed_for
-from fitgraph.model.ranges import Region, boxes, is_inside
+from fitgraph.model.ranges import Region, boxes, is_infinite, is_inside, require_finite
 from fitgraph.model.variables import Observable
 
 # A conditional density is averaged over this many events at most.
@@ -80,6 +80,8 @@ class Marginals:
                 axes = BoxIntegral(heights, [*sides, own], needed.label).adapt(values).axes[:-1]
                 lines = [(axis.points[axis.weights > 0], axis.weights[axis.weights > 0]) for axis in axes]
             else:
+                for x in (x for x, low, high, _ in sides if is_infinite(low, high)):
+                    require_finite(x, f"A plot of '{needed.label}' integrates over other observables, which")
                 panels = 16 if len(sides) == 1 else 2
                 lines = [
                     gauss_legendre(np.linspace(low, high, panels + 1))

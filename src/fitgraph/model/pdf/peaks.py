@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.model.pdf.arguments import is_endless
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
@@ -27,12 +28,14 @@ def _log_core_or_tail(t: Any, distance: Any, alpha: Any, n: Any) -> Any:
     return np.where(beyond > 0, -0.5 * alpha * alpha - n * np.log1p(alpha / n * beyond), -0.5 * t * t)
 
 
-def _tail_area(near: Any, far: Any, alpha: Any, n: Any) -> Any:
+def _tail_area(near: Any, far: Any, alpha: Any, n: Any, endless: bool) -> Any:
     """The power law's integral between two distances beyond its start. It is smooth through n = 1."""
     rate = alpha / n
     first = np.log1p(rate * near)
     span = np.log1p(rate * far) - first
-    return np.exp((1 - n) * first - 0.5 * alpha * alpha) * span * exprel((1 - n) * span) / rate
+    height = np.exp((1 - n) * first - 0.5 * alpha * alpha)
+    area = height * span * exprel((1 - n) * span) / rate
+    return np.where(far < np.inf, area, np.where(n > 1, height / ((n - 1) * rate), np.inf)) if endless else area
 
 
 def past(t: Any, start: Any) -> Any:
@@ -72,6 +75,9 @@ class Voigtian(Pdf):
         sigma, width = (np.where(value < 0, -value, value) for value in (self.sigma, self.width))
         return voigt_profile(x - self.mean, sigma, 0.5 * width)
 
+    def integral(self, low: Value, high: Value) -> Any:
+        return 1.0 if is_endless(low) and is_endless(high) else None
+
 
 class CrystalBall(Pdf):
     """A Gaussian with a power-law tail from |alpha| σ out: on the low side, or the high one if alpha < 0."""
@@ -93,7 +99,8 @@ class CrystalBall(Pdf):
         alpha = np.abs(self.alpha)
         a, b = _in_order(self._towards_tail(low), self._towards_tail(high))
         core = gaussian_area(np.minimum(a, alpha), np.minimum(b, alpha))
-        return np.abs(self.sigma) * (core + _tail_area(past(a, alpha), past(b, alpha), alpha, self.n))
+        tail = _tail_area(past(a, alpha), past(b, alpha), alpha, self.n, is_endless(low, high))
+        return np.abs(self.sigma) * (core + tail)
 
 
 class DoubleCrystalBall(Pdf):
@@ -117,7 +124,7 @@ class DoubleCrystalBall(Pdf):
         sigma, left, right = np.abs(self.sigma), np.abs(self.alpha_low), np.abs(self.alpha_high)
         a, b = (low - self.mean) / sigma, (high - self.mean) / sigma
         return sigma * (
-            _tail_area(past(-b, left), past(-a, left), left, self.n_low)
+            _tail_area(past(-b, left), past(-a, left), left, self.n_low, is_endless(low))
             + gaussian_area(np.clip(a, -left, right), np.clip(b, -left, right))
-            + _tail_area(past(a, right), past(b, right), right, self.n_high)
+            + _tail_area(past(a, right), past(b, right), right, self.n_high, is_endless(high))
         )

@@ -13,6 +13,7 @@ from fitgraph._typing import Floats
 from fitgraph.graph.node import table
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import gather
+from fitgraph.model.pdf.arguments import is_endless
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.captured import Datum
 
@@ -60,7 +61,12 @@ class Pieces:
         before, after = ([self._entry(sums, i) for i in (first, last)] for sums in (self._before, self._after))
         # From the end with less area, so that a far tail does not cancel.
         whole = np.where(before[1] < after[0], before[1] - before[0], after[0] - after[1])
-        return whole + (self._area(*self._local(high, last)) - self._area(*self._local(low, first)))
+        return whole + (self._area_to(high, last) - self._area_to(low, first))
+
+    def _area_to(self, x: Any, index: Array) -> Any:
+        """From the start of its piece."""
+        offset, coefficients = self._local(x, index)
+        return np.where(coefficients[0] == 0, 0.0, x) if is_endless(x) else self._area(offset, coefficients)
 
 
 class Blend(Pieces):

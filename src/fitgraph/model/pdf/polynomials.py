@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from fitgraph.errors import InputError
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable, Value, as_values
 from fitgraph.tracing.array import Array
 
@@ -44,6 +45,10 @@ class Polynomial(_Series):
 
 class _Orthogonal(_Series):
     """1 + Σ cₖ·pₖ(z), with the observable's range mapped to z in [-1, 1]."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_finite(self.x, f"The polynomial '{self.label}'")
 
     def _following(self, k: int, z: Any, last: Any, before: Any) -> Any:
         """pₖ from the two before it."""
@@ -102,6 +107,7 @@ class Bernstein(_Series):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_finite(self.x, f"The polynomial '{self.label}'")
         # Soon after that, the binomial coefficients overflow.
         if not 0 < len(self.coefficients) <= 1000:
             raise InputError("Bernstein needs at least one coefficient, and at most 1,000.")

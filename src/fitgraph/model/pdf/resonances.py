@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.model.pdf.arguments import require_positive
+from fitgraph.model.pdf.arguments import is_endless, require_positive
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import horner
 from fitgraph.model.variables import Observable, Value
@@ -15,7 +15,13 @@ from fitgraph.tracing.array import Array
 
 def _lorentzian_area(low: Any, high: Any, centre: Any, half_width: Any) -> Any:
     """∫ dx / ((x - centre)² + half_width²). As one angle, since two arctangents cancel in the tails."""
-    span, product = high - low, (low - centre) * (high - centre) + half_width * half_width
+    if is_endless(low) and is_endless(high):
+        return np.pi / np.abs(half_width)
+    if is_endless(low, high):
+        # Only the ratio of the two matters.
+        span, product = 1.0, low - centre if is_endless(high) else centre - high
+    else:
+        span, product = high - low, (low - centre) * (high - centre) + half_width * half_width
     rise = half_width * span
     # The series holds through a width of 0.
     series = span / product * horner(-((rise / product) ** 2), [1 / (2 * k + 1) for k in range(5)])
@@ -55,9 +61,15 @@ class RelativisticBreitWigner(Pdf):
         size = np.sqrt(self.mean**2 * (self.mean**2 + self.width**2))
         r = np.sqrt(0.5 * (size + self.mean**2))
         s = self.mean * self.width / (2 * r)
-        above = ((high - r) ** 2 + s * s) * ((low + r) ** 2 + s * s)
-        below = ((high + r) ** 2 + s * s) * ((low - r) ** 2 + s * s)
-        excess = 4 * r * (high - low) * (low * high - size) / below
+        if is_endless(low, high):
+            # The shape is even, and over the whole line the logarithm is 0, as it is from 0 on.
+            end = -high if not is_endless(high) else 0.0 if is_endless(low) else low
+            above, below = (end + r) ** 2 + s * s, (end - r) ** 2 + s * s
+            excess = 4 * r * end / below
+        else:
+            above = ((high - r) ** 2 + s * s) * ((low + r) ** 2 + s * s)
+            below = ((high + r) ** 2 + s * s) * ((low - r) ** 2 + s * s)
+            excess = 4 * r * (high - low) * (low * high - size) / below
         logarithm = np.where(excess > -0.5, np.log1p(excess), np.log(above / below))
         angles = _lorentzian_area(low, high, r, s) + _lorentzian_area(low, high, -r, s)
         return (angles - logarithm / (2 * r)) / (4 * size)

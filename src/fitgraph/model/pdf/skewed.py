@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.model.pdf.arguments import is_number, require_positive
+from fitgraph.model.pdf.arguments import is_endless, is_number, require_positive
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.peaks import gaussian_area, past
 from fitgraph.model.variables import Observable, Value, as_value
@@ -97,7 +97,8 @@ class Novosibirsk(Pdf):
 
     def integral(self, low: Value, high: Value) -> Any:
         s = self.tail / self._tail_over_s()
-        area = gaussian_area(self._normal(low)[1] + s, self._normal(high)[1] + s)
+        a, b = (end if is_endless(end) else self._normal(end)[1] for end in (low, high))
+        area = gaussian_area(a + s, b + s)
         return self.width / self._tail_over_s() * np.exp(0.5 * s * s) * area
 
 

@@ -17,6 +17,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.pdf.arguments import require_positive
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable, Value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.numpy.special import gammaln, xlogy
@@ -70,6 +71,7 @@ class Poisson(Pdf):
             raise InputError(f"The 'mean' of Poisson must be 0 or more, and finite, not {self.mean}.")
         super().__post_init__()
         x = self.x
+        require_finite(x, "Poisson is summed over its counts, so it", "End it well above the largest count.")
         if (value := first_of(value for value in x.values or () if value < 0 or value % 1)) is not None:
             raise InputError(f"Poisson takes whole numbers from 0 up, but '{x.name}' can be {value:g}.")
         if not x.values and not 0 < len(self._counts()) <= _MAX_COUNTS:

@@ -16,6 +16,7 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.pdf.arguments import contents, increasing
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Blend, EvenPieces, Pieces
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable, Value, number
 from fitgraph.tracing.array import Array
 
@@ -155,6 +156,7 @@ class KernelDensity(_Tabulated):
     ) -> None:
         if not isinstance(x, Observable):
             raise InputError(f"The 'x' of KernelDensity must be an Observable, not {x!r}.")
+        require_finite(x, "The table of KernelDensity")
         ends = {None: [], "low": [x.low], "high": [x.high], "both": [x.low, x.high]}
         if not isinstance(mirror, str | None) or mirror not in ends:
             raise InputError(f"The 'mirror' of KernelDensity must be 'low', 'high', 'both' or None, not {mirror!r}.")
