@@ -205,6 +205,13 @@ def test_an_undefined_closed_form_gives_way_to_quadrature():
     same_fit(fg.pdf.Product([fg.pdf.Exponential(POSITIVE, -1 / tau), 1 * POSITIVE]).fit(data), result)
 
 
+def test_a_shape_that_is_negative_beside_a_distant_peak_is_not_valid():
+    model = fg.pdf.Custom(LINE, lambda x, m: peak(x, m, 15) * (1 + (x - 5280) / 75), m=fg.Parameter("m", 5280))
+    result = model.fit(np.random.default_rng(1).normal(5280, 15, 100))
+    assert not result.valid
+    assert "is negative" in result.problems[0]
+
+
 def test_a_kink_that_moves_is_noticed():
     data = np.random.default_rng(1).laplace(5280, 15, 301)
     arguments = {"m": fg.Parameter("m", 5270), "b": fg.Parameter("b", 10, 1)}
@@ -300,6 +307,8 @@ def test_products_and_conditional_columns():
     data = fg.pdf.Product([given, fg.pdf.Gamma(error, 9, 1)]).sample(3000, seed=1)
     pulls = (data["x"] - 5280) / data["error"]
     assert stats.kstest(pulls / 1.2, "norm").pvalue > 0.01
+    joint = fg.pdf.Product([given, fg.pdf.Gamma(error, 9, 1)]).fit(data)
+    assert 5100 < joint.plot(observable="x", bins=5).axes[0].get_xlim()[0] < 5260
     assert given.fit(data).values["scale"] == pytest.approx(np.sqrt(np.mean(pulls**2)), rel=1e-3)
     both = fg.pdf.Product([fg.pdf.Gaussian(LINE, 5280, 10 * scale), fg.pdf.Exponential(error, -0.1)])
     assert fg.fit(fg.asimov(fg.NLL(both, data))).errors["scale"] == pytest.approx(1.2 / math.sqrt(6000), rel=1e-6)
@@ -316,9 +325,14 @@ def test_a_plot_follows_the_data():
 
 @pytest.mark.parametrize("x", [LINE, POSITIVE, fg.Observable("x", -INF, 7)], ids=repr)
 def test_hs3_keeps_an_infinite_range(x, tmp_path):
-    model = fg.pdf.Gaussian(x, fg.Parameter("mean", 1), 2)
-    loss, path = fg.NLL(model, model.sample(50, seed=1), ranges={"x": [(x.low, 1), (2, x.high)]}), tmp_path / "model.json"
-    fg.save(loss, path)
+    parts = [fg.pdf.Gaussian(x, fg.Parameter("mean", 1), 2), fg.pdf.Gaussian(x, 0, 3)]
+    model = fg.pdf.Sum(parts, fractions=[0.6], reference={"x": (x.low, 4)})
+    loss, path = (
+        fg.NLL(model, model.sample(50, seed=1), ranges={"x": [(x.low, 1), (2, x.high)]}),
+        tmp_path / "model.json",
+    )
+    with pytest.warns(fg.FitgraphWarning, match="Only fitgraph"):
+        fg.save(loss, path)
     assert "Infinity" not in path.read_text()
     again = fg.load(path).nll()
     assert again.ranges == loss.ranges

@@ -10,6 +10,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.events.reading import Events, read_events
 from fitgraph.model.data.columns import list_names, matching_columns
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable
 
 
@@ -32,7 +33,9 @@ def read_sample(
         raise InputError(f"The sample is empty: '{file}' has no values of '{name}'.")
     if fit_range is None and values.min() == values.max():
         raise InputError(f"Every value of '{name}' is {values[0]:g}, so there is no range to fit in.")
-    return Sample(Observable(name, *(fit_range or (values.min(), values.max()))), values)
+    x = Observable(name, *(fit_range or (values.min(), values.max())))
+    require_finite(x, "The search for start values", "Give --range finite ends, or leave it out.")
+    return Sample(x, values)
 
 
 def _only_column(events: Events, file: Path) -> str:

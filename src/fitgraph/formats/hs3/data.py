@@ -79,19 +79,20 @@ def dataset_of(entry: Entry, index: Index, variables: dict[str, Variable]) -> Da
     else:
         rows = entry.numbers("entries", None, len(observables))
         weights = entry.numbers("weights", len(rows)) if "weights" in entry else None
-        ranges = _fit_ranges(entry) if entry.type == "fitgraph_unbinned" else None
+        ranges = with_infinite_ends(entry.get("ranges", dict)) if entry.type == "fitgraph_unbinned" else None
         found = Dataset(observables, dict(zip(observables, rows.T.copy(), strict=True)), weights, None, ranges)
     entry.finish()
     return found
 
 
-def _fit_ranges(entry: Entry) -> dict[str, Any]:
-    """JSON has null for an infinite end. Anything malformed is left for the loss to refuse."""
+def with_infinite_ends(ranges: Any) -> Any:
+    """JSON has null for an infinite end. Anything malformed is left for the check of ranges to refuse."""
 
     def completed(pair: Any) -> Any:
         if not isinstance(pair, list) or len(pair) != 2:
             return pair
         return [-np.inf if pair[0] is None else pair[0], np.inf if pair[1] is None else pair[1]]
 
-    ranges = entry.get("ranges", dict)
+    if not isinstance(ranges, dict):
+        return ranges
     return {name: list(map(completed, each)) if isinstance(each, list) else each for name, each in ranges.items()}

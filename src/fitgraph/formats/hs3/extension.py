@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.formats.hs3.data import observable_of
+from fitgraph.formats.hs3.data import observable_of, with_infinite_ends
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
 from fitgraph.graph import document
@@ -33,13 +33,15 @@ CLASSES: dict[str, dict[str, str]] = {
     "Convolution": {"signal": "pdf", "kernel": "pdf", "points": "plain"},
     "Product": {"factors": "factors"},
     "Projection": {"pdf": "pdf"},
-    "Sum": {"pdfs": "factors", "yields": "values", "fractions": "values", "recursive": "plain", "reference": "plain"},
+    "Sum": {"pdfs": "factors", "yields": "values", "fractions": "values", "recursive": "plain", "reference": "ranges"},
 }
 
 
 def _argument(scope: Scope, arguments: Entry, key: str, kind: str | None) -> Any:
     if kind == "plain":
         return arguments.get(key)
+    if kind == "ranges":
+        return with_infinite_ends(arguments.get(key))
     if kind == "pdf":
         return scope.pdf(arguments.get(key), arguments)
     if kind == "factors":

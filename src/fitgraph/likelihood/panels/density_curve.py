@@ -15,6 +15,7 @@ from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.likelihood.pdf_loss import ModelLoss
 from fitgraph.model.density.density import Columns
 from fitgraph.model.pdf.marginals import Marginals
+from fitgraph.model.ranges import is_infinite
 from fitgraph.model.variables import Observable, unknown_name
 
 _SAMPLE_BINS = 40
@@ -51,6 +52,8 @@ def linearised_density(
     term: ModelLoss, x: Observable, points: Floats, values: Mapping[str, float], edges: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """A density that is normalised by a sample is a histogram, with `edges`."""
+    if edges is None and is_infinite(x.low, x.high):
+        edges = np.array([points.min(), points.max()])
     edges = np.linspace(x.low, x.high, _SAMPLE_BINS + 1) if edges is None else edges
     marginals = _WithSlopes(term._density, x, term._region, term._given(), term._given_weights(), edges)
     rows = np.sum(marginals.at(points, values), axis=0) * (1 if term.model.extended else term._total())

@@ -9,13 +9,14 @@ import numpy as np
 from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, is_constant
+from fitgraph.graph.node import Node, constant, is_constant
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.blinding import shown
 from fitgraph.model.density.density import Columns, Density, Joint
 from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.integration.gauss_legendre import gauss_legendre
 from fitgraph.model.integration.infinite import scan
-from fitgraph.model.ranges import Region, intervals_of, is_infinite, is_inside, is_within
+from fitgraph.model.ranges import Region, Side, intervals_of, is_infinite, is_inside, is_within
 from fitgraph.model.variables import describe
 
 _PROBES = 1025
@@ -58,10 +59,23 @@ def _spread(low: float, high: float) -> Floats:
     return scan(low, high, 16) if is_infinite(low, high) else np.linspace(low, high, _PROBES)
 
 
+def _with_bulk(density: Density, values: Mapping[str, float], points: Columns) -> Columns:
+    """With more points where the area is. On an infinite range, fixed probes can all miss it."""
+    sides = [Side(x, x.low, x.high) for x in density.observables]
+    for name, edges in density.infinite_edges(sides, values).items():
+        more = gauss_legendre(edges)[0]
+        more = more[(points[name].min() < more) & (more < points[name].max())]
+        points = {
+            key: np.append(own, more if key == name else np.resize(own, len(more))) for key, own in points.items()
+        }
+    return points
+
+
 def problem_with(
     density: Density, values: Mapping[str, float], points: Columns, locate: Locate | None = None
 ) -> str | None:
     """What is wrong with the density at some points. `locate` marks them as events."""
+    points = points if locate else _with_bulk(density, values, points)
 
     def place(index: int) -> str:
         listed = ", ".join(f"{x.name} = {points[x.name][index]:.6g}" for x in density.needs)
@@ -127,6 +141,8 @@ def _sums_in(density: Density) -> list[Density]:
 
 def sign_witnesses(density: Density) -> list[Node]:
     """Nodes that, if none is negative anywhere, show that the density is not."""
+    if any(is_infinite(x.low, x.high) for s in density.shapes() if not s.is_known_smooth for x in s.observables):
+        return [constant(-1.0)]  # Fixed probes show nothing there.
     factors = [shape.component.factor for shape in density.shapes()]
     weights = [part.weight for each in _sums_in(density) or [density] for part in each.parts]
     return [*(factor for factor in factors if not is_constant(factor, 1) and factor.op is not ops.absolute), *weights]

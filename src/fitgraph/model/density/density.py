@@ -29,7 +29,7 @@ from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.gauss_legendre import gauss_legendre
 from fitgraph.model.observable_leaves import POINTS, along, column, observables_in
-from fitgraph.model.ranges import Interval, Region, boxes, intervals_of, is_infinite, is_inside, require_finite
+from fitgraph.model.ranges import Interval, Region, Side, boxes, intervals_of, is_infinite, is_inside
 from fitgraph.model.variables import Observable, distinct
 from fitgraph.tracing import modes
 
@@ -149,11 +149,16 @@ class Density:
         points, weights = map(np.concatenate, zip(*rules, strict=True))
         return {x.name: points}, weights
 
+    def infinite_edges(self, sides: Sequence[Side], values: Mapping[str, float]) -> dict[str, Floats]:
+        """Panels for each infinite side of a box, if its observable is independent of the others."""
+        edges = {x.name: self._edges_along(x, (a, b), values) for x, a, b, _ in sides if is_infinite(a, b)}
+        return {name: each for name, each in edges.items() if len(each)}
+
     def _edges_along(self, x: Observable, interval: Interval, values: Mapping[str, float]) -> Floats:
-        """Panels that resolve each shape of `x`."""
+        """Panels that resolve each shape of `x`. There are none if one depends on other observables."""
         shapes = [shape for shape in self.shapes() if x.name in (each.name for each in shape.observables)]
         if not shapes or any(shape.conditions or not shape.is_line for shape in shapes):
-            require_finite(x, f"An Asimov sample of '{self.label}', whose observables are correlated,")
+            return np.empty(0)
         integrals = (Integral(along(shape.heights, x), *interval, shape.label) for shape in shapes)
         return np.unique(np.concatenate([each.adapt(values).all_edges for each in integrals]))
 
@@ -168,8 +173,7 @@ class Density:
             return {name: sample.columns[name][kept] for name in names}, sample.weights[kept]
         each_part, rules = log_sum_exp.density([factor.component for _, factor in self.parts]), []
         for sides in boxes(self.observables, region, self.discrete):
-            edges = {x.name: self._edges_along(x, (a, b), values) for x, a, b, _ in sides if is_infinite(a, b)}
-            axes = BoxIntegral(each_part, sides, self.label, edges).adapt(values).axes
+            axes = BoxIntegral(each_part, sides, self.label, self.infinite_edges(sides, values)).adapt(values).axes
             points = np.meshgrid(*(axis.points[axis.weights > 0] for axis in axes), indexing="ij")
             weights = functools.reduce(np.multiply.outer, [axis.weights[axis.weights > 0] for axis in axes])
             rules.append([each.ravel() for each in (*points, weights)])

@@ -101,6 +101,9 @@ class Breakpoints:
         found: list[Breakpoint] = []
         for switch, heights in zip(self._switches, self._evaluate([probes, *values]), strict=True):
             valid = ~np.isnan(heights)
+            if is_infinite(low, high) and switch not in self._sharp:
+                # A stretch of zeros comes from rounding, as in exp(x) - 1 below 1e-16.
+                valid &= np.convolve(heights == 0, [1, 1, 1], "same") < 2
             changes = np.flatnonzero((np.diff(heights > 0) | np.diff(heights < 0)) & valid[1:] & valid[:-1])
             if not len(changes) or len(found) + len(changes) > _MAX_ROOTS:
                 continue

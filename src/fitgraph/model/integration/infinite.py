@@ -65,16 +65,16 @@ def scan(low: float, high: float, per_octave: int, centres: Sequence[float] = ()
 def survey(at: Heights, low: float, high: float, breakpoints: Sequence[float] = (), level: int = 0) -> Survey:
     """`at` gives the shape, which may have either sign. Each `level` scans more finely, and shifts the rungs."""
     with np.errstate(all="ignore"):
-        centres = _centres(low, high, breakpoints)
-        centres = np.union1d(centres, _narrow_peaks(at, scan(low, high, _PER_OCTAVE << min(2 * level, 4)), centres))
+        known = _centres(low, high, breakpoints)
+        centres = np.union1d(known, _narrow_peaks(at, scan(low, high, _PER_OCTAVE << min(2 * level, 4)), known))
         rungs = DISTANCES * 2 ** -(0.382 * level % 1)
         ladders = _ladders(at, low, high, centres, rungs)
         total = sum(each.areas.sum() for each in ladders)
         # Far from its area a formula often overflows, so the panels keep away from centres there.
         if used := [each.centre for each in ladders if each.areas.sum() > NEGLIGIBLE * total]:
             first, last = used[0] if math.isinf(low) else low, used[-1] if math.isinf(high) else high
-            if (first, last) != (centres[0], centres[-1]):
-                centres = centres[(first <= centres) & (centres <= last)]
+            if len(kept := np.union1d(used, known[(first <= known) & (known <= last)])) < len(centres):
+                centres = kept
                 ladders = _ladders(at, low, high, centres, rungs)
         width = _central_width(ladders)
         outer = [each for each, end in ((ladders[0], low), (ladders[-1], high)) if math.isinf(end)]
@@ -109,7 +109,9 @@ def _narrow_peaks(at: Heights, points: Floats, centres: Floats) -> Floats:
         tries = np.clip(places[:, None] + steps[:, None] * np.linspace(-1, 1, 17), points[0], points[-1])
         best = np.nan_to_num(abs(at(tries.ravel())), nan=0.0).reshape(tries.shape).argmax(axis=1)
         places, steps = tries[rows, best], steps / 8
-    return places
+    # Rounding makes peaks of no area, as in x³ / (exp(x) - 1) near 0.
+    areas = np.nan_to_num(middle * (points[2:] - points[:-2]), nan=0.0, posinf=0.0)
+    return places[abs(at(places)) * (points[found + 2] - points[found]) > NEGLIGIBLE * areas.sum()]
 
 
 def _ladders(at: Heights, low: float, high: float, centres: Floats, rungs: Floats) -> list[_Ladder]:

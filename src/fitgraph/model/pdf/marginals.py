@@ -75,19 +75,21 @@ class Marginals:
         heights, rules = needed.normalised(), []
         adapts = not needed.conditions and not any(isinstance(each, RowIntegral) for each in integrals_in([heights]))
         for sides in boxes(others, self._region, needed.discrete):
+            edges = needed.infinite_edges(sides, values)
             if adapts:
                 (own,), *_ = boxes([self._x], {}, needed.discrete)
-                axes = BoxIntegral(heights, [*sides, own], needed.label).adapt(values).axes[:-1]
+                own = own._replace(low=self._edges[0], high=self._edges[-1]) if is_infinite(*own[1:3]) else own
+                axes = BoxIntegral(heights, [*sides, own], needed.label, edges).adapt(values).axes[:-1]
                 lines = [(axis.points[axis.weights > 0], axis.weights[axis.weights > 0]) for axis in axes]
             else:
-                for x in (x for x, low, high, _ in sides if is_infinite(low, high)):
+                for x in (x for x, low, high, _ in sides if is_infinite(low, high) and x.name not in edges):
                     require_finite(x, f"A plot of '{needed.label}' integrates over other observables, which")
                 panels = 16 if len(sides) == 1 else 2
                 lines = [
-                    gauss_legendre(np.linspace(low, high, panels + 1))
+                    gauss_legendre(edges[x.name] if x.name in edges else np.linspace(low, high, panels + 1))
                     if listed is None
                     else (listed, np.ones(len(listed)))
-                    for _, low, high, listed in sides
+                    for x, low, high, listed in sides
                 ]
             mesh = np.meshgrid(*(points for points, _ in lines), indexing="ij")
             rules.append([each.ravel() for each in (*mesh, functools.reduce(np.multiply.outer, [w for _, w in lines]))])
