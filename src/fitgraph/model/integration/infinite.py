@@ -86,12 +86,12 @@ def survey(at: Heights, low: float, high: float, breakpoints: Sequence[float] = 
 
 def _centres(low: float, high: float, others: Sequence[float]) -> Floats:
     centres = np.unique([0.0, low, high, *others])
-    return centres[(low <= centres) & (centres <= high) & np.isfinite(centres)]
+    return centres[(low <= centres) & (centres <= high) & np.isfinite(centres)]  # type: ignore[no-any-return]
 
 
 def _resolved(distances: Floats, centre: float) -> Floats:
     """Those that are not lost in rounding."""
-    return distances[distances > 4096 * np.spacing(abs(centre))]
+    return distances[distances > 4096 * np.spacing(abs(centre))]  # type: ignore[no-any-return]
 
 
 def _narrow_peaks(at: Heights, points: Floats, centres: Floats) -> Floats:
@@ -111,7 +111,7 @@ def _narrow_peaks(at: Heights, points: Floats, centres: Floats) -> Floats:
         places, steps = tries[rows, best], steps / 8
     # Rounding makes peaks of no area, as in x³ / (exp(x) - 1) near 0.
     areas = np.nan_to_num(middle * (points[2:] - points[:-2]), nan=0.0, posinf=0.0)
-    return places[abs(at(places)) * (points[found + 2] - points[found]) > NEGLIGIBLE * areas.sum()]
+    return np.extract(abs(at(places)) * (points[found + 2] - points[found]) > NEGLIGIBLE * areas.sum(), places)
 
 
 def _ladders(at: Heights, low: float, high: float, centres: Floats, rungs: Floats) -> list[_Ladder]:
