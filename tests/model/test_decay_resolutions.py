@@ -137,3 +137,27 @@ def test_saved_and_pickled(tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises(fg.InputError, match=message):
         pdf.Decay(T, 1.5, **options)
+
+
+@pytest.mark.parametrize("factor", ["none", "spline", "other"])
+def test_an_infinite_range_with_a_resolution_for_each_event(factor):
+    t = fg.Observable("t", -np.inf, np.inf)
+    decay = pdf.Decay(t, P("tau", 1.5), ERROR, sides="both", **MIXING)
+    others = {"none": [], "spline": [pdf.Spline(t, KNOTS, HEIGHTS)], "other": [1 / (1 + t * t)]}[factor]
+    model, (times, areas) = pdf.Product([decay, *others]), rule([-70, -30, -15, -8, -4, *KNOTS, 10, 15, 30, 70])
+    expected = smeared(times, "both", [(1, 0, 0.4)], **MIXING)
+    expected *= {"none": 1, "spline": acceptance(times), "other": 1 / (1 + times**2)}[factor]
+    assert_allclose(model.pdf({"t": times, "error": 0.4}), expected / (expected @ areas), rtol=1e-7)
+    drawn = model.sample(3000, seed=1, given={"error": [0.4]})["t"]
+    assert (
+        stats.binomtest(int((drawn > 1).sum()), 3000, (expected * areas)[times > 1].sum() / (expected @ areas)).pvalue
+        > 1e-3
+    )
+
+
+def test_joint_in_the_tag_on_an_infinite_range():
+    t = fg.Observable("t", 0, np.inf)
+    model = pdf.Decay([t, TAG], 1.5, delta_m=0.5, cos=TAG)
+    mixed = 0.75**2 / (2 * (1 + 0.75**2))
+    assert model.integrate([0, -1], [np.inf, -1]) == pytest.approx(mixed)
+    assert stats.binomtest(int((model.sample(5000, seed=1)["q"] < 0).sum()), 5000, mixed).pvalue > 1e-3

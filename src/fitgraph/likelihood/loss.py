@@ -205,6 +205,10 @@ class Loss:
         """In the order of `names`, with a `Parameter` for each element of an array."""
         return self._table.elements
 
+    @parameters.setter
+    def parameters(self, parameters: Sequence[Parameter]) -> None:
+        self._declare(ParameterTable(parameters))
+
     def to(self, device: str) -> Self:
         """The same loss on a device: "cpu", "cuda", or "cuda:1" and so on."""
         other = object.__new__(type(self))

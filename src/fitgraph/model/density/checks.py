@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, is_constant
+from fitgraph.graph.node import Node, constant, is_constant
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.blinding import shown
 from fitgraph.model.density.density import Columns, Density, Joint
 from fitgraph.model.integration.adaptive import parameters_in
-from fitgraph.model.ranges import Region, intervals_of, is_inside, is_within
+from fitgraph.model.integration.gauss_legendre import gauss_legendre
+from fitgraph.model.integration.infinite import scan
+from fitgraph.model.ranges import Region, Side, intervals_of, is_infinite, is_inside, is_within
 from fitgraph.model.variables import describe
 
 _PROBES = 1025
@@ -28,12 +31,15 @@ def probes(density: Density, region: Region, events: Columns) -> Columns:
     """Points across a region. The columns that the density is conditional on are taken from `events`."""
     if density.is_line:
         (x,) = density.observables
-        return {x.name: np.concatenate([np.linspace(*interval, _PROBES) for interval in intervals_of(x, region)])}
+        return {x.name: np.concatenate([_spread(*interval) for interval in intervals_of(x, region)])}
     generator, columns = np.random.default_rng(0), {}
     for x in density.observables:
         if x.name in density.discrete:
             listed = density.discrete[x.name]
             columns[x.name] = generator.choice(listed[is_within(listed, intervals_of(x, region))], _PROBES_IN_BOX)
+        elif is_infinite(x.low, x.high):
+            spread = np.concatenate([_spread(*interval) for interval in intervals_of(x, region)])
+            columns[x.name] = generator.choice(spread, _PROBES_IN_BOX)
         else:
             low, high = generator.choice(intervals_of(x, region), _PROBES_IN_BOX).T
             # Some lie on the edges, where a polynomial is most likely to be negative.
@@ -49,10 +55,27 @@ def probes(density: Density, region: Region, events: Columns) -> Columns:
     return columns
 
 
+def _spread(low: float, high: float) -> Floats:
+    return scan(low, high, 16) if is_infinite(low, high) else np.linspace(low, high, _PROBES)
+
+
+def _with_bulk(density: Density, values: Mapping[str, float], points: Columns) -> Columns:
+    """With more points where the area is. On an infinite range, fixed probes can all miss it."""
+    sides = [Side(x, x.low, x.high) for x in density.observables]
+    for name, edges in density.infinite_edges(sides, values).items():
+        more = gauss_legendre(edges)[0]
+        more = more[(points[name].min() < more) & (more < points[name].max())]
+        points = {
+            key: np.append(own, more if key == name else np.resize(own, len(more))) for key, own in points.items()
+        }
+    return points
+
+
 def problem_with(
     density: Density, values: Mapping[str, float], points: Columns, locate: Locate | None = None
 ) -> str | None:
     """What is wrong with the density at some points. `locate` marks them as events."""
+    points = points if locate else _with_bulk(density, values, points)
 
     def place(index: int) -> str:
         listed = ", ".join(f"{x.name} = {points[x.name][index]:.6g}" for x in density.needs)
@@ -69,12 +92,20 @@ def problem_with(
                 f"{settings(shape.heights)}. {shape.advice_when_negative}"
             )
         # Away from events, a shape may diverge or be undefined at single points.
-        broken = ~np.isfinite(heights)
+        # On an infinite range it may overflow far from its area, and the norm tells whether that matters.
+        unbounded = [x for x in shape.observables if is_infinite(x.low, x.high)]
+        broken = ~np.isfinite(heights) & bool(locate or not unbounded)
         if broken.any() and (locate or ((broken[1:] & broken[:-1]).any() if density.is_line else broken.mean() > 0.3)):
             at = int(np.argmax(broken))
             return f"{subject} is {heights[at]} {place(at)}{settings(shape.heights)}."
         norm = density.at(shape.scaled_norm, values, points).ravel()
         if (unusable := ~((norm > 0) & (norm < np.inf))).any():
+            if (x := first_of(unbounded)) is not None and not (norm[unusable] == 0).all():
+                return (
+                    f"{subject} cannot be normalised: it has no finite, positive integral over {x.name} from {x.low:g} "
+                    f"to {x.high:g}{settings(shape.heights)}. It must fall faster than 1/|{x.name}|, without "
+                    "overflowing. Start from values at which it does, or give the Observable finite ends."
+                )
             names = " and ".join(x.name for x in shape.observables)
             return (
                 f"{subject} cannot be normalised: its integral over the range of {names} is "
@@ -110,6 +141,8 @@ def _sums_in(density: Density) -> list[Density]:
 
 def sign_witnesses(density: Density) -> list[Node]:
     """Nodes that, if none is negative anywhere, show that the density is not."""
+    if any(is_infinite(x.low, x.high) for s in density.shapes() if not s.is_known_smooth for x in s.observables):
+        return [constant(-1.0)]  # Fixed probes show nothing there.
     factors = [shape.component.factor for shape in density.shapes()]
     weights = [part.weight for each in _sums_in(density) or [density] for part in each.parts]
     return [*(factor for factor in factors if not is_constant(factor, 1) and factor.op is not ops.absolute), *weights]

@@ -20,9 +20,11 @@ from fitgraph.model.density.shape import Shape
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.integration.conditional import RowIntegral, typical
 from fitgraph.model.integration.cubature import BoxIntegral
+from fitgraph.model.integration.infinite import survey
 from fitgraph.model.integration.row_rules import LineRule
 from fitgraph.model.observable_leaves import along, column
-from fitgraph.model.ranges import boxes
+from fitgraph.model.ranges import boxes, is_infinite, point_in
+from fitgraph.model.variables import Observable
 
 BATCH = 1 << 18
 _HEADROOM = 1.1
@@ -46,7 +48,8 @@ class Rejection:
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         if shape.conditions:
             return
-        if self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
+        is_finite = not any(is_infinite(x.low, x.high) for x in shape.observables)
+        if is_finite and self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
             (sides,) = boxes(shape.observables, {}, shape.discrete)
             grid = BoxIntegral(self._heights, sides, shape.label).adapt({})
             self._norm = grid.integral
@@ -147,12 +150,25 @@ class Rejection:
 
         return propose
 
+    def _first_bins(self, x: Observable, rows: Floats) -> Floats:
+        """On an infinite range, they reach as far as the shape does on some lines through the other observables."""
+        if not is_infinite(x.low, x.high):
+            return np.linspace(x.low, x.high, _BINS + 1)
+
+        def heights(points: Floats) -> Floats:
+            lines = (
+                [points if y is x else np.full(len(points), _some_value(y, share)) for y in self._shape.observables]
+                for share in (0.2, 0.55, 0.9)
+            )
+            return sum((abs(self._highest(line, typical(rows, 4))) for line in lines), np.zeros(len(points)))
+
+        edges = survey(heights, x.low, x.high).all_edges()
+        return np.interp(np.linspace(0, 1, _BINS + 1), np.linspace(0, 1, len(edges)), edges)
+
     def _product_of_marginals(self, rows: Floats) -> Proposal:
         """Where a grid would be too large. As in VEGAS, pilot draws give each axis bins of equal probability."""
         shape, pilot = self._shape, np.random.default_rng(0)
-        edges = {
-            x.name: np.linspace(x.low, x.high, _BINS + 1) for x in shape.observables if x.name not in shape.discrete
-        }
+        edges = {x.name: self._first_bins(x, rows) for x in shape.observables if x.name not in shape.discrete}
 
         def propose(count: int, generator: Generator, ceiling: float = 1.0) -> tuple[list[Floats], Floats]:
             points, roof = [], np.full(count, ceiling)
@@ -184,6 +200,10 @@ class Rejection:
             f"'{shape.label}' is too narrow a function of its observables to be sampled. Narrow their ranges, or write "
             "it as a Product of densities of fewer observables."
         )
+
+
+def _some_value(x: Observable, share: float) -> float:
+    return x.values[int(share * len(x.values))] if x.values else float(point_in(x, share))
 
 
 def _rebinned(edges: Floats, points: Floats, weights: Floats) -> Floats:

@@ -19,6 +19,7 @@ from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.observable_leaves import POINTS, column
+from fitgraph.model.ranges import require_finite
 from fitgraph.model.variables import Observable
 
 # Cells along an axis, by the number of axes; and how many σ a cell's share may differ by.
@@ -35,6 +36,8 @@ class Sample(NamedTuple):
 
 def sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sample:
     """Scaled so that, for a uniform sample, its sum is the integral."""
+    for x in observables:
+        require_finite(x, "A normalising sample stands for the volume of the ranges, so it")
     discrete = {x.name: np.array(x.values) for x in observables if x.values}
     events = events_from(data, observables, weights, discrete=discrete)
     volume = math.prod(len(x.values) if x.values else x.high - x.low for x in observables)

@@ -26,11 +26,11 @@ from fitgraph.model.integration.breakpoints import Breakpoints, CornerKind
 from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.integration.integrator import Integrator
 from fitgraph.model.integration.integrator import added as added
+from fitgraph.model.integration.limits import as_limit, end_node, is_infinite_end
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside
 from fitgraph.model.variables import Observable, Parameter, leaf_values, parameter_leaves, variables_in
 from fitgraph.tracing.array import Array, lift
-from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 
@@ -88,7 +88,7 @@ class Shape:
 
     @functools.cached_property
     def _closed(self) -> Node | None:
-        return self._closed_between(Datum(self.observables[0].low).node, Datum(self.observables[0].high).node)
+        return self._closed_between(end_node(self.observables[0].low), end_node(self.observables[0].high))
 
     @functools.cached_property
     def norm(self) -> Node:
@@ -174,7 +174,7 @@ class Shape:
         return added(map(self._over_box, boxes(self.observables, region, self.discrete)))
 
     def _over_box(self, sides: tuple[Side, ...]) -> Node:
-        low, high = Datum(sides[0].low).node, Datum(sides[0].high).node
+        low, high = end_node(sides[0].low), end_node(sides[0].high)
         closed = None if self._is_by_terms else self._closed_between(low, high)
         return closed or self.integrator.over_box(self.heights, sides)
 
@@ -185,7 +185,8 @@ class Shape:
             closed = call(self.closed_form, Array(low), Array(high))
             # A closed form takes the arguments as constant, so it fails if one depends on the observable.
             if closed is not None and self.observables[0].node not in toposort([node := cast(lift(closed), "float64")]):
-                return in_columns(node)
+                limit = as_limit(node) if is_infinite_end(low) or is_infinite_end(high) else node
+                return limit and in_columns(limit)
         return None
 
     def _slice(self, x: Observable, held: Mapping[str, float]) -> Node:

@@ -15,7 +15,7 @@ from fitgraph.graph.node import INPUT, Node, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.model.integration.breakpoints import Breakpoints
 from fitgraph.model.observable_leaves import POINTS, along, in_columns
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite, point_in
 from fitgraph.model.variables import Observable, Parameter, variables_in
 
 _MAX_EDGES = 4
@@ -27,11 +27,11 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     The range is cut into equal pieces, and each is stretched onto what lies between two of those edges.
     """
     leaves = [node for node in toposort([shape]) if node.op is INPUT and node is not POINTS]
-    if any(leaf.shape == POINTS.shape for leaf in leaves):
+    if is_infinite(low, high) or any(leaf.shape == POINTS.shape for leaf in leaves):
         return shape
     breakpoints = Breakpoints(shape, POINTS, leaves)
     zeros = breakpoints.straight_zeros()
-    samples = [{leaf: _typical(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
+    samples = [{leaf: typical_value(leaf, share) for leaf in leaves} for share in (0.23, 0.51, 0.87)]
 
     def is_corner(place: Node) -> bool:
         with np.errstate(all="ignore"):
@@ -62,10 +62,10 @@ def with_fixed_edges(shape: Node, low: float, high: float) -> Node:
     return ops.where(stop - start > 2 * margin, heights * ((stop - start) * table(1 / step)), 0)
 
 
-def _typical(leaf: Node, share: float) -> Any:
+def typical_value(leaf: Node, share: float) -> Any:
     """A value of an observable, a parameter or an integral, at which to try the shape."""
     if (x := first_of(variables_in(Observable, [leaf]))) is not None:
-        return x.values[int(share * len(x.values))] if x.values else x.low + share * (x.high - x.low)
+        return x.values[int(share * len(x.values))] if x.values else point_in(x, share)
     starts = [each.start + 1e-3 * share * min(1.0, each.upper - each.start) for each in variables_in(Parameter, [leaf])]
     return np.reshape(starts, leaf.shape) if starts else 1.0
 
@@ -99,7 +99,7 @@ def _has_root_at(node: Node, ends: list[float]) -> bool:
 def suited_to_a_box(heights: Node, sides: Sequence[Side]) -> Node:
     """With the same integral, but no roots at the ends, and along the first axis that has any, no moving edges."""
     has_fixed_edges = False
-    for x, low, high, _ in (side for side in sides if side.values is None):
+    for x, low, high, _ in (side for side in sides if side.values is None and not is_infinite(side.low, side.high)):
         line = along(heights, x)
         changed = line if has_fixed_edges else with_fixed_edges(line, low, high)
         has_fixed_edges |= changed is not line

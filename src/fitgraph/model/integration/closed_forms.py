@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import broadcast_to
+from fitgraph.model.integration.limits import as_limit, end_node
 from fitgraph.model.integration.separation import Factors, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, column, observables_in
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite
 from fitgraph.tracing.array import Array, lift
 
 
@@ -33,13 +35,14 @@ class ClosedForm(NamedTuple):
 def closed_integral(factors: Factors, side: Side, known: Sequence[ClosedForm]) -> Node | None:
     """As a function of scalar observables. Factors such as `x > limit` narrow the range."""
     x, numbers = column(side.observable), [each for each in factors if each.dtype != "bool"]
-    low, high = first, last = table(side.low), table(side.high)
+    lows, highs = list[Node](), list[Node]()
     for condition in (each for each in factors if each.dtype == "bool"):
         if (found := _limit(condition, x)) is None:
             return None
-        limit, is_lower = ops.minimum(ops.maximum(found[0], first), last), found[1]
-        low, high = (ops.maximum(low, limit), high) if is_lower else (low, ops.minimum(high, limit))
-    high = high if len(numbers) == len(factors) else ops.maximum(low, high)
+        limit, is_lower = ops.minimum(ops.maximum(found[0], table(side.low)), table(side.high)), found[1]
+        (lows if is_lower else highs).append(limit)
+    low = functools.reduce(ops.maximum, lows) if lows else end_node(side.low)
+    high = ops.maximum(low, functools.reduce(ops.minimum, highs)) if highs else end_node(side.high)
     if not numbers:
         return high - low
     known = [each for each in known if each.name == side.observable.name]
@@ -54,7 +57,7 @@ def closed_integral(factors: Factors, side: Side, known: Sequence[ClosedForm]) -
             area = form.integral_times(Array(low), Array(high), pieces[0])
         # A closed form takes its arguments as constant, so it fails if one depends on the observable.
         if area is not None and side.observable.node not in toposort([node := cast(lift(area), "float64")]):
-            return node
+            return as_limit(node) if is_infinite(side.low, side.high) else node
     return None
 
 

@@ -23,7 +23,7 @@ from fitgraph.model.integration.adaptive import TOLERANCE, Exact, Quadrature, br
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.observable_leaves import POINTS, along, column
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite, require_finite
 
 # By the number of continuous axes.
 _FIRST_PANELS = {0: 0, 1: 16, 2: 4, 3: 1, 4: 1}
@@ -70,13 +70,22 @@ def _outer(vectors: Sequence[Floats]) -> Floats:
 
 
 class BoxIntegral(Quadrature):
-    """The integral of `shape`, a function of the columns of the sides' observables. For `signed`, see `Integral`."""
+    """The integral of `shape`, a function of the columns of the sides' observables.
+
+    An infinite side needs its first panel `edges`, by name, and nothing beyond those is counted.
+    For `signed`, see `Integral`.
+    """
 
     advice = "The shape may diverge, or have a curved edge. Normalise it on a sample=."
 
-    def __init__(self, shape: Node, sides: Sequence[Side], name: str, signed: bool = False) -> None:
+    def __init__(
+        self, shape: Node, sides: Sequence[Side], name: str, edges: Mapping[str, Floats] = {}, signed: bool = False
+    ) -> None:
         super().__init__(broadcast_to(shape, POINTS.shape), name)
-        self.sides, self._signed = sides, signed
+        self.sides, self._edges, self._signed = sides, edges, signed
+        for x, low, high, _ in sides:
+            if is_infinite(low, high) and x.name not in edges:
+                require_finite(x, f"'{name}' is integrated numerically in several observables, which")
         continuous = sum(side.values is None for side in sides)
         if continuous not in _FIRST_PANELS:
             raise InputError(f"'{name}' has {continuous} observables, and quadrature takes 4. Give it a sample=.")
@@ -85,7 +94,7 @@ class BoxIntegral(Quadrature):
         self._evaluate = Evaluator(strip_markers([self.shape]), [*self._columns, *self._leaves])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.shape, self.sides, self.name, self._signed)
+        return type(self), (self.shape, self.sides, self.name, self._edges, self._signed)
 
     def at(self, columns: Sequence[Floats], values: Mapping[str, float]) -> Floats:
         return self._evaluate([*columns, *self._numbers(values)])[0]
@@ -118,6 +127,8 @@ class BoxIntegral(Quadrature):
     def _first_axis(self, side: Side, values: Mapping[str, float], level: int) -> Axis:
         if side.values is not None:
             return Axis(None, side.values, np.ones(len(side.values)))
+        if side.observable.name in self._edges:
+            return Axis.between(self._edges[side.observable.name])
         held: dict[Node, Any] = {each.observable.node: (each.low + each.high) / 2 for each in self.sides}
         held.update(zip(self._leaves, self._numbers(values), strict=True))
         marks = breakpoints_on_slice(along(self.shape, side.observable), side.low, side.high, held)
@@ -146,8 +157,10 @@ class BoxIntegral(Quadrature):
 class MomentIntegral(BoxIntegral):
     """For a shape that is a `QuadraticForm`. Its grids are summed once, and serve for as long as they are accurate."""
 
-    def __init__(self, shape: Node, sides: Sequence[Side], name: str, signed: bool = False) -> None:
-        super().__init__(shape, sides, name, signed)
+    def __init__(
+        self, shape: Node, sides: Sequence[Side], name: str, edges: Mapping[str, Floats] = {}, signed: bool = False
+    ) -> None:
+        super().__init__(shape, sides, name, edges, signed)
         form = QuadraticForm.of(self.shape)
         assert form
         self._form, self._factors = form, Evaluator(strip_markers([form.factors]), self._leaves)

@@ -204,7 +204,7 @@ class Integrator:
             return (self._leaf(line) if signed else line.leaf()) * scale
         heights = suited_to_a_box(heights, sides)
         kind = MomentIntegral if QuadraticForm.of(heights) else BoxIntegral
-        return self._leaf(kind(heights, sides, self._name, signed)) * scale
+        return self._leaf(kind(heights, sides, self._name, signed=signed)) * scale
 
     def _leaf(self, integral: Quadrature) -> Node:
         """A plain number if it has no parameters and is accurate, which spares each fit its checks."""

@@ -18,8 +18,9 @@ from fitgraph.model.integration import gauss_legendre
 from fitgraph.model.integration.adaptive import MAX_PANELS, breakpoints_on_slice
 from fitgraph.model.integration.cubature import Axis, BoxIntegral, mesh_of_box
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
+from fitgraph.model.integration.infinite import survey
 from fitgraph.model.observable_leaves import POINTS, column
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite
 from fitgraph.model.variables import Observable, Parameter
 
 if TYPE_CHECKING:
@@ -88,7 +89,14 @@ class LineRule(Rule):
         held: dict[Node, Any] = dict(zip(integral._leaves, integral._numbers(values), strict=True))
         held.update(zip((each.node for each in integral.row_conditions), rows[len(rows) // 2], strict=True))
         marks = breakpoints_on_slice(integral.all_shapes, self.low, self.high, held)
-        edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, [mark.position for mark in marks])
+        places, converges = [mark.position for mark in marks], True
+        if is_infinite(self.low, self.high):
+            found = survey(
+                lambda x: abs(integral.heights([x], rows, values)).sum(axis=(0, 1)), self.low, self.high, places, level
+            )
+            edges, converges = found.all_edges(), all(tail.converges for tail in found.tails)
+        else:
+            edges = first_edges(self.low, self.high, _FIRST_PANELS + 3 * level, places)
         while True:
             points, weights = panel_points(edges[:-1], edges[1:]).ravel(), panel_weights(edges).ravel()
             heights = integral.heights([points], rows, values)
@@ -96,7 +104,11 @@ class LineRule(Rule):
             errors = gauss_legendre.panel_errors(edges, heights) / np.where(sizes, sizes, 1)[..., None]
             finer = gauss_legendre.halved(edges, errors.max(axis=(0, 1)) > 10 * gauss_legendre.PANEL_TOLERANCE)
             if not np.isfinite(sizes).all() or not len(edges) < len(finer) <= (MAX_PANELS << level) // 8:
-                return Mesh([points], weights, check_weights(edges).ravel(), edges)
+                checks = check_weights(edges)
+                # Towards an infinite end the last panel must stay negligible.
+                outermost = [place for place, end in ((0, self.low), (-1, self.high)) if np.isinf(end)]
+                checks[outermost] += 1e-3 * panel_weights(edges)[outermost]
+                return Mesh([points], weights if converges else weights * np.nan, checks.ravel(), edges)
             edges = finer
 
 
@@ -112,7 +124,7 @@ class BoxRule(Rule):
         """Each axis has the edges that any of the outermost rows, or the last, needs."""
         held = {each.node: Parameter(f"the column {each.name}", 0) for each in integral.row_conditions}
         (shape,) = substitute([integral.all_shapes], {leaf: each.node for leaf, each in held.items()})
-        box, names = BoxIntegral(shape, self.sides, integral.name, True), [each.name for each in held.values()]
+        box, names = BoxIntegral(shape, self.sides, integral.name, signed=True), [each.name for each in held.values()]
         chosen = dict.fromkeys([len(rows) - 1, *rows.argmin(axis=0), *rows.argmax(axis=0), len(rows) // 2])
         grids = [
             box.adapt({**values, **dict(zip(names, rows[i], strict=True))}, level) for i in list(chosen)[:_ROWS_PER_BOX]

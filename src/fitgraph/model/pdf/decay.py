@@ -18,16 +18,19 @@ from fitgraph.graph.rewrite import substitute
 from fitgraph.model.integration.adaptive import parameters_in, with_values
 from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.observable_leaves import POINTS, in_columns
-from fitgraph.model.pdf.arguments import is_number, observable_list, require_positive
+from fitgraph.model.pdf.arguments import is_endless, is_number, observable_list, require_positive
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.pieces import Pieces
 from fitgraph.model.pdf.smeared_exponential import SmearedExponential
+from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array
 
 _SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
 # The closed form with a cubic loses the fourth power of this ratio to rounding.
 _MAX_LIFETIME_PER_PIECE = 50.0
+# In lifetimes.
+_FAR = 60.0
 
 
 class _Basis(NamedTuple):
@@ -152,12 +155,27 @@ class Decay(Pdf):
 
     def _area(self, basis: _Basis, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
         """The integral of a basis, or of its product with a piecewise polynomial."""
+        low, high = self._finite(basis, low, high)
         ends, areas = pieces and pieces.ends(low, high, self.observable), []
         for weight, each in self._exponentials():
             rates = basis.rates[each.side], self.delta_m if basis.part else None
             area = each.integral_times(ends, *rates) if ends else each.integral(low, high, *rates)
             areas.append(weight * (each.side * area.imag if basis.part == "imag" else area.real))
         return _sum(areas)
+
+    def _finite(self, basis: _Basis, low: Any, high: Any) -> tuple[Any, Any]:
+        """In place of an infinite end, one beyond which nothing is left. It is NaN unless the exponential falls."""
+        if not is_endless(low, high):
+            return low, high
+        reaches = []
+        for _, each in self._exponentials():
+            rate, sigma = basis.rates[each.side], 0.0 if each.sigma is None else each.sigma
+            reaches.append(np.abs(each.bias) + 30 * sigma + np.where(rate > 0, _FAR / rate, np.nan))
+        reach = functools.reduce(np.maximum, reaches)._without_derivative()
+        first, last = (0.0 if is_endless(end) else end for end in (low, high))
+        return np.minimum(last, 0.0) - reach if is_endless(low) else low, np.maximum(first, 0.0) + reach if is_endless(
+            high
+        ) else high
 
     def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
         (shift, values), t = self._in_time(Array(POINTS)), self.observable
@@ -184,7 +202,7 @@ def _sum(terms: Iterable[Any]) -> Any:
 
 def _typical(value: Any) -> float:
     """At the parameters' start values, and the middle of any observable's range."""
-    middles = {x.node: table((x.low + x.high) / 2) for x in variables_in(Observable, [value.node])}
+    middles = {x.node: table(point_in(x, 0.5)) for x in variables_in(Observable, [value.node])}
     starts = {each.name: each.start for each in parameters_in([value.node])}
     return float(evaluate(with_values(substitute([value.node], middles), starts), {})[0])
 
