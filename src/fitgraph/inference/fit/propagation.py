@@ -22,7 +22,7 @@ from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import observables_in
-from fitgraph.model.variables import Parameter, ParameterArray, unknown_name
+from fitgraph.model.variables import Parameter, ParameterArray
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
@@ -70,19 +70,25 @@ def _product(slopes: Floats, matrix: Floats) -> Floats:
 
 
 def propagate(summary: Summary, subject: Any, parameters: Sequence[Any]) -> Estimate:
+    node = expression_of(summary, subject, parameters)
+    shape = known(*node.shape)
+    value, slopes = linearised_at(reshape(cast(node, "float64"), (math.prod(shape),)), summary.values)
+    blind = any(each.name in summary.blind for each in parameters_in([node]))
+    return summary._estimate(value.reshape(shape), slopes, blind=blind)
+
+
+def expression_of(summary: Summary, subject: Any, parameters: Sequence[Any] = ()) -> Node:
+    """What `propagate` is given, as a graph of parameters alone."""
     if callable(subject):
-        node = _traced(subject, [_parameter(summary, each) for each in parameters or _arguments(subject, summary)])
+        node = _traced(subject, [parameter_named(summary, each) for each in parameters or _arguments(subject, summary)])
     elif parameters:
         raise InputError("Only a function is followed by its parameters. Put several expressions in a list.")
     else:
         node = _expression(summary, subject)
     if (x := first_of(observables_in([node]))) is not None:
         raise InputError(f"The expression depends on the observable '{x.name}'. For a model's curve, use band.")
-    refuse_offsets([node], "This expression", "Propagate the parameter itself, which stays blind, or use fg.unblind.")
-    shape = known(*node.shape)
-    value, slopes = linearised_at(reshape(cast(node, "float64"), (math.prod(shape),)), summary.values)
-    blind = any(each.name in summary.blind for each in parameters_in([node]))
-    return summary._estimate(value.reshape(shape), slopes, blind=blind)
+    refuse_offsets([node], "This expression", "Use the parameter itself, which stays blind, or fg.unblind.")
+    return node
 
 
 def _expression(summary: Summary, subject: Any) -> Node:
@@ -94,12 +100,12 @@ def _expression(summary: Summary, subject: Any) -> Node:
             raise InputError(
                 f"propagate takes an expression of parameters, a name, a list of those or a function, not {item!r:.60}."
             )
-        return _parameter(summary, item) if isinstance(item, str) else item
+        return parameter_named(summary, item) if isinstance(item, str) else item
 
     return lift(resolved(subject))
 
 
-def _parameter(summary: Summary, given: Any) -> Parameter:
+def parameter_named(summary: Summary, given: Any) -> Parameter:
     if isinstance(given, Parameter):
         return given
     if (names := summary._names_of(given)) == [given]:

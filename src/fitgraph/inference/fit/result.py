@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import os
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
 
 from fitgraph import display
 from fitgraph._typing import Floats
-from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.inference.fit.bands import band
+from fitgraph.inference.fit.minos import minos
 from fitgraph.inference.fit.propagation import Estimate
 from fitgraph.inference.fit.summary import Summary
 from fitgraph.likelihood.loss import Loss
-from fitgraph.model.variables import Parameter, describe, number
+from fitgraph.model.variables import Parameter
 from fitgraph.optimize.bounded import Point
+from fitgraph.optimize.convergence import check_convergence
 from fitgraph.optimize.problem import Problem
-from fitgraph.optimize.profile import LowerMinimumError, Profile
+from fitgraph.tracing.array import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,38 +40,24 @@ class Result(Summary):
     _problem: Problem = field()
     _point: Point = field()
 
-    def minos(self, parameter: Any, sigma: float = 1.0) -> tuple[float, float]:
+    @overload
+    def minos(self, parameter: None = None, sigma: float = 1.0) -> dict[str, tuple[float, float]]: ...
+
+    @overload
+    def minos(self, parameter: str | Array | Callable[..., Any], sigma: float = 1.0) -> tuple[float, float]: ...
+
+    def minos(self, parameter: Any = None, sigma: float = 1.0) -> tuple[float, float] | dict[str, tuple[float, float]]:
         """(negative, positive) distances to where the profile has risen by `sigma`² × errordef.
 
+        `parameter` is one, its name, an expression of parameters, or a function whose arguments are named after them.
+        Without it the answer is a dict of all free parameters by name, and for an array parameter one of its elements.
+
         An interval that reaches a bound first ends there, with a warning. With weights or a normalising sample, the
-        rise is scaled by the ratio of the parameter's corrected variance to its uncorrected one.
+        rise is scaled by the ratio of the corrected variance to the uncorrected one.
+
+            down, up = result.minos(nsig / nref)
         """
-        problem, point = self._problem, self._point
-        index = problem.index(parameter)
-        name = self.names[index]
-        if problem.fixed[index]:
-            raise InputError(f"'{name}' is fixed, so it has no interval.")
-        if not 0 < number(sigma, "sigma") < math.inf:
-            raise InputError(f"sigma must be positive, not {sigma}.")
-        if not self.valid:
-            raise FitgraphError(f"Minos needs a valid fit. {self.problems[0]}")
-        profile, rise = Profile(problem, point), sigma**2 * problem.unit(point.value)
-        if self.loss._is_weighted and (problem.errors == "uncorrected" or not self.errors[name] > 0):
-            raise FitgraphError(f"Minos on a weighted fit needs a corrected error of '{name}', and there is none.")
-        if self._plain_variances[index] > 0:
-            rise *= self.errors[name] ** 2 / self._plain_variances[index]
-        try:
-            sides = [profile.crossing(index, direction, rise, sigma * self.errors[name]) for direction in (-1, 1)]
-        except LowerMinimumError as lower:
-            raise FitgraphError(
-                f"The profile of '{name}' passes a lower minimum ({lower.point.value:.10g} against {self.fval:.10g})"
-                f"{describe(problem.named(lower.point.x))}. Fit again from there."
-            ) from None
-        for distance, cut_short in sides:
-            if cut_short:
-                message = f"The interval of '{name}' ends at {self.values[name] + distance:.6g}, where the parameter"
-                warnings.warn(f"{message} can go no further.", FitgraphWarning, stacklevel=2)
-        return float(sides[0][0]) + 0.0, float(sides[1][0])
+        return minos(self, parameter, sigma)
 
     def check(self, *, restarts: int = 10, toys: int = 300, seed: int = 0) -> Verdict:
         """Run slower, independent checks of this fit. The verdict has `valid` and `problems`, and prints as a table.
@@ -106,6 +95,22 @@ class Result(Summary):
     def report(self, path: str | os.PathLike[str] | None = None, *, title: str = "Fit report", poi: Any = None) -> str:
         """One HTML page that needs no other file, also written to `path`. A `poi` is put first, with impacts on it."""
         return display.report_page(self, path, title, poi)
+
+    @property
+    def _is_corrected(self) -> bool:
+        """Whether the errors differ from those of the curvature, for weights or a normalising sample."""
+        return not np.allclose(np.square(list(self.errors.values())), self._plain_variances, 1e-12, 0, equal_nan=True)
+
+    @functools.cached_property
+    def _plain_covariance(self) -> Floats:
+        """Before any such correction."""
+        if not self._is_corrected:
+            return self.covariance
+        with np.errstate(all="ignore"):
+            inverse = np.asarray(check_convergence(self._problem, self._point).inverse)
+        covariance: Floats = 2 * self._problem.unit(self.fval) * inverse
+        np.fill_diagonal(covariance, self._plain_variances)
+        return covariance
 
     def _parameter(self, name: str) -> Parameter:
         return self.loss._table[name]
