@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.formats.merging import merge
     from fitgraph.formats.onnx.network import from_onnx
     from fitgraph.formats.saving import save
+    from fitgraph.inference.diagnostics.fit_fractions import fit_fractions
     from fitgraph.inference.diagnostics.impacts import grouped_impacts, pulls, rank
     from fitgraph.inference.diagnostics.scans import scan
     from fitgraph.inference.diagnostics.sweights import sweights
@@ -88,6 +89,7 @@ __all__ = [
     "draw",
     "feldman_cousins",
     "fit",
+    "fit_fractions",
     "from_onnx",
     "function",
     "goodness_of_fit",
@@ -144,6 +146,7 @@ _HOMES = {
     "inference.fit.fitting": "fit",
     "inference.hypothesis.goodness": "goodness_of_fit",
     "inference.hypothesis.hypotest": "asimov hypotest significance",
+    "inference.diagnostics.fit_fractions": "fit_fractions",
     "inference.diagnostics.impacts": "grouped_impacts pulls rank",
     "inference.hypothesis.limits": "upper_limit",
     "inference.diagnostics.yields": "yields",

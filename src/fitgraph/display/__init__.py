@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fitgraph.display.report.page import report_page as report_page
     from fitgraph.display.text.latex import as_latex as as_latex
     from fitgraph.display.text.summaries import check_table as check_table
+    from fitgraph.display.text.summaries import fraction_table as fraction_table
     from fitgraph.display.text.tables import as_html as as_html
     from fitgraph.display.text.tables import as_text as as_text
     from fitgraph.display.text.tables import estimate_text as estimate_text
@@ -24,6 +25,7 @@ _HOMES = {
     "as_text": "text.tables",
     "check_table": "text.summaries",
     "estimate_text": "text.tables",
+    "fraction_table": "text.summaries",
     "plot_interval": "plots.interval_plot",
     "plot_limit": "plots.limit_plot",
     "plot_ranking": "plots.ranking_plot",

@@ -11,6 +11,7 @@ from fitgraph.display.text.columns import aligned, printable
 from fitgraph.display.text.rounding import rounded
 
 if TYPE_CHECKING:
+    from fitgraph.inference.diagnostics.fit_fractions import FitFractions
     from fitgraph.inference.diagnostics.impacts import Ranking
     from fitgraph.inference.diagnostics.scans import Scan
     from fitgraph.inference.diagnostics.verification import Verdict
@@ -32,6 +33,20 @@ def minos_table(result: Result, intervals: Mapping[str, tuple[float, float]]) ->
     for name, (down, up) in intervals.items():
         rows.append([name, rounded(result.values[name], result.errors[name])[0], f"{down:+z.3g}", f"{up:+z.3g}"])
     return aligned(rows, "<>>>")
+
+
+def fraction_table(fractions: FitFractions) -> str:
+    def row(name: str, value: float, error: float) -> list[str]:
+        # What is 0 or 1 by symmetry has an error of mere rounding.
+        return [name, *((f"{100 * value:z.2f}", "0") if error < 1e-8 else rounded(100 * value, 100 * error))]
+
+    entries = [(name, fractions.values[name], fractions.errors[name]) for name in fractions.names]
+    rows = [["Fit fraction", "%", "error"], *(row(name, *rest) for name, *rest in entries if isinstance(name, str))]
+    rows.append(row("Sum", fractions.sum.value, fractions.sum.error))
+    if pairs := [row(" × ".join(name), *rest) for name, *rest in entries if not isinstance(name, str)]:
+        rows += [[""] * 3, ["Interference", "%", "error"], *pairs]
+        rows.append(row("Total with interference", fractions.total.value, fractions.total.error))
+    return aligned(rows, "<>>")
 
 
 def check_table(verdict: Verdict) -> str:
