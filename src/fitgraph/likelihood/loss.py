@@ -318,7 +318,9 @@ class Loss:
         """Twice the log-likelihood ratio to the saturated model, and the number of measurements in it."""
         if self._is_bare:
             raise InputError("Goodness of fit needs a saturated model, which a bare Loss lacks. Leave that term out.")
-        raise InputError("Goodness of fit needs bins: an unbinned likelihood has no saturated model.")
+        raise InputError(
+            "Goodness of fit needs bins: an unbinned likelihood has no saturated model. For an NLL, give bins=."
+        )
 
     def _named_constraints(self) -> list[NamedConstraint]:
         return []

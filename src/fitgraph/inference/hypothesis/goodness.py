@@ -8,10 +8,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fitgraph.errors import InputError
 from fitgraph.inference.diagnostics.impacts import fitted
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, reported
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.fit.weighted_errors import refuse_weights
+from fitgraph.inference.hypothesis.binned_chi2 import binned_chi2
 from fitgraph.inference.hypothesis.toy_calculator import share_from, too_few_toys, too_many_failed
 from fitgraph.inference.toys.ensemble import Ensemble, Streams, checked_count, checked_seed
 from fitgraph.inference.toys.sources import fitted_groups
@@ -27,25 +29,37 @@ _LARGE_COUNT = 200.0
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GoodnessOfFit(Outcome):
-    """`p_value` is from that many `toys`. With none, it takes `statistic` to be χ² with `ndof` degrees of freedom."""
+    """`p_value` is from that many `toys`. With none, it takes `statistic` to be χ² with `ndof` degrees of freedom.
+
+    For an unbinned fit `ndof` is the statistic's expected value, which need not be a whole number.
+    """
 
     statistic: float
-    ndof: int
+    ndof: float
     p_value: float
     toys: int = 0
 
 
-def goodness_of_fit(loss: Loss | Result, *, toys: int | None = None, **options: Unpack[FitOptions]) -> GoodnessOfFit:
+def goodness_of_fit(
+    loss: Loss | Result, *, toys: int | None = None, bins: Any = None, **options: Unpack[FitOptions]
+) -> GoodnessOfFit:
     """Twice the log-likelihood ratio to the saturated model, which predicts each bin and constraint exactly.
 
     The p-value is that of a χ², unless the bins are too sparse for that. Then it is from 1,000 toys, drawn from `seed`.
     `toys` chooses another number, and 0 insists on the χ².
+
+    An unbinned fit needs `bins`, and gets Pearson's χ² in those, with sparse ones merged. That is a number for each
+    observable, a list of edges, or a mapping of either for the observables to be tested.
+
+        fg.goodness_of_fit(result, bins={"mass": 40}).p_value
     """
     from scipy.special import chdtrc
 
     (loss.loss if isinstance(loss, Result) else Problem.of(loss).loss)._require_model()
     seed = options.pop("seed", 0) if isinstance(loss, Result) else options.get("seed", 0)
     result = fitted(loss, options)
+    if bins is not None:
+        return _of_events(result, bins, toys)
     refuse_weights(result.loss)
     statistic, observations = result.loss._deviance(result.values, set(result.fixed))
     ndof, problems = observations - (len(result.names) - len(result.fixed)), list(result.problems)
@@ -60,7 +74,24 @@ def goodness_of_fit(loss: Loss | Result, *, toys: int | None = None, **options: 
     return GoodnessOfFit(statistic=statistic, ndof=ndof, p_value=p_value, toys=count, problems=reported(problems))
 
 
-def _is_too_sparse(result: Result, statistic: float, ndof: int) -> bool:
+def _of_events(result: Result, bins: Any, toys: int | None) -> GoodnessOfFit:
+    from scipy.special import chdtrc
+
+    if toys:
+        raise InputError("With bins, sparse ones are merged and the p-value is asymptotic. Leave out toys.")
+    statistic, mean, variance, problems = binned_chi2(result, bins)
+    problems, p_value = [*result.problems, *problems], np.nan
+    if mean < 0.5:
+        problems.append("The bins leave no degree of freedom once sparse ones are merged. It takes more of them.")
+    else:
+        # The scaled χ² that has this mean and variance.
+        p_value = float(chdtrc(2 * mean**2 / variance, 2 * mean / variance * statistic))
+        if result.valid and _is_too_sparse(result, statistic, mean):
+            problems.append("The bins of a binned term are too sparse for the statistic to be χ². Merge them.")
+    return GoodnessOfFit(statistic=statistic, ndof=mean, p_value=p_value, problems=reported(problems))
+
+
+def _is_too_sparse(result: Result, statistic: float, ndof: float) -> bool:
     """Compares the χ² with a distribution that has the statistic's own mean and variance."""
     from scipy.stats import poisson
 
