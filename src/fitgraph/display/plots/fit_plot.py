@@ -108,7 +108,9 @@ def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band:
 
 
 def _draw_fit(axes: Axes, panel: Panel) -> None:
-    data = axes.errorbar(panel.x, panel.y, panel.y_errors, fmt="o", color="black", markersize=3, elinewidth=0.9)
+    data = axes.errorbar(
+        panel.x, panel.y, panel.y_errors, panel.x_errors, fmt="o", color="black", markersize=3, elinewidth=0.9
+    )
     (model,) = axes.plot(panel.curve_x, panel.curve, color=BLUE, linewidth=1.8)
     entries: list[tuple[Any, str]] = [(data, "Data"), (model, "Model")]
     if panel.band is not None and np.isfinite(panel.band).any():

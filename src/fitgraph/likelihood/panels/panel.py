@@ -47,6 +47,7 @@ class Panel:
     pulls: Floats
     curve_x: Floats
     curve: Floats
+    x_errors: Floats | None = None
     #: The curve's error.
     band: Floats | None = None
     components: list[tuple[str, Floats]] = field(default_factory=list)
