@@ -32,6 +32,9 @@ class Events:
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column to fit, if there are several of numbers.")
     ] = None
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The events' weights, for which the errors are corrected.")
+    ] = None
     fit_range: Annotated[
         tuple[float, float] | None,
         typer.Option("--range", metavar="LOW HIGH", help="By default, from the lowest value to the highest."),
@@ -47,6 +50,7 @@ class Events:
             if not is_workspace(file):
                 raise InputError(f"'{file}' is not a workspace. To fit its events, name the shapes with --model.")
             refuse(FOR_EVENTS, column=self.column, range=self.fit_range, tree=self.tree, decimal=self.decimal)
+            refuse(FOR_EVENTS, weights=self.weights)
             return
         refuse(FOR_WORKSPACES, patch=patching.patch, patchset=patching.patchset, measurement=choices.measurement)
         refuse(FOR_WORKSPACES, poi=choices.poi, interpolation=choices.interpolation)
@@ -60,10 +64,13 @@ class Events:
         from fitgraph.cli.shapes.search import fit_shapes
 
         components = parse_model(self.model or "")
-        sample = read_sample(Path(file), self.column, self.fit_range, tree=self.tree, decimal=self.decimal)
+        sample = read_sample(
+            Path(file), self.column, self.fit_range, tree=self.tree, decimal=self.decimal, weights=self.weights
+        )
         result, x = fit_shapes(components, sample, settings, minimizer), sample.observable
         spelling = "+".join(part.spelling for part in components)
-        return result, {"model": spelling, "column": x.name, "range": [x.low, x.high]}
+        weights = {"weights": sample.weights_column} if self.weights is not None else {}
+        return result, {"model": spelling, "column": x.name, "range": [x.low, x.high], **weights}
 
 
 EventsOptions = Annotated[Events, Group(Events)]

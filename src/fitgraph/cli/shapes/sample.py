@@ -18,25 +18,41 @@ class Sample(NamedTuple):
 
     observable: Observable
     values: Floats
+    weights: Floats | None = None
+    weights_column: str | None = None
 
 
 def read_sample(
-    file: Path, column: str | None, fit_range: tuple[float, float] | None, *, tree: str | None, decimal: str | None
+    file: Path,
+    column: str | None,
+    fit_range: tuple[float, float] | None,
+    *,
+    tree: str | None,
+    decimal: str | None,
+    weights: str | None = None,
 ) -> Sample:
     events = read_events(file, tree=tree, decimal=decimal)
-    name = _only_column(events, file) if column is None else column
+    shares = None if weights is None else events.numeric_column(weights)
+    weights = None if weights is None else _as_spelt(events, weights)
+    name = _only_column(events, file, weights) if column is None else column
     values = events.numeric_column(name, only=True)
-    # The file's own spelling, whichever way the user typed it.
-    name = next((list(events)[index] for index in matching_columns(list(events), name)), name) or "x"
+    name = _as_spelt(events, name) or "x"
+    if name == weights:
+        raise InputError(f"'{name}' is both the column to fit and the weights. Name another for one of them.")
     if not len(values):
         raise InputError(f"The sample is empty: '{file}' has no values of '{name}'.")
     if fit_range is None and values.min() == values.max():
         raise InputError(f"Every value of '{name}' is {values[0]:g}, so there is no range to fit in.")
-    return Sample(Observable(name, *(fit_range or (values.min(), values.max()))), values)
+    return Sample(Observable(name, *(fit_range or (values.min(), values.max()))), values, shares, weights)
 
 
-def _only_column(events: Events, file: Path) -> str:
-    names = list(events)
+def _as_spelt(events: Events, name: str) -> str:
+    """The file's own spelling, whichever way the user typed it."""
+    return next((list(events)[index] for index in matching_columns(list(events), name)), name)
+
+
+def _only_column(events: Events, file: Path, weights: str | None) -> str:
+    names = [name for name in events if name != weights]
     if len(names) > 1:
         names = list(itertools.islice((name for name in names if _may_be_numbers(events, name)), 2))
     if len(names) != 1:

@@ -55,14 +55,20 @@ class _Search:
         self._peaks = [part for part in components if part.is_peak]
         self._backgrounds = [part for part in components if not part.is_peak]
         self._yields = [part.names["yield"] for part in components]
-        events = np.sort(sample.values[(x.low <= sample.values) & (sample.values <= x.high)])
+        inside = (x.low <= sample.values) & (sample.values <= x.high)
+        events = np.sort(sample.values[inside])
         self._narrowest = least_sigma(x, events)
         self._parameters = make_parameters(components, x, self._narrowest, settings)
         self._model = build_model(components, x, self._parameters)
-        self.loss = NLL(self._model, sample.values)
+        self.loss = NLL(self._model, sample.values, weights=sample.weights)
+        if sample.weights is not None:
+            events = _unweighted(sample.values[inside], sample.weights[inside])
         self._events = _quantiles(events, _MAX_EVENTS)
-        self._share = len(self._events) / len(events)
-        self._thinned = self.loss if self._share == 1 else NLL(self._model, self._events)
+        # From the yields of the whole sample to those of the search.
+        self._share = len(self._events) / self.loss._total()
+        self._margin = _VALID_MARGIN * len(self._events) / len(events)
+        is_whole = sample.weights is None and self._share == 1
+        self._thinned = self.loss if is_whole else NLL(self._model, self._events)
         self._given = self._scaled(settings.start | settings.fixed, self._share)
         self._stand_ins = {name: parameter.start for name, parameter in self._parameters.items()}
         self._fresh = background_starts(self._backgrounds, x, self._events)
@@ -170,7 +176,7 @@ class _Search:
 
     def _best(self, results: list[Result]) -> Result:
         def rank(result: Result) -> tuple[bool, float]:
-            return self._has_spike(result), result.fval + (0 if result.valid else _VALID_MARGIN * self._share)
+            return self._has_spike(result), result.fval + (0 if result.valid else self._margin)
 
         return min(results, key=rank)
 
@@ -195,6 +201,19 @@ class _Search:
 
     def _scaled(self, values: Values, factor: float) -> Values:
         return {name: value * factor if name in self._yields else value for name, value in values.items()}
+
+
+def _unweighted(values: Floats, weights: Floats) -> Floats:
+    """Ordered events with the same distribution, as many as would be as precise.
+
+    Negative weights would lead a search astray: the likelihood grows without limit as the density at one goes to 0.
+    """
+    order, total = np.argsort(values), weights.sum()
+    running = np.cumsum(weights[order]) / total
+    rising = (np.maximum.accumulate(running) + np.minimum.accumulate(running[::-1])[::-1]) / 2
+    count = math.ceil(total**2 / (weights @ weights))
+    events: Floats = values[order][rising.searchsorted((np.arange(count) + 0.5) / count)]
+    return events
 
 
 def _quantiles(ordered_events: Floats, most: int) -> Floats:
