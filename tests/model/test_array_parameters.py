@@ -38,7 +38,7 @@ def test_settings_by_array_and_by_element():
     with pytest.raises(fg.InputError, match="3 elements"):
         fg.fit(loss, start={"v": [1, 2]})
     with pytest.raises(fg.InputError, match="Name an element"):
-        fg.fit(loss).minos("v")
+        fg.fit(loss).contour("v", "v[1]")
 
 
 def polynomial(x, c):

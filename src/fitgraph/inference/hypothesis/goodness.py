@@ -59,7 +59,8 @@ def goodness_of_fit(
     seed = options.pop("seed", 0) if isinstance(loss, Result) else options.get("seed", 0)
     result = fitted(loss, options)
     if bins is not None:
-        return _of_events(result, bins, toys)
+        statistic, mean, p_value, problems = _of_events(result, bins, toys)
+        return GoodnessOfFit(statistic=statistic, ndof=mean, p_value=p_value, problems=reported(problems))
     refuse_weights(result.loss)
     statistic, observations = result.loss._deviance(result.values, set(result.fixed))
     ndof, problems = observations - (len(result.names) - len(result.fixed)), list(result.problems)
@@ -74,7 +75,8 @@ def goodness_of_fit(
     return GoodnessOfFit(statistic=statistic, ndof=ndof, p_value=p_value, toys=count, problems=reported(problems))
 
 
-def _of_events(result: Result, bins: Any, toys: int | None) -> GoodnessOfFit:
+def _of_events(result: Result, bins: Any, toys: int | None) -> tuple[float, float, float, list[str]]:
+    """The statistic, its mean, the p-value and any problems."""
     from scipy.special import chdtrc
 
     if toys:
@@ -88,7 +90,7 @@ def _of_events(result: Result, bins: Any, toys: int | None) -> GoodnessOfFit:
         p_value = float(chdtrc(2 * mean**2 / variance, 2 * mean / variance * statistic))
         if result.valid and _is_too_sparse(result, statistic, mean):
             problems.append("The bins of a binned term are too sparse for the statistic to be χ². Merge them.")
-    return GoodnessOfFit(statistic=statistic, ndof=mean, p_value=p_value, problems=reported(problems))
+    return statistic, mean, p_value, problems
 
 
 def _is_too_sparse(result: Result, statistic: float, ndof: float) -> bool:
