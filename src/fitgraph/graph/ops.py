@@ -264,6 +264,33 @@ faddeeva_imag: Elementwise = Elementwise(
 )
 
 
+def _wave_partials(is_imaginary: bool, real: Node, imag: Node, *args: Node) -> tuple[Node | None, ...]:
+    """With z = rate - i·frequency and G the unit Gaussian, ∂B/∂u = G - z·B and ∂B/∂z = (z - u)·B - G."""
+    u, rate, frequency, shift = args
+    a, b = given_wave_real(real, imag, *args), given_wave_imag(imag, real, *args)
+    # Held far below B, where an underflow would be slow.
+    gaussian, lag = exp(maximum(-0.5 * u * u - shift, -150.0)) * (1 / math.sqrt(2 * math.pi)), rate - u
+    in_z = lag * a + frequency * b - gaussian, lag * b - frequency * a
+    if is_imaginary:
+        return None, None, frequency * a - rate * b, in_z[1], -in_z[0], None
+    return None, None, gaussian - rate * a - frequency * b, *in_z, None
+
+
+# Of (value, other part, u, rate, frequency, shift): the first, marked as a part of B(u) / exp(shift), where B is
+# exp(-(rate - i·frequency)·u) for u > 0, convolved with a unit Gaussian. That has simple derivatives.
+given_wave_real: Elementwise = Elementwise(
+    "given_wave_real", follow.numpy, "real", "routine:first", lambda _, *args: _wave_partials(False, *args), cost=0
+)
+given_wave_imag: Elementwise = Elementwise(
+    "given_wave_imag",
+    follow.numpy,
+    "real",
+    "routine:first",
+    lambda _, imag, real, *args: _wave_partials(True, real, imag, *args),
+    cost=0,
+)
+
+
 @functools.cache
 def exprel(order: int = 0) -> Elementwise:
     """Derivative number `order` of (exp(x) - 1) / x, which is smooth through 0."""

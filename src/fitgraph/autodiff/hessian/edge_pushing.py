@@ -20,6 +20,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations_with_replacement
 
 from fitgraph.autodiff.forward import pushed
+from fitgraph.autodiff.hessian.preaccumulation import Formulas
 from fitgraph.autodiff.hessian.wide import MAX_HELD, MAX_NARROW, Pair, Widths, as_matrix, between_sums, outer
 from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.reverse import adjoints
@@ -51,6 +52,10 @@ class _Weights:
     def __contains__(self, node: Node) -> bool:
         return bool(self._pairs.get(node))
 
+    def is_dense_at(self, node: Node) -> bool:
+        """Whether it has a weight with itself, or with several others."""
+        return node in self._pairs[node] or len(self._pairs[node]) > 2
+
     def add(self, u: Node, v: Node, term: Term | None) -> None:
         if term is None:
             return
@@ -78,6 +83,7 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
     """
     weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
     widths, kept, held, found = Widths(order if matrices else [], adjoint), [], list[Node](), []
+    formulas = Formulas(order, adjoint)
     for node in _large_arrays_first(order, source):
         if held and node.shape != held[0].shape:
             found += _eliminate_sums(held, widths, weights)
@@ -85,10 +91,11 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
         if node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
             held.append(node)
         elif node in weights:
-            slopes = _slopes(node, source, adjoint)
+            jumps = weights.is_dense_at(node) and formulas.is_long(node) and not widths.is_wide(node)
+            slopes = formulas.slopes(node) if jumps else _slopes(node, source, adjoint)
             if slopes is None:
                 kept.append(node)
-            elif matrices and len(slopes) > MAX_NARROW:
+            elif matrices and len(slopes) > MAX_NARROW and not jumps:
                 found += _eliminate_wide_scalar(node, slopes, weights)
             else:
                 _eliminate(node, slopes, weights)

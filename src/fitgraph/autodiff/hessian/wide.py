@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from fitgraph.autodiff.partials import partials
+from fitgraph.autodiff.hessian.preaccumulation import slopes_within
 from fitgraph.autodiff.terms import Term, total
 from fitgraph.graph import assembly, ops
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, constant, toposort
+from fitgraph.graph.node import Node, constant
 from fitgraph.graph.structural import BROADCAST, reshape, stack
 
 # With more scalars than this, a matrix is faster to run and to compile than a sum for each pair.
@@ -38,32 +38,16 @@ class Widths:
                 else:
                     self._scalars[node] = found
 
-    def _is_wide(self, node: Node) -> bool:
+    def is_wide(self, node: Node) -> bool:
         return self._scalars.get(node, 0).bit_count() > MAX_NARROW
 
     def ends_long_sum(self, node: Node) -> bool:
-        is_sum = node.op in (ops.add, ops.subtract) and self._is_wide(node)
-        return is_sum and any(arg in self._active and not self._is_wide(arg) for arg in node.args)
+        is_sum = node.op in (ops.add, ops.subtract) and self.is_wide(node)
+        return is_sum and any(arg in self._active and not self.is_wide(arg) for arg in node.args)
 
     def slopes(self, top: Node) -> dict[Node, Term]:
         """For each element, its derivative in each scalar."""
-        pending: dict[Node, list[Term]] = {top: [Term(constant(1.0))]}
-        for node in reversed(toposort([top], _Outside(self._scalars))):
-            if node in pending and node.shape:
-                above = total([term.spread(top.shape) for term in pending.pop(node)])
-                own = {node.args[0]: Term(constant(1.0))} if node.op is BROADCAST else partials(node, self._active)
-                for arg, slope in own.items():
-                    if term := above.times(slope):
-                        pending.setdefault(arg, []).append(term)
-        return {scalar: total([term.spread(top.shape) for term in terms]) for scalar, terms in pending.items()}
-
-
-class _Outside:
-    def __init__(self, inside: Mapping[Node, int]) -> None:
-        self._inside = inside
-
-    def __contains__(self, node: object) -> bool:
-        return node not in self._inside
+        return slopes_within(top, self._scalars, self._active)
 
 
 def as_matrix(rows: Sequence[Node], columns: Sequence[Node], weights: Node) -> Pair:

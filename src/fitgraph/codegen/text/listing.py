@@ -37,7 +37,15 @@ def check_language(language: str) -> None:
 
 def without_marks(outputs: Sequence[Node]) -> list[Node]:
     """With no effects or derivative models, and with the operations that only LLVM has written out."""
-    marks = [ops.after, ops.assign, ops.given_power, ops.given_erfc, *ops.faddeeva_marks()]
+    marks = [
+        ops.after,
+        ops.assign,
+        ops.given_power,
+        ops.given_erfc,
+        ops.given_wave_real,
+        ops.given_wave_imag,
+        *ops.faddeeva_marks(),
+    ]
     return bypassing(without_blocked(strip_markers(outputs)), marks)
 
 

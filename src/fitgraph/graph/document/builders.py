@@ -47,6 +47,8 @@ def argument_count(op: Elementwise) -> int:
         return op.numpy.nin
     if op in (ops.follow, ops.after, ops.assign, ops.faddeeva_real, ops.faddeeva_imag):
         return 2
+    if op in (ops.given_wave_real, ops.given_wave_imag):
+        return 6
     return 3 if op in (ops.where, ops.given_power, ops.given_erfc, *ops.faddeeva_marks()) else 1
 
 

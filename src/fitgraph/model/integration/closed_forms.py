@@ -11,7 +11,7 @@ from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import broadcast_to
-from fitgraph.model.integration.limits import as_limit, end_node
+from fitgraph.model.integration.limits import as_limit
 from fitgraph.model.integration.separation import Factors, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, column, observables_in
 from fitgraph.model.ranges import Side, is_infinite
@@ -32,8 +32,8 @@ class ClosedForm(NamedTuple):
     integral_times: Callable[[Array, Array, Any], Any] | None = None
 
 
-def closed_integral(factors: Factors, side: Side, known: Sequence[ClosedForm]) -> Node | None:
-    """As a function of scalar observables. Factors such as `x > limit` narrow the range."""
+def closed_integral(factors: Factors, side: Side, ends: tuple[Node, Node], known: Sequence[ClosedForm]) -> Node | None:
+    """As a function of scalar observables. Factors such as `x > limit` narrow the range, whose nodes are `ends`."""
     x, numbers = column(side.observable), [each for each in factors if each.dtype != "bool"]
     lows, highs = list[Node](), list[Node]()
     for condition in (each for each in factors if each.dtype == "bool"):
@@ -41,8 +41,8 @@ def closed_integral(factors: Factors, side: Side, known: Sequence[ClosedForm]) -
             return None
         limit, is_lower = ops.minimum(ops.maximum(found[0], table(side.low)), table(side.high)), found[1]
         (lows if is_lower else highs).append(limit)
-    low = functools.reduce(ops.maximum, lows) if lows else end_node(side.low)
-    high = ops.maximum(low, functools.reduce(ops.minimum, highs)) if highs else end_node(side.high)
+    low = functools.reduce(ops.maximum, lows) if lows else ends[0]
+    high = ops.maximum(low, functools.reduce(ops.minimum, highs)) if highs else ends[1]
     if not numbers:
         return high - low
     known = [each for each in known if each.name == side.observable.name]

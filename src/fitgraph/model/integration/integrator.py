@@ -30,6 +30,7 @@ from fitgraph.model.integration.closed_forms import ClosedForm, closed_integral
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral, MomentIntegral
 from fitgraph.model.integration.largest_exponent import LargestExponent
+from fitgraph.model.integration.limits import end_node
 from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.integration.row_rules import BoxRule, Formula, LineRule, Rule, SampleRule
 from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, product_of, unbroadcast
@@ -60,6 +61,7 @@ class Integrator:
         self._name, self._known = name, known
         self._separation = Separation([factor for each in known for factor in each.factors])
         self._done: dict[tuple[object, ...], list[_Term]] = {}
+        self._ends: dict[tuple[float, float], tuple[Node, Node]] = {}
         self.formulas: dict[Node, RowIntegral] = {}
 
     def over_box(self, heights: Node, sides: Sides) -> Node:
@@ -89,6 +91,11 @@ class Integrator:
             total.append(RowIntegral(by_row, SampleRule(tuple(observables), sample, kept), self._name).leaf())
         return added(total)
 
+    def _closed(self, factors: Factors, side: Side) -> Node | None:
+        # With the same nodes for the ends, the terms share what they have in common.
+        ends = self._ends.setdefault((side.low, side.high), (end_node(side.low), end_node(side.high)))
+        return closed_integral(factors, side, ends, self._known)
+
     def _conditions(self, own: Names, *nodes: Node) -> Names:
         return self._separation.names(*nodes) - own - {PARAMETERS}
 
@@ -106,7 +113,7 @@ class Integrator:
         own, conditions = _names_of(continuous), self._conditions(_names_of(sides), heights)
         if len(sides) == 1 and not conditions:
             products = self._separation.terms(heights, own, ())
-            if not all(closed_integral(factors, sides[0], self._known) for factors in products):
+            if not all(self._closed(factors, sides[0]) for factors in products):
                 return None
         terms = self._terms(summed, continuous)
         if terms and conditions and all(term.sides == continuous != () for term in terms):
@@ -153,7 +160,7 @@ class Integrator:
         """By integrating over `side`, and then over the `rest`, if no factor ties them together."""
         others, found = _names_of(rest), list[_Term]()
         products = self._separation.terms(node, {side.observable.name}, others | conditions)
-        closed = {factors: closed_integral(factors, side, self._known) for factors in products}
+        closed = {factors: self._closed(factors, side) for factors in products}
         if not all(closed[factors] or self._separation.names(*factors).isdisjoint(others) for factors in products):
             return None
         for factors, coefficient in products.items():

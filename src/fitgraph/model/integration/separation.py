@@ -65,7 +65,7 @@ class Separation:
             if own is not None and each.op in (ops.add, ops.subtract) and each not in self._holds_whole:
                 wanted = self._names[each].intersection(outer)
                 own = own if any(not wanted <= self.names(*factors) for factors in own) else None
-            if own is None or len(own) > _MAX_TERMS:
+            if not own or len(own) > _MAX_TERMS:
                 own = {(): unbroadcast(each)} if self._names[each].isdisjoint(inner) else {(each,): _ONE}
             found[each] = own
         return found[node]
@@ -122,7 +122,14 @@ class Separation:
 
 
 def _sum(first: Terms, second: Terms) -> Terms:
-    return first | {factors: first[factors] + each if factors in first else each for factors, each in second.items()}
+    """Terms that cancel, as the two values of a tag make them, are left out."""
+    total = dict(first)
+    for factors, each in second.items():
+        if factors in total and total[factors] is -each:
+            del total[factors]
+        else:
+            total[factors] = total[factors] + each if factors in total else each
+    return total
 
 
 def _is_zero(node: Node) -> bool:

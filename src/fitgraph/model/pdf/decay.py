@@ -20,11 +20,11 @@ from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.observable_leaves import POINTS, in_columns
 from fitgraph.model.pdf.arguments import is_endless, is_number, observable_list, require_positive
 from fitgraph.model.pdf.base import Pdf
-from fitgraph.model.pdf.pieces import Pieces
+from fitgraph.model.pdf.pieces import Ends, Pieces
 from fitgraph.model.pdf.smeared_exponential import SmearedExponential
 from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, variables_in
-from fitgraph.tracing.array import Array
+from fitgraph.tracing.array import Array, lift
 
 _SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
 # The closed form with a cubic loses the fourth power of this ratio to rounding.
@@ -127,13 +127,12 @@ class Decay(Pdf):
     def _in_time(self, t: Array) -> tuple[Any, list[Any]]:
         """An exponent, and each basis over its exponential. So the logarithm stays finite far out on either side."""
         bases, exponentials, rate = self._bases(), self._exponentials(), 1 / self.lifetime
-        plain, alone = [basis for basis in bases if basis.part is None], None
-        if len(plain) == len(exponentials) == 1:
+        if len(bases) == len(exponentials) == 1 and not bases[0].part:
             ((_, only),) = exponentials
-            shift, alone = only.split(t, plain[0].rates[only.side])
-        else:
-            slowest = rate - 0.5 * np.abs(self.delta_gamma) if "delta_gamma" in self._has else rate
-            shift = functools.reduce(np.maximum, (each.envelope(t, slowest) for _, each in exponentials))
+            shift, alone = only.split(t, bases[0].rates[only.side])
+            return shift, [alone]
+        slowest = rate - 0.5 * np.abs(self.delta_gamma) if "delta_gamma" in self._has else rate
+        shift = functools.reduce(np.maximum, (each.envelope(t, slowest) for _, each in exponentials))
 
         def value(basis: _Basis, each: SmearedExponential) -> Any:
             if basis.part is None:
@@ -141,10 +140,7 @@ class Decay(Pdf):
             cosine, sine = each.wave(t, rate, self.delta_m, shift)
             return cosine if basis.part == "real" else each.side * sine
 
-        return shift, [
-            alone if alone is not None and not basis.part else _sum(w * value(basis, each) for w, each in exponentials)
-            for basis in bases
-        ]
+        return shift, [_sum(weight * value(basis, each) for weight, each in exponentials) for basis in bases]
 
     def shape(self, t: Array, *_: Array) -> Any:
         shift, values = self._in_time(t)
@@ -153,10 +149,13 @@ class Decay(Pdf):
     def integral(self, low: Value, high: Value) -> Any:
         return _sum(basis.coefficient * self._area(basis, low, high) for basis in self._bases())
 
-    def _area(self, basis: _Basis, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
+    def _area(self, basis: _Basis, low: Value, high: Value, pieces: Pieces | None = None, known: Any = None) -> Any:
         """The integral of a basis, or of its product with a piecewise polynomial."""
         low, high = self._finite(basis, low, high)
-        ends, areas = pieces and pieces.ends(low, high, self.observable), []
+        areas, ends = [], None
+        if pieces:
+            # The bases share their work only if they share these tables.
+            ends = known.setdefault((lift(low), lift(high), pieces), pieces.ends(low, high, self.observable))
         for weight, each in self._exponentials():
             rates = basis.rates[each.side], self.delta_m if basis.part else None
             area = each.integral_times(ends, *rates) if ends else each.integral(low, high, *rates)
@@ -179,13 +178,13 @@ class Decay(Pdf):
 
     def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
         (shift, values), t = self._in_time(Array(POINTS)), self.observable
-        scale = in_columns(ops.exp(shift.node), t)
+        scale, known = in_columns(ops.exp(shift.node), t), dict[object, Ends]()
 
         def area(basis: _Basis, sign: int, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
             scales = [self.lifetime, *(each.sigma for _, each in self._exponentials() if each.sigma is not None)]
             if pieces and not max(map(_typical, scales)) < _MAX_LIFETIME_PER_PIECE * pieces.least_width:
                 return None
-            return sign * self._area(basis, low, high, pieces)
+            return sign * self._area(basis, low, high, pieces, known)
 
         forms = []
         for basis, value in zip(self._bases(), values, strict=True):

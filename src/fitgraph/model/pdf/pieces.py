@@ -30,7 +30,7 @@ class Ends(NamedTuple):
     low: Any
     high: Any
     places: Any
-    signs: Floats
+    signs: Any
     middles: Any
     origins: Any
     rows: list[Any]
@@ -94,7 +94,7 @@ class Pieces:
         places, others = (
             np.clip(Array(lift(np.append(*each))), low, high) for each in ((starts, stops), (stops, starts))
         )
-        signs, rows = np.repeat([-1.0, 1.0], len(kept)), [self._entry(row, index) for row in self._rows]
+        signs, rows = Array(lift(np.repeat([-1.0, 1.0], len(kept)))), [self._entry(row, index) for row in self._rows]
         return Ends(low, high, places, signs, (places + others) / 2, self._entry(self._origins, index), rows)
 
 

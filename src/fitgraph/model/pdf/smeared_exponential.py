@@ -16,7 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitgraph.graph import ops
 from fitgraph.model.pdf.pieces import Ends, horner
+from fitgraph.tracing.array import Array
 from fitgraph.tracing.numpy.special import erfc, exprel, wofz
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -45,15 +47,18 @@ def _smeared(u: Any, rate: Any) -> tuple[Any, Any]:
     return exponent, 0.5 * np.where(far, inverse * horner(inverse * inverse, _SERIES), near)
 
 
-def _smeared_wave(u: Any, rate: Any, frequency: Any, shift: Any, floor: Any) -> tuple[Any, Any]:
+def _smeared_wave(u: Any, rate: Any, frequency: Any, shift: Any) -> tuple[Any, Any]:
     """The real and imaginary parts of B / exp(shift) for rate - i·frequency, both in units of 1/σ."""
     # Late on, w(iz) overflows. There it is 2 exp(z²) - w(-iz), whose first term is the decay without its edge.
     late, since = u > rate, u - rate
     real, imaginary = wofz(frequency * _ROOT_HALF, np.where(late, since, -since) * _ROOT_HALF)
-    edge = 0.5 * np.exp(np.maximum(-0.5 * u * u - shift, floor))
+    edge = 0.5 * np.exp(np.maximum(-0.5 * u * u - shift, -NEGLIGIBLE))
     size = np.where(late, np.exp(rate * (0.5 * rate - u) - 0.5 * frequency * frequency - shift), 0.0)
     phase = frequency * since
-    return edge * np.where(late, -real, real) + size * np.cos(phase), edge * imaginary + size * np.sin(phase)
+    parts = edge * np.where(late, -real, real) + size * np.cos(phase), edge * imaginary + size * np.sin(phase)
+    (a, b), given = (ops.stop_gradient(each.node) for each in parts), [each.node for each in (u, rate, frequency)]
+    given.append(ops.stop_gradient(shift.node))
+    return Array(ops.given_wave_real(a, b, *given)), Array(ops.given_wave_imag(b, a, *given))
 
 
 class SmearedExponential(NamedTuple):
@@ -101,7 +106,7 @@ class SmearedExponential(NamedTuple):
         if sigma is None:
             size = self.relative(t, rate, shift)
             return size * np.cos(frequency * s), size * np.sin(frequency * s)
-        return _smeared_wave(s * (1 / sigma), rate * sigma, frequency * sigma, shift, -NEGLIGIBLE)
+        return _smeared_wave(s * (1 / sigma), rate * sigma, frequency * sigma, shift)
 
     def integral(self, low: Any, high: Any, rate: Any, frequency: Any = None) -> Any:
         """Complex if it has a frequency."""
@@ -144,8 +149,8 @@ class SmearedExponential(NamedTuple):
             exponent, factor = _smeared(u, rate * sigma)
             value = np.exp(np.maximum(exponent, floor)) * factor
         else:
-            real, imaginary = _smeared_wave(u, rate * sigma, frequency * sigma, 0.0, floor)
-            value = real + 1j * imaginary
+            real, imaginary = _smeared_wave(u, rate * sigma, frequency * sigma, floor + NEGLIGIBLE)
+            value = (real + 1j * imaginary) * np.exp(floor + NEGLIGIBLE)
         # The incomplete moments of the Gaussian about the origin.
         sign, limit = np.where(is_late, _ROOT_HALF, -_ROOT_HALF), np.sqrt(-floor)
         moments = [erfc(np.clip(sign * u, -limit, limit)) * (sign * -_ROOT_HALF)]
