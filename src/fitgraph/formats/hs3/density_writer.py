@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.errors import InputError
 from fitgraph.formats.hs3.draft import Draft, check_storable
 from fitgraph.formats.hs3.extension import CLASSES
 from fitgraph.formats.hs3.formula_text import formula_text, number_in
@@ -75,6 +76,9 @@ class Densities:
             wanted = f"{model.label}_{key}"
             if kinds.get(key) == "pdf":
                 arguments[key] = self.write(value, with_axes=True)
+            elif kinds.get(key) == "templates":
+                names = [self.write(each, with_axes=True) for each in value.values()]
+                arguments[key] = {"values": list(value), "pdfs": names}  # type: ignore[assignment]
             elif kinds.get(key) == "factors":
                 arguments[key] = [  # type: ignore[assignment]
                     self.write(each, with_axes=True) if isinstance(each, pdf.Pdf) else self.draft.value(each, wanted)
@@ -88,6 +92,10 @@ class Densities:
         return {"axes": list(map(self.draft.axis, model._density_for(eager=False).needs))}
 
     def _graph(self, model: pdf.Pdf) -> Content:
+        if isinstance(model, pdf.KernelDensity) and len(model.observables) > 1:
+            raise InputError(
+                f"HS3 cannot hold '{model.label}', a KernelDensity of several observables. Use a Histogram."
+            )
         (shape,) = model._density_for(eager=False).shapes()
         check_storable(shape.heights, f"'{model.label}'")
         content = {"type": "fitgraph_graph_dist", "x": list(map(self.draft.observable, model.observables))}
@@ -127,10 +135,13 @@ class Densities:
         return {"type": "efficiency_product_pdf_dist", "pdf": shape, "eff": efficiency}
 
     def _histogram(self, model: pdf.Histogram) -> Content | None:
-        if isinstance(model.counts, list) or (model.edges[0], model.edges[-1]) != (model.x.low, model.x.high):
+        pairs = list(zip(model.observables, model._all_edges, strict=True))
+        if isinstance(model.counts, list) or model.order or model.density or model._moving():
             return None
-        axis = {"name": self.draft.observable(model.x), "edges": model.edges.tolist()}
-        return {"type": "histogram_dist", "data": {"axes": [axis], "contents": model.counts.tolist()}}
+        if any((edges[0], edges[-1]) != (x.low, x.high) for x, edges in pairs):
+            return None
+        axes = [{"name": self.draft.observable(x), "edges": edges.tolist()} for x, edges in pairs]
+        return {"type": "histogram_dist", "data": {"axes": axes, "contents": model.counts.ravel().tolist()}}
 
     def _decay(self, model: pdf.Decay) -> Content | None:
         arguments: list[Any] = [model.bias, model.sigma, model.lifetime]
@@ -159,6 +170,18 @@ def _with_yields(model: pdf.Pdf) -> list[tuple[pdf.Pdf, Array]] | None:
         if terms := _with_yields(extended):
             return [(pdf.Product([part, *others], name=model.name), count) for part, count in terms]
     return None
+
+
+def _histogram_arguments(model: pdf.Histogram) -> Content:
+    """Only the options that are used, which a reader that does not know them refuses."""
+    counts = model.counts if isinstance(model.counts, list) else model.counts.ravel().tolist()
+    for edges in model._all_edges[:0:-1]:
+        counts = [counts[start : start + len(edges) - 1] for start in range(0, len(counts), len(edges) - 1)]
+    all_edges = [each.tolist() for each in model._all_edges]
+    given = {"x": model.x, "counts": counts, "edges": all_edges if len(all_edges) > 1 else all_edges[0]}
+    motions = {"shift": model.shift, "scale": model.scale, "about": model.about}
+    given |= {key: values for key, values in motions.items() if any(each is not None for each in values)}
+    return given | {"order": model.order or None, "density": model.density or None, "smear": model.smear}
 
 
 def _is_built_in(model: pdf.Pdf) -> bool:
@@ -207,6 +230,8 @@ _SHAPES: dict[type, Callable[[Densities, Any], Content | None]] = {
 # Of the classes whose arguments are not their fields.
 _ARGUMENTS: dict[type, Callable[[Any], Content]] = {
     pdf.Convolution: lambda m: {"signal": m.signal, "kernel": m.kernel, "x": m.x, "points": m.points},
+    pdf.Histogram: _histogram_arguments,
+    pdf.Morphing: lambda m: {"parameter": m.parameter, "templates": m.templates, "method": m.method},
     pdf.Product: lambda m: {"factors": m.factors},
     pdf.Projection: lambda m: {"pdf": m.source, "x": m.x},
     pdf.Sum: lambda m: {

@@ -28,7 +28,9 @@ CLASSES: dict[str, dict[str, str]] = {
     **{name: {} for name in ("DoubleCrystalBall", "Gamma", "Gaussian", "JohnsonSU", "Landau", "LogNormal", "Poisson")},
     **{name: {} for name in ("Novosibirsk", "RelativisticBreitWigner", "StudentT", "Uniform", "Voigtian")},
     **{name: {"coefficients": "values"} for name in ("Bernstein", "Chebyshev", "Legendre", "Polynomial")},
-    "Histogram": {"counts": "values", "edges": "values"},
+    "Histogram": dict.fromkeys(("x", "counts", "edges", "shift", "scale", "about"), "nested")
+    | {"order": "plain", "density": "plain"},
+    "Morphing": {"templates": "templates", "method": "plain"},
     "Spline": {"knots": "values", "heights": "values", "order": "plain"},
     "Convolution": {"signal": "pdf", "kernel": "pdf", "points": "plain"},
     "Product": {"factors": "factors"},
@@ -42,10 +44,23 @@ def _argument(scope: Scope, arguments: Entry, key: str, kind: str | None) -> Any
         return arguments.get(key)
     if kind == "pdf":
         return scope.pdf(arguments.get(key), arguments)
+    if kind == "nested":
+        return _nested(scope, arguments, arguments.get(key))
+    if kind == "templates":
+        names = (templates := arguments.child(key)).texts("pdfs")
+        values = templates.numbers("values", len(names)).tolist()
+        return {value: scope.pdf(name, arguments) for value, name in zip(values, names, strict=True)}
     if kind == "factors":
         pdfs = scope.index.sections["distributions"]
         return [(scope.pdf if name in pdfs else scope.resolve)(name, arguments) for name in arguments.texts(key)]
     return scope.values(arguments, key) if kind == "values" else scope.value(arguments, key)
+
+
+def _nested(scope: Scope, user: Entry, given: Any, depth: int = 0) -> Any:
+    """A value, or lists of them. The depth is that of NumPy's arrays."""
+    if isinstance(given, list) and depth < 64:
+        return [_nested(scope, user, each, depth + 1) for each in given]
+    return None if given is None else scope.resolve(given, user)
 
 
 def _with_own_axes(scope: Scope, entry: Entry) -> Scope:

@@ -165,9 +165,11 @@ def _uniform(scope: Scope, entry: Entry) -> pdf.Pdf | None:
 
 def _histogram(scope: Scope, entry: Entry) -> pdf.Pdf:
     edges, contents = bins_of(entry.child("data"))
-    x = scope.resolve(entry.child("data").children("axes")[0].name, entry)
-    if len(edges) == 1 and isinstance(x, Observable):
-        return pdf.Histogram(x, contents, edges[0], name=entry.name)
+    xs = [scope.resolve(axis.name, entry) for axis in entry.child("data").children("axes")]
+    observables = [x for x in xs if isinstance(x, Observable) and (len(xs) == 1 or not x.values)]
+    if len(observables) == len(xs):
+        counts = contents.reshape([len(each) - 1 for each in edges])
+        return pdf.Histogram(observables, counts, list(edges), name=entry.name)
     return normalised(scope, entry, functions.histogram(scope, entry, per_volume=True))
 
 

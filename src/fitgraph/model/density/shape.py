@@ -44,6 +44,8 @@ from fitgraph.tracing.recording import recording
 
 GENERAL_ADVICE = "Bound its parameters, or start from other values."
 _ONE = constant(1.0)
+# From the adjoining sides along each observable, to the integral over each cell, with the last running fastest.
+CellAreas = Callable[[Sequence[Sequence[Side]]], Node]
 
 
 class Corner(NamedTuple):
@@ -83,6 +85,7 @@ class Shape:
     trusted: bool = False
     eager: bool = False
     has_end_point: bool = False
+    cell_areas: CellAreas | None = None
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
@@ -135,6 +138,8 @@ class Shape:
         return along(self.heights, self.observables[0])
 
     def _over_box(self, sides: Sequence[Side]) -> Node:
+        if self.cell_areas:
+            return sum_along(self.cell_areas([[side] for side in sides]))
         (x, low, high, values), *others = sides
         if not others and values is not None:
             return in_columns(sum_along(substitute([self._along], {POINTS: table(values)})[0]))

@@ -8,7 +8,10 @@ from fitgraph.model.pdf.convolution import Convolution
 from fitgraph.model.pdf.custom import Custom
 from fitgraph.model.pdf.decay import Decay
 from fitgraph.model.pdf.formula import Formula
+from fitgraph.model.pdf.histogram import Histogram
+from fitgraph.model.pdf.kernel_density import KernelDensity
 from fitgraph.model.pdf.landau import Landau
+from fitgraph.model.pdf.morphing import Morphing
 from fitgraph.model.pdf.multivariate import MultivariateNormal
 from fitgraph.model.pdf.peaks import CrystalBall, DoubleCrystalBall, Gaussian, Voigtian
 from fitgraph.model.pdf.polynomials import Bernstein, Chebyshev, Legendre, Polynomial
@@ -18,7 +21,7 @@ from fitgraph.model.pdf.resonances import BreitWigner, RelativisticBreitWigner
 from fitgraph.model.pdf.simultaneous import Simultaneous
 from fitgraph.model.pdf.skewed import BifurcatedGaussian, JohnsonSU, LogNormal, Novosibirsk
 from fitgraph.model.pdf.statistical import Gamma, Poisson, StudentT
-from fitgraph.model.pdf.tabulated import Histogram, KernelDensity, Spline
+from fitgraph.model.pdf.tabulated import Spline
 
 __all__ = [
     "Argus",
@@ -41,6 +44,7 @@ __all__ = [
     "Landau",
     "Legendre",
     "LogNormal",
+    "Morphing",
     "MultivariateNormal",
     "Novosibirsk",
     "Pdf",

@@ -24,7 +24,7 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
+from fitgraph.model.density.shape import GENERAL_ADVICE, CellAreas, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import in_columns
@@ -42,7 +42,7 @@ from fitgraph.model.variables import (
     whole_variables_in,
 )
 from fitgraph.tracing import modes
-from fitgraph.tracing.array import Array
+from fitgraph.tracing.array import Array, holds_traced
 from fitgraph.tracing.python.calls import call
 
 if TYPE_CHECKING:
@@ -141,6 +141,12 @@ class Pdf:
 
     def pdf(self, x: ArrayLike | Mapping[str, ArrayLike], values: Values = None) -> Any:
         """The density at `x`, which integrates to 1 over the observables' ranges and is 0 outside them."""
+        if holds_traced([x, values]):
+            listed = ", ".join(each.name for each in self.observables)
+            raise TraceError(
+                f"pdf() of '{self.label}' takes numbers. In a traced function write .shape({listed}), the density up "
+                "to a factor, whose arguments may be expressions such as x - shift."
+            )
         given = self._columns(x)
         arrays = np.broadcast_arrays(*given.values())
         density, chosen = self._for_lone_call(arrays[0].size), complete(self.parameters, values)
@@ -262,6 +268,7 @@ class Pdf:
                 self._is_built_in(),
                 eager,
                 self._has_end_point,
+                self._cell_areas(),
             )
             known[eager] = formula, Density.of(shape)
         return known[eager][1]  # type: ignore[no-any-return]
@@ -275,6 +282,10 @@ class Pdf:
         return {x.name: np.array(x.values) for x in self.observables if x.values}
 
     def _sample(self) -> Sample | None:
+        return None
+
+    def _cell_areas(self) -> CellAreas | None:
+        """The closed form of a shape of several observables."""
         return None
 
     def _formula(self) -> tuple[Callable[..., Any], dict[str, Any]]:

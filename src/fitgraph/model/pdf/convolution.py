@@ -112,7 +112,9 @@ class Convolution(Composite):
 
 
 def _has_convolution(pdf: Pdf) -> bool:
-    return isinstance(pdf, Convolution) or (isinstance(pdf, Composite) and any(map(_has_convolution, pdf._inner())))
+    if isinstance(pdf, Convolution) or (pdf._is_built_in() and getattr(pdf, "smear", None) is not None):
+        return True
+    return isinstance(pdf, Composite) and any(map(_has_convolution, pdf._inner()))
 
 
 class _Interpolation:
