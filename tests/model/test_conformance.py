@@ -305,6 +305,11 @@ CASES = {
     "mirrored kernel density": Case(
         lambda: pdf.KernelDensity(X, EVENTS, 0.4, weights=WEIGHTS, mirror="both"), (), mirrored_kernels
     ),
+    "morphing": Case(
+        lambda m: pdf.Morphing(m, {0: pdf.Gaussian(X, 0, 0.5), 2: pdf.Gaussian(X, 1, 0.6)}),
+        (0.5,),
+        lambda x, m: stats.norm.pdf(x, m / 2, 0.5 + m / 20),
+    ),
     "lifetime": Case(of(pdf.Decay, TIME), (1.5, 0.3), decay, gap=True),
     "decay": Case(functools.partial(full_decay, TIME), (1.5, 0.3, 0.05, 2.5, 0.3, 1.1, -0.3, 0.4, 0.2), decay),
     "sharp decay": Case(

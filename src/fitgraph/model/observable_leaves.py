@@ -15,7 +15,7 @@ from fitgraph.graph.node import INPUT, Node, placeholder, toposort
 from fitgraph.graph.opaque import HOST, host_call
 from fitgraph.graph.rewrite import rebuilt, substitute
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import BROADCAST, broadcast_to
+from fitgraph.graph.structural import BROADCAST, GATHER, broadcast_to
 from fitgraph.model.variables import Observable, variables_in
 
 POINTS = placeholder("points", (Dim("points"),))
@@ -66,6 +66,8 @@ def with_columns(nodes: Sequence[Node], columns: Mapping[Node, Node]) -> list[No
             done[node] = broadcast_to(args[0], events)
         elif isinstance(node.op, Elementwise) and node.shape == events:
             done[node] = node.op(*args)
+        elif node.op is GATHER and node.shape == events and args[0] is node.args[0] and events[0] not in args[0].shape:
+            done[node] = rebuilt(node, args)
         else:
             raise TraceError("An observable in an argument of a density can meet x in elementwise operations only.")
     return [done[node] for node in nodes]

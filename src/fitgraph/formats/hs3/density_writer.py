@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.formats.hs3.draft import Draft, check_storable
 from fitgraph.formats.hs3.extension import CLASSES
@@ -184,6 +185,13 @@ def _histogram_arguments(model: pdf.Histogram) -> Content:
     return given | {"order": model.order or None, "density": model.density or None, "smear": model.smear}
 
 
+def _morphing_arguments(model: pdf.Morphing) -> Content:
+    # As a graph it would be read back as a formula, which is 0 beyond its range.
+    if (table := first_of(each for each in model._tables_to_move() if not _is_built_in(each))) is not None:
+        raise InputError(f"HS3 cannot hold a horizontal Morphing of '{table.label}'. Use Histogram(..., order=1).")
+    return {"parameter": model.parameter, "templates": model.templates, "method": model.method}
+
+
 def _is_built_in(model: pdf.Pdf) -> bool:
     return type(model).__name__ in CLASSES and getattr(pdf, type(model).__name__) is type(model)
 
@@ -231,7 +239,7 @@ _SHAPES: dict[type, Callable[[Densities, Any], Content | None]] = {
 _ARGUMENTS: dict[type, Callable[[Any], Content]] = {
     pdf.Convolution: lambda m: {"signal": m.signal, "kernel": m.kernel, "x": m.x, "points": m.points},
     pdf.Histogram: _histogram_arguments,
-    pdf.Morphing: lambda m: {"parameter": m.parameter, "templates": m.templates, "method": m.method},
+    pdf.Morphing: _morphing_arguments,
     pdf.Product: lambda m: {"factors": m.factors},
     pdf.Projection: lambda m: {"pdf": m.source, "x": m.x},
     pdf.Sum: lambda m: {

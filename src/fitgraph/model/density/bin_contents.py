@@ -29,7 +29,6 @@ from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.cells import CellIntegrals, Edges, bin_indices, mesh_of, shape_of
 from fitgraph.model.integration.stretched_bins import bin_number
 from fitgraph.model.observable_leaves import POINTS, along, column, with_columns
-from fitgraph.model.ranges import Side
 from fitgraph.model.variables import Observable
 
 _LOW, _HIGH = placeholder("low"), placeholder("high")
@@ -70,9 +69,8 @@ def _normalised(shape: Shape, areas: Scaled) -> Scaled:
 def _areas(shape: Shape, edges: Edges) -> Scaled:
     if shape.sample or len(shape.discrete) == len(shape.observables):
         return Scaled(_sums(shape, edges))
-    if shape.cell_areas:
-        observables = {x.name: x for x in shape.observables}
-        return Scaled(shape.cell_areas([_sides(observables[name], each) for name, each in edges.items()]))
+    if shape.box_table:
+        return Scaled(shape.box_table.bin_areas(edges))
     if not shape.is_line:
         cells = CellIntegrals(shape.scaled_heights, shape.observables, edges, shape.discrete, shape.label)
         return Scaled(cells.leaf(), shape._shift)
@@ -81,12 +79,6 @@ def _areas(shape: Shape, edges: Edges) -> Scaled:
         return scaled(substitute([closed], {_LOW: table(edges[x.name][:-1]), _HIGH: table(edges[x.name][1:])})[0])
     areas = BinIntegrals(along(shape.scaled_heights, x), edges[x.name], shape.label).areas()
     return _product(areas, Scaled(constant(1.0), shape._shift))
-
-
-def _sides(x: Observable, edges: Floats) -> list[Side]:
-    values = np.array(x.values or ())
-    bins = bin_indices({x.name: values}, {x.name: edges})
-    return [Side(x, edges[i], edges[i + 1], values[bins == i] if x.values else None) for i in range(len(edges) - 1)]
 
 
 def _sums(shape: Shape, edges: Edges) -> Node:

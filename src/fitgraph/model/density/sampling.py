@@ -133,7 +133,11 @@ class _Rejection:
         self._evaluate = Evaluator(strip_markers([heights]), columns)
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         self._heights: Node = heights
-        if not shape.conditions:
+        if shape.box_table:
+            points, roof = shape.box_table.staircase(values)
+            self._norm = float(Density.of(shape).at(shape.norm, values))
+            self._staircase = points, _HEADROOM * roof / self._norm
+        elif not shape.conditions:
             (sides,) = boxes(shape.observables, {}, shape.discrete)
             grid = BoxIntegral(heights, sides, shape.label).adapt({})
             self._staircase = [axis.points for axis in grid.axes], self._roof(grid.heights / grid.integral)

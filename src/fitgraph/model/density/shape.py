@@ -8,7 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -42,10 +42,11 @@ from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 
+if TYPE_CHECKING:
+    from fitgraph.model.pdf.box_table import BoxTable
+
 GENERAL_ADVICE = "Bound its parameters, or start from other values."
 _ONE = constant(1.0)
-# From the adjoining sides along each observable, to the integral over each cell, with the last running fastest.
-CellAreas = Callable[[Sequence[Sequence[Side]]], Node]
 
 
 class Corner(NamedTuple):
@@ -85,7 +86,7 @@ class Shape:
     trusted: bool = False
     eager: bool = False
     has_end_point: bool = False
-    cell_areas: CellAreas | None = None
+    box_table: BoxTable | None = None
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
@@ -126,6 +127,8 @@ class Shape:
         return self._share(self._scaled(self.integral(region)))
 
     def integral(self, region: Region) -> Node:
+        if self.box_table:
+            return self.box_table.integral(region)
         if self.sample:
             kept = is_inside(self.sample.columns, region)
             columns = {name: each[kept] for name, each in self.sample.columns.items()}
@@ -138,8 +141,6 @@ class Shape:
         return along(self.heights, self.observables[0])
 
     def _over_box(self, sides: Sequence[Side]) -> Node:
-        if self.cell_areas:
-            return sum_along(self.cell_areas([[side] for side in sides]))
         (x, low, high, values), *others = sides
         if not others and values is not None:
             return in_columns(sum_along(substitute([self._along], {POINTS: table(values)})[0]))
@@ -203,7 +204,9 @@ class Shape:
             variables = parameter_leaves([node]) | {each.node: [each.name] for each in variables_in(Observable, [node])}
             integrals = integrals_in([node])
             leaves = [*variables, *(each.leaf() for each in integrals)]
-            found.append(_Line(x, variables, integrals, Breakpoints(node, POINTS, leaves), suspects(node)))
+            # The table of a built-in shape is smooth wherever no comparison shows a corner.
+            moving = [] if self.trusted and (self._closed or self.box_table) else suspects(node)
+            found.append(_Line(x, variables, integrals, Breakpoints(node, POINTS, leaves), moving))
         return found
 
     def corners(self, values: Mapping[str, float], region: Region, event: Mapping[str, float]) -> list[Corner]:

@@ -38,6 +38,10 @@ class MixedEventsError(InputError):
     pass
 
 
+class MovingStepsError(InputError):
+    """No mode can fit such a shape, so it is refused in eager mode too."""
+
+
 def warn_of_order(function: Callable[..., Any], variables: Sequence[Parameter | Observable], skipped: int = 0) -> None:
     """They are bound by position, after the `skipped` first arguments, even where their names suggest another order."""
     try:
@@ -67,7 +71,7 @@ class Formula:
                 traced = trace.with_effects(self._traced(trace))
             except Exception as error:
                 # In eager mode, the real call shows whatever is really wrong.
-                if not eager or isinstance(error, MixedEventsError):
+                if not eager or isinstance(error, MixedEventsError | MovingStepsError):
                     raise
         self._watch = Watch([function, *trace.functions.values(), *self._also_read()])
         self.has_side_effects = bool(trace.effect or before.changed() or self._watch.may_reach_outside())

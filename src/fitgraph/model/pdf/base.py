@@ -24,7 +24,7 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import GENERAL_ADVICE, CellAreas, Sample, Shape
+from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import in_columns
@@ -47,6 +47,7 @@ from fitgraph.tracing.python.calls import call
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
+    from fitgraph.model.pdf.box_table import BoxTable
 
 Values = Mapping[Any, float] | None
 _MAX_EAGER = 10_000
@@ -268,7 +269,7 @@ class Pdf:
                 self._is_built_in(),
                 eager,
                 self._has_end_point,
-                self._cell_areas(),
+                self._box_table(),
             )
             known[eager] = formula, Density.of(shape)
         return known[eager][1]  # type: ignore[no-any-return]
@@ -284,8 +285,7 @@ class Pdf:
     def _sample(self) -> Sample | None:
         return None
 
-    def _cell_areas(self) -> CellAreas | None:
-        """The closed form of a shape of several observables."""
+    def _box_table(self) -> BoxTable | None:
         return None
 
     def _formula(self) -> tuple[Callable[..., Any], dict[str, Any]]:

@@ -70,16 +70,29 @@ class Histogram(Template):
         self._all_edges: list[Any] = [axis.edges for axis in bins.axes]
         self.edges: Any = self._all_edges[0] if len(observables) == 1 else self._all_edges
         self._take_options(observables, shift, scale, about, smear)
-        self._refuse_moving_steps(self._moving())
         if len(observables) == 1:
             self._tabulate_line(heights if density else heights / np.diff(self.edges))
         else:
             self._tabulate_box(heights)
+        self._refuse_moving_steps(self._motions)
         self.__post_init__()
 
-    @property
-    def _has_steps(self) -> bool:  # type: ignore[override]
-        return self.order == 0 and self.smear is None
+    def _advice_on_steps(self, axis: int) -> str | None:
+        x = self.observables[axis]
+        if self.smear is not None or x.values:
+            return None
+        if self.order == 0:
+            return "Use Histogram(..., order=1), which interpolates between the centres of the bins."
+        # A fit finds a step at an outer edge in one observable. In several it looks along only one line.
+        if len(self.observables) > 1:
+            heights, is_inside = self._table.coefficients, np.isfinite(self._table.bases[axis].support)
+            if is_inside.any() and (
+                isinstance(heights, Array) or heights.take([0, -1], axis).compress(is_inside, axis).any()
+            ):
+                return (
+                    f"It ends inside the range of '{x.name}'. Give it bins up to the ends of that, or empty outer bins."
+                )
+        return None
 
     def _tabulate_line(self, heights: Any) -> None:
         edges, rows = self.edges, [heights]

@@ -15,6 +15,7 @@ from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.gauss_legendre import gauss_legendre
+from fitgraph.model.pdf.box_table import tabulated_marginal
 from fitgraph.model.pdf.products import needed_for
 from fitgraph.model.ranges import Region, boxes, is_inside
 from fitgraph.model.variables import Observable
@@ -45,7 +46,8 @@ class Marginals:
     def _of(self, part: Part, points: Floats, values: Mapping[str, float]) -> Floats:
         density, x, (weight, factor) = self._density, self._x, part
         needed = needed_for(factor, x)
-        heights = log_sum_exp.density(needed.components()) * weight
+        tabulated = tabulated_marginal(needed, x, self._region)
+        heights = (tabulated or log_sum_exp.density(needed.components())) * weight
         if isinstance(factor, Joint):
             names = {each.name for each in needed.observables}
             rest = [each for each in factor.densities if each.observables[0].name not in names]
@@ -53,7 +55,7 @@ class Marginals:
                 heights *= share
         if not density.extended:
             heights /= density.weight_in(self._region)
-        others = [each for each in needed.observables if each.name != x.name]
+        others = [each for each in needed.observables if each.name != x.name and not tabulated]
         samples = [shape.sample for shape in needed.shapes() if shape.sample and x.name in shape.sample.columns]
         if samples and len(samples[0].columns) == len(needed.observables):
             columns, masses = samples[0]

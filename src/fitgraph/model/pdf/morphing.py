@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from fitgraph._iterables import first_of
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, constant, table
@@ -21,11 +22,14 @@ from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import column
 from fitgraph.model.pdf.arguments import increasing
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.box_table import Motion, tabulated_marginal
 from fitgraph.model.pdf.composite import Composite, Sum
 from fitgraph.model.pdf.convolution import Convolution
 from fitgraph.model.pdf.template import Template
 from fitgraph.model.variables import Observable, Value, as_value, distinct, number, variables_in
 from fitgraph.tracing.array import Array
+
+_ADVICE = "Bound the parameter of the morphing by the values of its templates."
 
 
 class Morphing(Composite):
@@ -75,12 +79,11 @@ class Morphing(Composite):
                 )
             if pdf.extended:
                 raise InputError("Morphing takes densities with no yields. Give the yield to a Sum that holds it.")
-            if self.method == "horizontal" and any(
-                isinstance(each, Template) and each._has_steps for each in _tree(pdf)
-            ):
+        for each in self._tables_to_move():
+            if advice := first_of(filter(None, map(each._advice_on_steps, range(len(each.observables))))):
                 raise InputError(
-                    f"The template at {value:g} has steps, which Morphing would move, so the likelihood would jump at "
-                    "each event. Use Histogram(..., order=1), or method='vertical'."
+                    f"Horizontal Morphing would move the steps of '{each.label}', so the likelihood would jump at each "
+                    f"event. {advice}"
                 )
 
     @property
@@ -89,6 +92,10 @@ class Morphing(Composite):
 
     def _inner(self) -> Sequence[Pdf]:
         return list(self.templates.values())
+
+    def _tables_to_move(self) -> list[Template]:
+        found = (each for pdf in self._inner() for each in _tree(pdf) if isinstance(each, Template))
+        return list(found) if self.method == "horizontal" else []
 
     def _weights(self, *, extrapolates: bool) -> list[Node]:
         """Of each template. At most two are not 0, and they add up to 1."""
@@ -113,7 +120,13 @@ class Morphing(Composite):
         if not mixture.is_line:
             return Density.of(Joint(self.label, [mixture]))
         closed = functools.partial(_closed_form, mixture)
-        return Density.of(Shape(self.label, self.observables, mixture.normalised(), {}, closed, None, _ADVICE))
+        # A closed form need not hold beyond its range, so a fit checks one that is used there.
+        trusted = all(shape.trusted for density in inner for shape in density.shapes())
+        trusted &= self.method == "vertical" or all(map(_is_held, self._inner()))
+        heights = mixture.normalised()
+        return Density.of(
+            Shape(self.label, self.observables, heights, {}, closed, None, _ADVICE, trusted, has_end_point=True)
+        )
 
     def _moved(self, inner: Sequence[Density]) -> list[Density]:
         for density in inner:
@@ -123,28 +136,18 @@ class Morphing(Composite):
                     "method='vertical'."
                 )
         axes = [x for x in self.observables if x.name not in inner[0].discrete]
-        weights, lines = self._weights(extrapolates=True), [dict[Observable, _Line]() for _ in inner]
+        weights, motions = self._weights(extrapolates=True), [dict[str, Motion]() for _ in inner]
         for x in axes:
             moments = [_mean_and_sigma(density, x) for density in inner]
             mean, sigma = (
                 added(w * each for w, each in zip(weights, own, strict=True)) for own in zip(*moments, strict=True)
             )
-            for own, (own_mean, own_sigma) in zip(lines, moments, strict=True):
-                own[x] = _Line(mean, own_mean, ops.where(sigma > 0, own_sigma / sigma, math.nan))
-        return [_moved(*each) for each in zip(self._inner(), inner, lines, strict=True)]
-
-
-_ADVICE = "Bound the parameter of the morphing by the values of its templates."
-
-
-class _Line:
-    """The map from the observable to that of a template."""
-
-    def __init__(self, mean: Node, own_mean: Node, slope: Node) -> None:
-        self._mean, self._own_mean, self.slope = mean, own_mean, slope
-
-    def __call__(self, x: Node) -> Node:
-        return self._own_mean + (x - self._mean) * self.slope
+            for own, (own_mean, own_sigma) in zip(motions, moments, strict=True):
+                own[x.name] = Motion(*map(Array, (mean - own_mean, sigma / own_sigma, own_mean)))
+        return [
+            _moved_tables(density, own) or _moved_formula(pdf, density, own)
+            for pdf, density, own in zip(self._inner(), inner, motions, strict=True)
+        ]
 
 
 def _tree(pdf: Pdf) -> Iterator[Pdf]:
@@ -154,9 +157,18 @@ def _tree(pdf: Pdf) -> Iterator[Pdf]:
         yield from (each for inner in pdf._inner() for each in _tree(inner))
 
 
+def _is_held(pdf: Pdf) -> bool:
+    """A formula goes on beyond its range. A table or a convolution is not known there, and keeps its last height."""
+    return any(isinstance(each, Template | Convolution) for each in _tree(pdf))
+
+
 def _mean_and_sigma(density: Density, x: Observable) -> tuple[Node, Node]:
+    marginal = tabulated_marginal(density, x, {})
+
     def average(node: Node) -> Node:
-        found = integrated(node * density.normalised(), density, density.observables, {})
+        found = integrated(
+            node * (marginal or density.normalised()), density, [x] if marginal else density.observables, {}
+        )
         return found if parameters_in([found]) else table(density.at(found, {}))
 
     # From the low end, since the error of an integral is relative and a mean may be 0.
@@ -169,25 +181,45 @@ def _clipped(u: Node, x: Observable) -> Node:
     return ops.where(u < low, low, ops.where(u > high, high, u))
 
 
-def _moved(pdf: Pdf, density: Density, lines: Mapping[Observable, _Line]) -> Density:
-    """A formula goes on beyond its range. A table or a convolution is not known there, and keeps its last height."""
-    is_held = any(isinstance(each, Template | Convolution) for each in _tree(pdf))
-    places = {column(x): _clipped(line(column(x)), x) if is_held else line(column(x)) for x, line in lines.items()}
-    (heights,) = substitute([density.normalised()], places)
+def _discrete_of(density: Density) -> dict[str, Floats]:
+    return {x.name: density.discrete[x.name] for x in density.observables if x.name in density.discrete}
+
+
+def _moved_tables(density: Density, motions: Mapping[str, Motion]) -> Density | None:
+    """Tables of several observables stay tables, and keep their exact integrals. None for any other density."""
+    parts = []
+    for weight, shape in density.parts:
+        if not isinstance(shape, Shape) or not (before := shape.box_table):
+            return None
+        pairs = zip(before.observables, before.motions, strict=True)
+        after = dataclasses.replace(
+            before, motions=[own.then(motions[x.name]) if x.name in motions else own for x, own in pairs]
+        )
+        moved = dataclasses.replace(shape, heights=after.heights(), has_end_point=True, box_table=after)
+        parts.append(Part(weight * moved.norm / shape.norm, moved))
+    total = added(weight for weight, _ in parts)
+    return Density(density.label, tuple(Part(weight / total, shape) for weight, shape in parts))
+
+
+def _moved_formula(pdf: Pdf, density: Density, motions: Mapping[str, Motion]) -> Density:
+    is_held = _is_held(pdf)
+    places = {x: motions[x.name].in_table(Array(column(x))).node for x in density.observables if x.name in motions}
+    (heights,) = substitute(
+        [density.normalised()], {column(x): _clipped(u, x) if is_held else u for x, u in places.items()}
+    )
 
     def closed(low: Array, high: Array) -> Any:
-        ((x, line),) = lines.items()
-        ends = [line(low.node), line(high.node)]
+        (x,), (motion,) = density.observables, motions.values()
+        ends = [motion.in_table(low).node, motion.in_table(high).node]
         inside = [_clipped(each, x) for each in ends] if is_held else ends
         if (area := _closed_form(density, *map(Array, inside))) is None:
             return None
         if is_held:
-            (below, above), (first, last) = _heights_at_ends(density), (ends[0] - inside[0], ends[1] - inside[1])
+            (below, above), first, last = _heights_at_ends(density), ends[0] - inside[0], ends[1] - inside[1]
             area += Array(ops.where(last < 0, below, above) * last - ops.where(first < 0, below, above) * first)
-        return area / Array(line.slope)
+        return motion.stretched(area)
 
-    discrete = {x.name: density.discrete[x.name] for x in density.observables if x.name in density.discrete}
-    return Density.of(Shape(density.label, density.observables, heights, discrete, closed))
+    return Density.of(Shape(density.label, density.observables, heights, _discrete_of(density), closed))
 
 
 def _heights_at_ends(density: Density) -> list[Node]:

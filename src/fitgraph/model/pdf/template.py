@@ -5,41 +5,21 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import CellAreas
+from fitgraph.model.density.user_function import MovingStepsError
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.box_table import BoxTable, Motion
 from fitgraph.model.pdf.convolution import Convolution
 from fitgraph.model.pdf.peaks import Gaussian
 from fitgraph.model.pdf.pieces import Pieces
 from fitgraph.model.pdf.tensor_spline import TensorSpline
-from fitgraph.model.ranges import Side
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, by_name, unknown_name, variables_in
 from fitgraph.tracing.array import Array, lift
-
-
-class Motion(NamedTuple):
-    """What the table has at u appears at about + scale·(u - about) + shift."""
-
-    shift: Array | None = None
-    scale: Array | None = None
-    about: Array | None = None
-
-    def in_table(self, x: Any) -> Any:
-        x = x if self.shift is None else x - self.shift
-        if self.scale is None:
-            return x
-        return self.about + (x - self.about) * np.where(self.scale > 0, 1 / self.scale, math.nan)
-
-    def stretched(self, area: Any) -> Any:
-        return area if self.scale is None else area * self.scale
 
 
 class Template(Pdf):
@@ -85,9 +65,9 @@ class Template(Pdf):
     def _has_end_point(self) -> bool:  # type: ignore[override]
         return bool(self._moving())
 
-    @property
-    def _has_steps(self) -> bool:
-        return False
+    def _advice_on_steps(self, axis: int) -> str | None:
+        """How to be rid of its steps along an axis, if it has any."""
+        return None
 
     def _set_line(self, kind: type[Pieces], edges: Floats, rows: Sequence[Any], outside: tuple[Any, Any]) -> None:
         """`_pieces` is the shape of a template that nothing moves, which in a convolution ends with its edges."""
@@ -107,8 +87,8 @@ class Template(Pdf):
                 f"'{self.label}' is smeared, so it has no shape() to call. Give it shift= and scale=, multiply it in "
                 "a Product, or smear the whole Custom with Convolution."
             )
-        self._refuse_moving_steps(xs)
-        return self._table.at(*(motion.in_table(x) for motion, x in zip(self._motions, xs, strict=True)))
+        self._refuse_moving_steps([[x] for x in xs])
+        return self._table.at(*(motion.in_table(Array(lift(x))) for motion, x in zip(self._motions, xs, strict=True)))
 
     def integral(self, low: Value, high: Value) -> Any:
         if isinstance(self._table, TensorSpline) or self.smear is not None:
@@ -117,31 +97,21 @@ class Template(Pdf):
         table = getattr(self, "_pieces", self._table) if self._is_built_in() else self._table
         return motion.stretched(table.integral(motion.in_table(low), motion.in_table(high)))
 
-    def _cell_areas(self) -> CellAreas | None:
-        return self._areas if isinstance(self._table, TensorSpline) and self._has_own_shape() else None
+    def _box_table(self) -> BoxTable | None:
+        if not isinstance(self._table, TensorSpline) or type(self).shape is not Template.shape:
+            return None
+        return BoxTable(self.observables, self._table, self._motions)
 
-    def _has_own_shape(self) -> bool:
-        return type(self).shape is Template.shape
-
-    def _areas(self, axes: Sequence[Sequence[Side]]) -> Node:
-        by_observable, matrices = {sides[0].observable.name: sides for sides in axes}, []
-        for x, basis, motion in zip(self.observables, self._table.bases, self._motions, strict=True):
-            sides = by_observable[x.name]
-            if x.values:
-                matrices.append(np.array([np.isin(x.values, side.values) for side in sides], float))  # type: ignore[arg-type]
-            else:
-                edges = np.array([sides[0].low, *(side.high for side in sides)], float)
-                matrices.append(motion.stretched(basis.areas(motion.in_table(edges))))
-        own = [x.name for x in self.observables]
-        return lift(np.ravel(np.transpose(self._table.contracted(matrices), list(map(own.index, by_observable)))))
-
-    def _refuse_moving_steps(self, values: Sequence[Any]) -> None:
-        parameters = variables_in(Parameter, [each.node for each in values if isinstance(each, Array)])
-        if self._has_steps and (free := first_of(each for each in parameters if not each.fixed)) is not None:
-            raise InputError(
-                f"The steps of '{self.label}' would move with '{free.name}', so the likelihood would jump at each "
-                "event. Use Histogram(..., order=1), which interpolates between the centres of the bins."
-            )
+    def _refuse_moving_steps(self, values: Sequence[Sequence[Any]]) -> None:
+        """`values` has for each axis what decides the place in the table."""
+        for axis, own in enumerate(values):
+            parameters = variables_in(Parameter, [each.node for each in own if isinstance(each, Array)])
+            free = first_of(each for each in parameters if not each.fixed)
+            if free is not None and (advice := self._advice_on_steps(axis)):
+                raise MovingStepsError(
+                    f"The steps of '{self.label}' would move with '{free.name}', so the likelihood would jump at each "
+                    f"event. {advice}"
+                )
 
     def _density_for(self, *, eager: bool) -> Density:
         if self.smear is None:

@@ -31,6 +31,11 @@ class Basis:
     def __init__(self, knots: Floats, support: tuple[float, float] = (-math.inf, math.inf)) -> None:
         self.knots, self.support = knots, support
 
+    @property
+    def breaks(self) -> Floats:
+        """The edges of the cells, in each of which the functions are polynomials."""
+        return self.knots
+
     def local(self, x: Array) -> tuple[Array, list[Any]]:
         """The number of the first function that is not 0 at x, and the heights of it and of the next ones."""
         raise NotImplementedError
@@ -103,6 +108,10 @@ class BSplines(Basis):
             [[_power_in_piece(degree, degree - j, k) for k in range(degree + 1)] for j in range(degree + 1)]
         )
 
+    @property
+    def breaks(self) -> Floats:
+        return np.linspace(self.knots[0], self.knots[1], self.cells + 1)
+
     def local(self, x: Array) -> tuple[Array, list[Any]]:
         place = _clipped((x - self.knots[0]) * (1 / self.step), 0.0, float(self.cells))
         index: Any = np.where(place > 0, place, 0.0).astype(int)
@@ -139,8 +148,8 @@ class TensorSpline:
     def __init__(self, bases: Sequence[Basis], coefficients: Any) -> None:
         self.bases, self.coefficients = bases, coefficients
 
-    def at(self, *xs: Any) -> Any:
-        xs, shape = tuple(Array(lift(x)) for x in xs), self.coefficients.shape
+    def at(self, *xs: Array) -> Any:
+        shape = self.coefficients.shape
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         indices, heights = zip(*(basis.local(x) for basis, x in zip(self.bases, xs, strict=True)), strict=True)
         first = sum(index * stride for index, stride in zip(indices, strides, strict=True))
@@ -159,9 +168,9 @@ class TensorSpline:
         return total
 
     def contracted(self, matrices: Sequence[Any]) -> Any:
-        """With each axis of the coefficients multiplied by its matrix. Those of plain numbers go first, in NumPy."""
-        result = self.coefficients
-        for axis in sorted(range(len(matrices)), key=lambda axis: isinstance(matrices[axis], Array)):
+        """With each axis of the coefficients multiplied by its matrix, if it has one. Plain numbers go first."""
+        result, axes = self.coefficients, [axis for axis, each in enumerate(matrices) if each is not None]
+        for axis in sorted(axes, key=lambda axis: isinstance(matrices[axis], Array)):
             moved = np.moveaxis(result, axis, 0)
             product = matrices[axis] @ np.reshape(moved, (len(moved), -1))
             result = np.moveaxis(np.reshape(product, (-1, *moved.shape[1:])), 0, axis)
