@@ -348,6 +348,15 @@ def test_toys_of_a_morphing_at_the_value_of_a_template():
     assert np.std((study.values["m"] - 5) / study.errors["m"]) == pytest.approx(1, abs=0.5)
 
 
+def test_a_minimum_on_the_value_of_a_template():
+    """Both neighbours are wider than the events, so the loss rises in a cusp."""
+    sigmas = {4: 2, 5: 1, 6: 1.5}
+    model = pdf.Morphing(MASS, {value: pdf.Gaussian(X, 5, sigma) for value, sigma in sigmas.items()}, method="vertical")
+    result = model.fit(stats.norm.ppf((np.arange(500) + 0.5) / 500, 5, 0.97))
+    assert result.valid
+    assert abs(result.values["m"] - 5) < 0.2 * result.errors["m"] < 0.02
+
+
 SAVED = {
     "plain": lambda: pdf.Histogram([X, Y], COUNTS, EDGES),
     "moved": lambda: pdf.Histogram([X, Y], COUNTS, EDGES, order=1, density=True, shift={"y": SHIFT}),

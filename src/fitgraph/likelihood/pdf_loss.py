@@ -115,7 +115,8 @@ class ModelLoss(Loss):
 
     def _corners(self, values: Mapping[str, float]) -> list[Corner]:
         shapes = [shape for shape in self._density.shapes() if not shape.is_known_smooth]
-        return [corner for shape in shapes for corner in shape.corners(values, self._region, self._typical_event())]
+        found = [corner for shape in shapes for corner in shape.corners(values, self._region, self._typical_event())]
+        return found + self.model._kinks_at(values)
 
     @functools.cached_property
     def _positivity(self) -> PositivityCheck:

@@ -175,7 +175,7 @@ def _with_yields(model: pdf.Pdf) -> list[tuple[pdf.Pdf, Array]] | None:
 
 def _histogram_arguments(model: pdf.Histogram) -> Content:
     """Only the options that are used, which a reader that does not know them refuses."""
-    counts = model.counts if isinstance(model.counts, list) else model.counts.ravel().tolist()
+    counts: list[Any] = model.counts if isinstance(model.counts, list) else model.counts.ravel().tolist()
     for edges in model._all_edges[:0:-1]:
         counts = [counts[start : start + len(edges) - 1] for start in range(0, len(counts), len(edges) - 1)]
     all_edges = [each.tolist() for each in model._all_edges]

@@ -24,7 +24,7 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
+from fitgraph.model.density.shape import GENERAL_ADVICE, Corner, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import in_columns
@@ -284,6 +284,10 @@ class Pdf:
 
     def _sample(self) -> Sample | None:
         return None
+
+    def _kinks_at(self, values: Mapping[str, float]) -> list[Corner]:
+        """Those in the parameters alone, which no search along an observable finds."""
+        return [kink for each in self._arguments() if isinstance(each, Pdf) for kink in each._kinks_at(values)]
 
     def _box_table(self) -> BoxTable | None:
         return None

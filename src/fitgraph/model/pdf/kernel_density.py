@@ -87,7 +87,8 @@ class KernelDensity(Template):
 
     def _tabulate(self, points: Floats, shares: Floats, widths: Floats) -> None:
         _check_resolution(self.observables, least := widths.min(axis=0))
-        bases = kernel_tables.spline_bases(*np.array([(x.low, x.high) for x in self.observables]).T, least)
+        lows, highs = np.array([(x.low, x.high) for x in self.observables]).T
+        bases = kernel_tables.spline_bases(lows, highs, least)
         coefficients = kernel_tables.spline_coefficients(bases, points, shares, widths)
         if len(bases) == 1:
             self._set_rows(kernel_tables.spline_rows(bases[0], coefficients))
@@ -181,4 +182,4 @@ def _adapted(images: Floats, shares: Floats, bandwidths: Floats) -> Floats:
     pilot = np.maximum(kernel_tables.spline_heights(bases, table, places), own)
     factors = 1 / np.sqrt(12 * (math.sqrt(determinant) * pilot) ** (1 / dimensions))
     factors = np.maximum(factors, math.sqrt(2) / 10) if dimensions == 1 else np.tile(factors, copies)
-    return factors[:, None] * bandwidths  # type: ignore[no-any-return]
+    return factors[:, None] * bandwidths

@@ -108,7 +108,7 @@ def _deconvolved(basis: BSplines, distances: Floats, widths: Floats) -> Floats:
     # The cap keeps products of three factors clear of subnormal numbers, which are slow.
     squares = np.minimum(distances**2 / variances, 400)
     correction = 1 + order / 2880 * (step**2 / variances) ** 2 * ((squares - 6) * squares + 3)
-    return np.where(squares < 400, np.exp(-0.5 * squares), 0) * correction / np.sqrt(2 * math.pi * variances)
+    return np.where(squares < 400, np.exp(-0.5 * squares), 0) * correction / np.sqrt(2 * math.pi * variances)  # type: ignore[no-any-return]
 
 
 def spline_heights(bases: Sequence[BSplines], coefficients: Floats, points: Floats) -> Floats:

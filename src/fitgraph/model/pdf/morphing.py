@@ -13,12 +13,13 @@ from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
+from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node, constant, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element
 from fitgraph.model.density.density import Density, Joint, Part, integrated
-from fitgraph.model.density.shape import Shape, added
-from fitgraph.model.integration.adaptive import parameters_in
+from fitgraph.model.density.shape import Corner, Shape, added
+from fitgraph.model.integration.adaptive import parameters_in, with_values
 from fitgraph.model.observable_leaves import column
 from fitgraph.model.pdf.arguments import increasing
 from fitgraph.model.pdf.base import Pdf
@@ -96,6 +97,14 @@ class Morphing(Composite):
     def _tables_to_move(self) -> list[Template]:
         found = (each for pdf in self._inner() for each in _tree(pdf) if isinstance(each, Template))
         return list(found) if self.method == "horizontal" else []
+
+    def _kinks_at(self, values: Mapping[str, float]) -> list[Corner]:
+        """A minimum often lies right on the value of a template."""
+        place = evaluate(with_values([self.parameter.node], values), {})[0]
+        if abs(place - self._values).min() > 1e-3 * np.diff(self._values).min():
+            return super()._kinks_at(values)
+        names = [each.name for each in parameters_in([self.parameter.node])]
+        return [Corner(self.label, names, "kink"), *super()._kinks_at(values)]
 
     def _weights(self, *, extrapolates: bool) -> list[Node]:
         """Of each template. At most two are not 0, and they add up to 1."""

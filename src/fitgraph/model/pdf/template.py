@@ -11,7 +11,7 @@ from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.user_function import MovingStepsError
+from fitgraph.model.density.user_function import MovingStepsError, ShapeFormula
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.box_table import BoxTable, Motion
 from fitgraph.model.pdf.convolution import Convolution
@@ -78,7 +78,7 @@ class Template(Pdf):
     def _formula(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         return self._pieces.at if hasattr(self, "_pieces") and self._is_built_in() else self.shape, {}
 
-    def shape(self, *xs: Any) -> Any:  # type: ignore[override]
+    def shape(self, *xs: Any) -> Any:
         if len(xs) != len(self.observables):
             names = ", ".join(x.name for x in self.observables)
             raise InputError(f"The shape of '{self.label}' takes one argument for each observable: shape({names}).")
@@ -125,9 +125,11 @@ class Template(Pdf):
             known["smeared"] = Convolution(sharp, kernel, name=self.label)
         return known["smeared"]._density_for(eager=eager)  # type: ignore[no-any-return]
 
-    def _user_formulas(self, *, eager: bool) -> Any:
-        source = super() if self.smear is None else vars(self)["_densities"]["smeared"]
-        return source._user_formulas(eager=eager)
+    def _user_formulas(self, *, eager: bool) -> list[ShapeFormula]:
+        if self.smear is None:
+            return super()._user_formulas(eager=eager)
+        smeared: Convolution = vars(self)["_densities"]["smeared"]
+        return smeared._user_formulas(eager=eager)
 
 
 def for_each_observable(given: Any, observables: Sequence[Observable], what: str) -> list[Any]:
@@ -140,7 +142,7 @@ def for_each_observable(given: Any, observables: Sequence[Observable], what: str
         return [named.get(name) for name in names]
     if given is None:
         return [None] * len(names)
-    listed = list(given) if isinstance(given, list | tuple) or getattr(given, "ndim", 0) else [given]
+    listed = list(given) if isinstance(given, list | tuple) or getattr(given, "shape", ()) != () else [given]
     if len(listed) != len(names):
         raise InputError(f"{what} must be a list with an entry for each of {', '.join(names)}, or a dict by name.")
     return listed

@@ -61,7 +61,7 @@ class Basis:
 
 
 def _first_and_last(size: int) -> Floats:
-    return 1.0 * (np.arange(size) == np.array([[0], [size - 1]]))
+    return np.array([np.arange(size) == end for end in (0, size - 1)], float)
 
 
 class Steps(Basis):
