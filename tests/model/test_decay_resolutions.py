@@ -66,6 +66,18 @@ def test_closed_forms_with_and_without_a_spline(sides, resolution, mixing):
         )
 
 
+def test_a_binned_acceptance_has_a_closed_form():
+    edges, efficiencies = [-3, -1, 0.2, 1, 6], np.array([0.2, 0.9, 1.0, 0.7])
+    model = pdf.Product(
+        [pdf.Decay(T, P("tau", 1.5), resolution=TWO, **MIXING), pdf.Histogram(T, efficiencies, edges, density=True)]
+    )
+    expected = (
+        smeared(TIMES, "positive", TWO, **MIXING) * np.array([0, *efficiencies, 0])[np.searchsorted(edges, TIMES)]
+    )
+    assert not integrals_in([model._density.normalised()])
+    assert_allclose(model.pdf(TIMES), expected / (expected @ AREAS), rtol=1e-9, atol=1e-13)
+
+
 def test_knots_too_close_for_the_closed_form_are_integrated_numerically():
     knots = [0, 1e-3, 2e-3, 3e-3, 7]
     model = pdf.Product([pdf.Decay(T, P("tau", 1.5), 0.3), pdf.Spline(T, knots, [1, 1.2, 0.9, 1.1, 1], order=1)])

@@ -236,3 +236,17 @@ def test_a_peak_beyond_the_last_simulated_event_is_no_gap():
     assert (data < 0.002).sum() > 50
     assert fg.NLL(pdf.Exponential(X, P("slope", -50)), data).events == 1000
     assert fg.NLL(pdf.Exponential(X, P("slope", -50), sample=simulated), data).events == 1000
+
+
+@pytest.mark.parametrize("kind", ["smeared", "two axes", "morphing"])
+def test_templates_take_a_sample(kind):
+    def make(**options):
+        if kind == "smeared":
+            return pdf.Histogram(X, [1, 3, 2], [0, 1, 2, 4], smear=P("smear", 0.2), **options)
+        if kind == "two axes":
+            return pdf.Histogram([X, Y], [[1, 3], [2, 5]], [[0, 1, 4], [-1, 0, 1]], **options)
+        return pdf.Morphing(P("m", 0.3), {0: pdf.Gaussian(X, 1, 0.5), 1: pdf.Gaussian(X, 2, 0.7)}, **options)
+
+    simulated, plain, points = events(300, 1), make(), events(5)
+    norm = plain.pdf(simulated).mean() * (8 if kind == "two axes" else 4)
+    assert_allclose(make(sample=simulated).pdf(points), plain.pdf(points) / norm, rtol=1e-6)

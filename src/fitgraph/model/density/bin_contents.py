@@ -72,6 +72,8 @@ def _normalised(shape: Shape, areas: Scaled) -> Scaled:
 def _areas(shape: Shape, edges: Edges) -> Scaled:
     if shape.sample or len(shape.discrete) == len(shape.observables):
         return Scaled(_sums(shape, edges))
+    if shape.box_table:
+        return Scaled(shape.box_table.bin_areas(edges))
     if not shape.is_line:
         cells = CellIntegrals(shape.scaled_heights, shape.observables, edges, shape.discrete, shape.label)
         return Scaled(cells.leaf(), shape._shift)

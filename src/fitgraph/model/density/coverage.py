@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def _empty_places(observables: Sequence[Observable], sample: Columns, events: Co
                 yield f"with {' and '.join(ranges)}", measured == cell
 
 
-def _bins(x: Observable, values: Floats, edges: Floats) -> Floats:
+def _bins(x: Observable, values: Floats, edges: Floats) -> Any:
     if x.values:
-        return np.searchsorted(edges[1:-1], values, "right")  # type: ignore[return-value]
-    return np.minimum((values - x.low) / (edges[1] - x.low), len(edges) - 2).astype(int)  # type: ignore[no-any-return]
+        return np.searchsorted(edges[1:-1], values, "right")
+    return np.minimum((values - x.low) / (edges[1] - x.low), len(edges) - 2).astype(int)

@@ -49,11 +49,15 @@ class Rejection:
         if shape.conditions:
             return
         is_finite = not any(is_infinite(x.low, x.high) for x in shape.observables)
-        if is_finite and self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
+        if shape.box_table:
+            points, roof = shape.box_table.staircase(values)
+            self._norm = float(Density.of(shape).at(shape.norm, values))
+            self._proposal = self._staircase(points, roof / self._norm)
+        elif is_finite and self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
             (sides,) = boxes(shape.observables, {}, shape.discrete)
             grid = BoxIntegral(self._heights, sides, shape.label).adapt({})
             self._norm = grid.integral
-            self._proposal = self._staircase([axis.points for axis in grid.axes], grid.heights / grid.integral)
+            self._proposal = self._over_grid([axis.points for axis in grid.axes], grid.heights / grid.integral)
         else:
             self._norm = float(Density.of(shape).at(shape.scaled_norm, values))
             self._proposal = self._product_of_marginals(np.array([[self._norm]]))
@@ -109,16 +113,17 @@ class Rejection:
             integral = RowIntegral([(constant(1.0), along(self._heights, x))], rule, shape.label)
             order = [[each.name for each in shape.conditions].index(each.name) for each in integral.row_conditions]
             (points,) = rule.mesh(integral, rows[:, order], {}, 0).points
-        return self._staircase([points], self._highest([points], rows))
+        return self._over_grid([points], self._highest([points], rows))
 
-    def _staircase(self, points: Sequence[Floats], heights: Floats) -> Proposal:
-        """Over the cells between the points of a quadrature grid."""
-        roof, pairs = (
-            np.maximum(np.nan_to_num(heights, nan=0.0, posinf=0.0), 0),
-            list(zip(points, self._is_discrete, strict=True)),
-        )
+    def _over_grid(self, points: Sequence[Floats], heights: Floats) -> Proposal:
+        """Each cell between the points of a quadrature grid is as high as its highest corner."""
+        roof = np.maximum(np.nan_to_num(heights, nan=0.0, posinf=0.0), 0)
         for axis in (axis for axis, is_discrete in enumerate(self._is_discrete) if not is_discrete):
             roof = np.maximum(np.delete(roof, 0, axis), np.delete(roof, -1, axis))
+        return self._staircase(points, roof)
+
+    def _staircase(self, points: Sequence[Floats], roof: Floats) -> Proposal:
+        pairs = list(zip(points, self._is_discrete, strict=True))
         widths = [np.ones(len(each)) if is_discrete else np.diff(each) for each, is_discrete in pairs]
         volumes = math.prod(np.ix_(*widths))
         # A little everywhere, so that a peak between the points of the grid, or of other rows, is met.

@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fitgraph._typing import Floats
 from fitgraph.errors import TraceError
@@ -33,6 +33,9 @@ from fitgraph.model.variables import Observable, Parameter, leaf_values, paramet
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
+
+if TYPE_CHECKING:
+    from fitgraph.model.pdf.box_table import BoxTable
 
 GENERAL_ADVICE = "Bound its parameters, or start from other values."
 _ONE = constant(1.0)
@@ -77,6 +80,7 @@ class Shape:
     eager: bool = False
     has_end_point: bool = False
     closed_forms: Sequence[ClosedForm] = ()
+    box_table: BoxTable | None = None
 
     def __post_init__(self) -> None:
         own = {x.name for x in self.observables}
@@ -168,6 +172,8 @@ class Shape:
         return self._share(self._scaled(self.integral(region)))
 
     def integral(self, region: Region) -> Node:
+        if self.box_table:
+            return self.box_table.integral(region)
         if self.sample:
             kept = is_inside(self.sample.columns, region)
             return self.integrator.over_sample(self.heights, self.observables, self.sample, kept)
@@ -216,7 +222,9 @@ class Shape:
             variables = parameter_leaves([node]) | {each.node: [each.name] for each in variables_in(Observable, [node])}
             integrals = integrals_in([node])
             leaves = [*variables, *(each.leaf() for each in integrals)]
-            found.append(_Line(x, variables, integrals, Breakpoints(node, POINTS, leaves), suspects(node)))
+            # The table of a built-in shape is smooth wherever no comparison shows a corner.
+            moving = [] if self.trusted and (self._closed or self.box_table) else suspects(node)
+            found.append(_Line(x, variables, integrals, Breakpoints(node, POINTS, leaves), moving))
         return found
 
     def corners(self, values: Mapping[str, float], region: Region, event: Mapping[str, float]) -> list[Corner]:

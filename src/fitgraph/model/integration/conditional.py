@@ -104,12 +104,16 @@ class RowIntegral(Quadrature):
             self._terms, self._rule, self.name, {x.name: columns[x.name] for x in self.conditions}, events
         )
 
-    @functools.cached_property
-    def _rows(self) -> Floats:
+    @property
+    def _given(self) -> Mapping[str, Floats]:
         if self._columns is None:
             names = " and ".join(f"'{each.name}'" for each in self.conditions)
             raise InputError(f"'{self.name}' is normalised numerically for each {names}, so it cannot be used here.")
-        return np.column_stack([self._columns[each.name] for each in self.row_conditions])
+        return self._columns
+
+    @functools.cached_property
+    def _rows(self) -> Floats:
+        return np.column_stack([self._given[each.name] for each in self.row_conditions])
 
     def _on_mesh(self, rows: Sequence[Node], points: Sequence[Node]) -> list[Node]:
         """Each shape, with an axis for the rows and, if the rule has any, one for the points."""
@@ -133,10 +137,12 @@ class RowIntegral(Quadrature):
         spread = [broadcast_to(each, POINTS.shape) for each in strip_markers(self._coefficients)]
         return Evaluator(spread, [*map(column, self.conditions), *self._leaves])
 
+    def _coefficients_at(self, values: Mapping[str, float]) -> Floats:
+        return np.array(self._evaluate_coefficients([*self._given.values(), *self._numbers(values)]))
+
     def adapt(self, values: Mapping[str, float], level: int = 0) -> RowGrid:
-        assert self._rows is not None and self._columns
         with np.errstate(all="ignore"):
-            coefficients = np.array(self._evaluate_coefficients([*self._columns.values(), *self._numbers(values)]))
+            coefficients = self._coefficients_at(values)
             return self._interpolated(coefficients, values, level) or self._exact(coefficients, values, level)
 
     def is_worth_interpolating(self) -> bool:
@@ -171,7 +177,7 @@ class RowIntegral(Quadrature):
             leading = np.concatenate(
                 [leading, typical(plan.rows[errors > TOLERANCE / 4]), plan.rows[[errors.argmax()]]]
             )
-        return RowGrid(mesh, plan, weights, (coefficients * integrals[:, plan.picks]).sum(axis=0), float(errors.max()))
+        return RowGrid(mesh, plan, weights, _at_events(coefficients, integrals, plan, False), float(errors.max()))
 
     @functools.cached_property
     def _distinct(self) -> _Plan:
@@ -200,9 +206,7 @@ class RowIntegral(Quadrature):
             mesh = self._rule.mesh(self, rows, values, level) if mesh is None else mesh
             integrals, sizes, errors = self._integrate(rows, mesh, weights, values)
             is_logarithmic = len(weights) == 1 and bool((weights * integrals > 0.5 * sizes).all())
-            series = (np.log(integrals) if is_logarithmic else integrals).reshape(len(weights), -1, count)
-            series = series @ _to_coefficients(count).T
-            tails = abs(series[..., -2:]).sum(axis=-1)
+            tails = abs(_series(integrals, count, is_logarithmic)[..., -2:]).sum(axis=-1)
             tail = tails.max() if is_logarithmic else (weights @ tails / sizes.reshape(-1, count).min(axis=1)).max()
             # Well within the tolerance, so that it stays within it as the parameters move.
             if tail < TOLERANCE / 100 and errors.max() < TOLERANCE / 4:
@@ -210,14 +214,16 @@ class RowIntegral(Quadrature):
                     basis = np.ascontiguousarray(chebyshev.chebvander((x - middle) / half, count - 1).T)
                     self._plans[count] = _Plan(rows, picks, count, basis)
                 plan = self._plans[count]
-                assert plan.basis is not None
-                each = series[:, 0] @ plan.basis if len(groups) == 1 else (series[:, picks] * plan.basis.T).sum(axis=-1)
-                total = (coefficients * (np.exp(each) if is_logarithmic else each)).sum(axis=0)
+                total = _at_events(coefficients, integrals, plan, is_logarithmic)
                 return RowGrid(mesh, plan, weights, total, float(errors.max() + tail), is_logarithmic)
         return None
 
+    def _again(self, grid: RowGrid, values: Mapping[str, float]) -> Any:
+        with np.errstate(all="ignore"):
+            integrals, *_ = self._integrate(grid.plan.rows, grid.mesh, grid.weights, values)
+            return _at_events(self._coefficients_at(values), integrals, grid.plan, grid.is_logarithmic)
+
     def on(self, grid: RowGrid) -> tuple[Node, Node]:
-        assert self._columns
         plan, (integrals, sizes, error) = grid.plan, self._on_rows(grid)
         if plan.basis is None:
             picks = table(plan.picks, self._result)
@@ -236,7 +242,7 @@ class RowIntegral(Quadrature):
             else:
                 tail = _weighted(tails, grid) / -max_along(-reshape(sizes, (groups, nodes)))
             error += max_along(tail)
-        columns = {column(x): table(self._columns[x.name], self._result) for x in self.conditions}
+        columns = {column(x): table(self._given[x.name], self._result) for x in self.conditions}
         terms = map(operator.mul, substitute(self._coefficients, columns), at_events)
         return functools.reduce(operator.add, terms), error / allowed_error(grid)
 
@@ -263,6 +269,20 @@ class RowIntegral(Quadrature):
             return [sum_along(reshape(each, (plan.nodes, 1)) * basis, -2) for each in flat]
         places = table(plan.picks * plan.nodes, self._result) + table(np.arange(plan.nodes)[:, None])
         return [sum_along(gather(each, places) * basis, -2) for each in flat]
+
+
+def _at_events(coefficients: Floats, integrals: Floats, plan: _Plan, is_logarithmic: bool) -> Floats:
+    if plan.basis is None:
+        return (coefficients * integrals[:, plan.picks]).sum(axis=0)  # type: ignore[no-any-return]
+    series = _series(integrals, plan.nodes, is_logarithmic)
+    each = series[:, 0] @ plan.basis if series.shape[1] == 1 else (series[:, plan.picks] * plan.basis.T).sum(axis=-1)
+    return (coefficients * (np.exp(each) if is_logarithmic else each)).sum(axis=0)  # type: ignore[no-any-return]
+
+
+def _series(integrals: Floats, nodes: int, is_logarithmic: bool) -> Floats:
+    """Chebyshev coefficients, by term and group."""
+    at_nodes = np.log(integrals) if is_logarithmic else integrals
+    return at_nodes.reshape(len(integrals), -1, nodes) @ _to_coefficients(nodes).T
 
 
 def _weighted(terms: Sequence[Node], grid: RowGrid) -> Node:

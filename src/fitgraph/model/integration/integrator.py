@@ -25,7 +25,7 @@ from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.samples import Sample, sum_over
 from fitgraph.model.integration.adaptive import TOLERANCE, Integral, Quadrature, integrals_in
-from fitgraph.model.integration.change_of_variables import suited_to_a_box, with_fixed_edges
+from fitgraph.model.integration.change_of_variables import suited_to_a_box, with_fixed_edges, with_smooth_ends
 from fitgraph.model.integration.closed_forms import ClosedForm, closed_integral
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral, MomentIntegral
@@ -35,7 +35,7 @@ from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.integration.row_rules import BoxRule, Formula, LineRule, Rule, SampleRule
 from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, product_of, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
-from fitgraph.model.ranges import Side
+from fitgraph.model.ranges import Side, is_infinite
 from fitgraph.model.variables import Observable
 
 _ONE = constant(1.0)
@@ -207,7 +207,9 @@ class Integrator:
             heights, scale = factor * ops.exp(exponent - shift), ops.exp(shift)
         if len(sides) == 1:
             x, low, high, _ = sides[0]
-            line = Integral(along(heights, x), low, high, self._name, extrapolates=True, signed=signed)
+            shape = along(heights, x)
+            shape = with_smooth_ends(shape, low, high) if signed and not is_infinite(low, high) else shape
+            line = Integral(shape, low, high, self._name, extrapolates=True, signed=signed)
             return (self._leaf(line) if signed else line.leaf()) * scale
         heights = suited_to_a_box(heights, sides)
         kind = MomentIntegral if QuadraticForm.of(heights) else BoxIntegral

@@ -25,7 +25,7 @@ from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
 from fitgraph.model.density.samples import sample_of
-from fitgraph.model.density.shape import GENERAL_ADVICE, Sample, Shape
+from fitgraph.model.density.shape import GENERAL_ADVICE, Corner, Sample, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.integration.closed_forms import ClosedForm
@@ -44,11 +44,12 @@ from fitgraph.model.variables import (
     whole_variables_in,
 )
 from fitgraph.tracing import modes
-from fitgraph.tracing.array import Array
+from fitgraph.tracing.array import Array, holds_traced
 from fitgraph.tracing.python.calls import call
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
+    from fitgraph.model.pdf.box_table import BoxTable
 
 Values = Mapping[Any, float] | None
 _MAX_EAGER = 10_000
@@ -174,6 +175,12 @@ class Pdf:
 
     def pdf(self, x: ArrayLike | Mapping[str, ArrayLike], values: Values = None) -> Any:
         """The density at `x`, which integrates to 1 over the observables' ranges and is 0 outside them."""
+        if holds_traced([x, values]):
+            listed = ", ".join(each.name for each in self.observables)
+            raise TraceError(
+                f"pdf() of '{self.label}' takes numbers. In a traced function write .shape({listed}), the density up "
+                "to a factor, whose arguments may be expressions such as x - shift."
+            )
         given = self._columns(x)
         arrays = np.broadcast_arrays(*given.values())
         density, chosen = self._for_lone_call(arrays[0].size), complete(self.parameters, values)
@@ -297,6 +304,7 @@ class Pdf:
                 eager,
                 self._has_end_point,
                 () if self._simulated else self._closed_forms(heights),
+                None if self._simulated else self._box_table(),
             )
             known[eager] = formula, Density.of(shape)
         return known[eager][1]  # type: ignore[no-any-return]
@@ -312,6 +320,13 @@ class Pdf:
     def _closed_forms(self, heights: Node) -> Sequence[ClosedForm]:
         """Of factors in the shape, for products and sums over other observables to use."""
         return ()
+
+    def _kinks_at(self, values: Mapping[str, float]) -> list[Corner]:
+        """Those in the parameters alone, which no search along an observable finds."""
+        return [kink for each in self._arguments() if isinstance(each, Pdf) for kink in each._kinks_at(values)]
+
+    def _box_table(self) -> BoxTable | None:
+        return None
 
     def _formula(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """A function of x, and its other arguments."""
