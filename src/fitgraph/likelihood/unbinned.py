@@ -104,7 +104,9 @@ class NLL(ModelLoss):
         logarithms, in_range = log_sum_exp.log_density(density.components()), density.weight_in(self._region)
         if not density.extended and not is_constant(in_range, 1):
             logarithms -= ops.log(in_range) if in_range.shape else scaled(in_range).log()
-        (logarithms, in_range), self._tables = density.on([logarithms, in_range], self._data.columns, for_fit=True)
+        (logarithms, in_range), self._tables = density.on(
+            [logarithms, in_range], self._data.columns, interpolating=True
+        )
         if density.extended and in_range.shape:
             raise InputError(
                 f"'{self.model.label}' has yields and is conditional on '{density.conditions[0].name}', so it cannot "

@@ -121,16 +121,18 @@ class Density:
         return added(weight * (factor.probability(region) or constant(1.0)) for weight, factor in self.parts)
 
     def on(
-        self, nodes: Sequence[Node], columns: Columns, *, for_fit: bool = False
+        self, nodes: Sequence[Node], columns: Columns, *, interpolating: bool = False
     ) -> tuple[list[Node], dict[str, Node]]:
-        """The nodes at events; and the table that holds each column. A fit interpolates costly closed forms."""
+        """The nodes at events; and the table that holds each column. Costly closed forms may be interpolated."""
         events = (Dim(object()),)
         tables = {x.name: table(columns[x.name], events) for x in self.needs if x.name in columns}
         replacements = {column(x): tables[x.name] for x in self.needs if x.name in columns}
         for integral in integrals_in(nodes):
             if isinstance(integral, RowIntegral):
                 replacements[integral.leaf()] = integral.given(columns, events).leaf()
-        formulas = {n: each for shape in self.shapes() if for_fit for n, each in shape.integrator.formulas.items()}
+        formulas = {
+            n: each for shape in self.shapes() if interpolating for n, each in shape.integrator.formulas.items()
+        }
         for node in toposort(nodes) if formulas else ():
             if node in formulas and (integral := formulas[node].given(columns, events)).is_worth_interpolating():
                 replacements[node] = integral.leaf()

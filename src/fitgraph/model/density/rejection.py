@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from fitgraph._typing import Floats
+from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import InputError
 from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import constant
-from fitgraph.graph.rewrite import strip_markers
+from fitgraph.graph.node import Graph, Node, constant
+from fitgraph.graph.rewrite import separate_data, strip_markers
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.density.inverse_cdf import cannot_sample
 from fitgraph.model.density.samples import Sample
@@ -40,11 +42,14 @@ Proposal = Callable[[int, Generator], tuple[list[Floats], Floats]]
 class Rejection:
     """A conditional shape has one roof for all events. A row has its conditional columns, and then its norm."""
 
-    def __init__(self, shape: Shape, values: Mapping[str, float]) -> None:
+    def __init__(self, shape: Shape, values: Mapping[str, float], compiled: bool) -> None:
         self._shape, self._values = shape, values
         (self._heights,) = with_values([shape.scaled_heights], values)
         columns = [column(x) for x in (*shape.observables, *shape.conditions)]
-        self._evaluate = Evaluator(strip_markers([self._heights]), columns)
+        outputs = strip_markers([self._heights])
+        self._evaluate = _compiled(outputs, columns) if compiled else Evaluator(outputs, columns)
+        # Toys often have the same conditional columns, whose norms and roof then serve again.
+        self._last: tuple[list[Floats], Floats, Proposal] | None = None
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         if shape.conditions:
             return
@@ -65,9 +70,8 @@ class Rejection:
     def __call__(self, count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
         shape = self._shape
         if shape.conditions and count:
-            norms = Density.of(shape).at(shape.scaled_norm, self._values, given)
-            rows = np.column_stack([*(given[x.name] for x in shape.conditions), np.broadcast_to(norms, count)])
-            proposal = self._over(leading := typical(rows, 32))
+            rows, proposal = self._for_columns([given[x.name] for x in shape.conditions])
+            leading = rows[:0]
         elif count:
             rows, proposal = np.full((count, 1), self._norm), self._proposal
         events, pending, floor = np.empty((len(shape.observables), count)), np.arange(count), 1.0
@@ -81,12 +85,22 @@ class Rejection:
                 # The events so far came from under a roof that was too low, so they are drawn again.
                 pending, floor = np.arange(count), floor * 1.2
                 if shape.conditions and len(shape.observables) == 1:
-                    proposal = self._over(leading := np.concatenate([leading, typical(rows[chosen[too_low]], 32)]))
+                    leading = np.concatenate([leading, typical(rows[chosen[too_low]], 32)])
+                    proposal = self._over(np.concatenate([typical(rows, 32), leading]))
                 continue
             kept = generator.random(len(chosen)) * (floor * above) < heights
             events[:, chosen[kept]] = np.array(tries)[:, kept]
             pending = pending[~np.isin(pending, chosen[kept], kind="table")]
         return {x.name: each for x, each in zip(shape.observables, events, strict=True)}
+
+    def _for_columns(self, columns: list[Floats]) -> tuple[Floats, Proposal]:
+        if not self._last or not all(map(operator.is_, columns, self._last[0])):
+            shape, given = self._shape, {x.name: each for x, each in zip(self._shape.conditions, columns, strict=True)}
+            density = Density.of(shape)
+            norms = density.at(density.on([shape.scaled_norm], given, interpolating=True)[0][0], self._values)
+            rows = np.column_stack([*columns, np.broadcast_to(norms, len(columns[0]))])
+            self._last = columns, rows, self._over(typical(rows, 32))
+        return self._last[1:]
 
     def _at(self, points: Sequence[Floats], rows: Floats) -> Floats:
         """The normalised shape, with a row for each point."""
@@ -205,6 +219,15 @@ class Rejection:
             f"'{shape.label}' is too narrow a function of its observables to be sampled. Narrow their ranges, or write "
             "it as a Product of densities of fewer observables."
         )
+
+
+def _compiled(outputs: Sequence[Node], columns: Sequence[Node]) -> Callable[[Sequence[Floats]], list[Floats]]:
+    """For up to `_AT_ONCE` points."""
+    graph, tables = separate_data(Graph(tuple(columns), tuple(outputs)))
+    bound = Program(graph, len(columns)).bind(
+        [each.attr.array for each in tables], {graph.inputs[0].shape[0]: _AT_ONCE}
+    )  # type: ignore[dict-item]
+    return lambda points: [bound(*(np.resize(each, _AT_ONCE) for each in points))[0][: len(points[0])].copy()]
 
 
 def _some_value(x: Observable, share: float) -> float:

@@ -30,7 +30,7 @@ def sampler(density: Density, values: Mapping[str, float], region: Region, *, co
         inverse = Inversion([density.as_integral(values, interval) for interval in intervals_of(x, own)])
         draw = inverse.compiled() if compiled else lambda count, generator: inverse(generator.random(count))
         return lambda count, generator, given: {x.name: draw(count, generator)}
-    whole = _mixture(density, values)
+    whole = _mixture(density, values, compiled)
     return _within(whole, own, density.label) if own else whole
 
 
@@ -38,15 +38,15 @@ def _rows(given: Columns, chosen: NDArray[np.intp]) -> Columns:
     return {name: each[chosen] for name, each in given.items()}
 
 
-def _mixture(density: Density, values: Mapping[str, float]) -> Sampler:
+def _mixture(density: Density, values: Mapping[str, float], compiled: bool) -> Sampler:
     if len(density.parts) == 1:
-        return _of_factor(density.parts[0].factor, values)
+        return _of_factor(density.parts[0].factor, values, compiled)
     weights = [part.weight for part in density.parts]
     fixed = {weight: density.at(weight, values) for weight in weights if not weight.shape}
     if any(weight < 0 for weight in fixed.values()):
         whole = Shape(density.label, density.observables, density.normalised(), density.discrete)
-        return Rejection(whole, values)
-    samplers = [_of_factor(part.factor, values) for part in density.parts]
+        return Rejection(whole, values, compiled)
+    samplers = [_of_factor(part.factor, values, compiled) for part in density.parts]
 
     def draw(count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
         shares = [fixed[weight] if weight in fixed else density.at(weight, values, given) for weight in weights]
@@ -65,15 +65,16 @@ def _mixture(density: Density, values: Mapping[str, float]) -> Sampler:
     return draw
 
 
-def _of_factor(factor: Shape | Joint | Marginal, values: Mapping[str, float]) -> Sampler:
+def _of_factor(factor: Shape | Joint | Marginal, values: Mapping[str, float], compiled: bool) -> Sampler:
     if isinstance(factor, Shape):
         if (alone := Density.of(factor)).is_line:
             return sampler(alone, values, {})
         if factor.sample and not factor.conditions:
             return _resampling(factor, factor.sample, values)
-        return Rejection(factor, values)
+        return Rejection(factor, values, compiled)
     inner = [
-        sampler(each, values, {}) for each in (factor.densities if isinstance(factor, Joint) else [factor.density])
+        sampler(each, values, {}, compiled=compiled)
+        for each in (factor.densities if isinstance(factor, Joint) else [factor.density])
     ]
 
     def draw(count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
