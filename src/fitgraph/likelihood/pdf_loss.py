@@ -34,6 +34,8 @@ class ModelLoss(Loss):
     _has_curve = True
     # Its label, if it is one category of a simultaneous fit.
     _category = ""
+    # The observable that chooses the category, and its value for this one.
+    _category_value: tuple[Observable, float] | None = None
     # If its events came in one table with those of other categories. The terms of that table share the object.
     _table_rows: TableRows | None = None
 

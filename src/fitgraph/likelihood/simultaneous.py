@@ -39,7 +39,7 @@ class SimultaneousLoss(LossSum):
             if kept is None or is_within(code, kept):  # type: ignore[arg-type]
                 term: Any = object.__new__(kind)
                 term._category, narrowed = title, {n: each for n, each in by_name(ranges).items() if n in own}
-                term._table_rows = rows
+                term._table_rows, term._category_value = rows, (category, code)
                 term.__init__(pdf, *data, ranges=narrowed, **more, **options)
                 terms.append(term)
         self.model = model

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, SymmetricalLogLocator
 
-from fitgraph.display.plots.figures import BLUE, RED, chosen_names, finish, frame_pulls, label, legend, new_figure
+from fitgraph.display.plots.figures import BLUE, RED, finish, frame_pulls, label, legend, new_figure
+from fitgraph.display.plots.fit_panels import panels_of
 from fitgraph.errors import InputError
-from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+from fitgraph.likelihood.panels.panel import Panel
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
@@ -31,6 +30,7 @@ def plot_curves(
     path: str | os.PathLike[str] | None = None,
     *,
     observable: Any = None,
+    where: Any = None,
     bins: Any = None,
     band: bool = False,
     log: bool = False,
@@ -42,8 +42,14 @@ def plot_curves(
 
     `bins` is a number of bins, a list of edges, or a mapping of those by observable. `band` adds the model's error.
     `title`, `xlabel` and `ylabel` go to matplotlib as they are, so they may hold formulas.
+
+    In an unbinned fit, `where` is a condition on observables that selects the events. `observable` may also be an
+    expression of observables, or a mapping from labels to those.
+
+        result.plot(observable="t", where=(abs(m - 5.28) < 0.04) & (q == 1))
+        result.plot(observable={"s23": total - s12 - s13})
     """
-    figure = draw_panels(panels_of(result, observable, bins, band=band), result.valid, log, xlabel, ylabel)
+    figure = draw_panels(panels_of(result, observable, bins, band=band, where=where), result.valid, log, xlabel, ylabel)
     return finish(figure, path, title, valid=True)
 
 
@@ -78,35 +84,6 @@ def _columns(observables: list[str]) -> int:
     return len(observables) if len(observables) <= 3 else math.ceil(math.sqrt(len(observables)))
 
 
-def has_panels(result: Result) -> bool:
-    return any(term._plot_axes() for term in result.loss._terms())
-
-
-def panels_of(result: Result, observable: Any = None, bins: Any = None, *, band: bool = False) -> list[Panel]:
-    if not has_panels(result):
-        raise InputError(
-            "This loss has no data or model to draw as curves. That takes a density, templates or a function."
-        )
-    terms = [term for term in result.loss._terms() if term._plot_axes()]
-    known = list(dict.fromkeys(axis for term in terms for axis in term._plot_axes() if axis))
-    wanted = None if observable is None else chosen_names(observable, known, "observable")
-    if bins is not None and not any(term._takes_bins for term in terms):
-        raise InputError("bins applies only to unbinned events. This fit is drawn as it was given.")
-    binning = dict.fromkeys(known, bins)
-    if isinstance(bins, Mapping):
-        binning = {chosen_names([key], known, "observable")[0]: own for key, own in bins.items()}
-    free = len(result.names) - len(result.fixed)
-    propagate = (lambda curve, jacobian: result._estimate(curve, jacobian).error) if band else None
-    panels = []
-    for number, term in enumerate(terms, 1):
-        title = (term._title or f"Term {number}") if len(terms) > 1 else ""
-        for axis in term._plot_axes():
-            if wanted is None or axis in wanted:
-                panel = term._panel(PanelRequest(axis, result.values, binning.get(axis), free, propagate))
-                panels.append(dataclasses.replace(panel, title=title))
-    return panels
-
-
 def _draw_fit(axes: Axes, panel: Panel) -> None:
     data = axes.errorbar(panel.x, panel.y, panel.y_errors, fmt="o", color="black", markersize=3, elinewidth=0.9)
     (model,) = axes.plot(panel.curve_x, panel.curve, color=BLUE, linewidth=1.8)
@@ -119,7 +96,7 @@ def _draw_fit(axes: Axes, panel: Panel) -> None:
         (line,) = axes.plot(panel.curve_x, curve, color=colour, linestyle=style, linewidth=1.4)
         entries.append((line, label(name)))
     shaded = [axes.axvspan(*gap, color="0.92", zorder=0) for gap in panel.gaps]
-    entries += [(patch, "Not fitted") for patch in shaded[:1]]
+    entries += [(patch, panel.gap_label) for patch in shaded[:1]]
     legend(axes, entries, loc="best")
     axes.tick_params(labelbottom=False)
 
@@ -151,10 +128,26 @@ def _scale_axes(axes: Axes, panel: Panel, log: bool) -> None:
             axes.set_ylim(0.1 * panel.y[panel.y > 0].min(), 3 * top)
         if bottom < -1e-6 * top:
             axes.axhline(0, color="0.6", linewidth=0.7, zorder=0)
+    if panel.y_range is not None:
+        _scale_share(axes, panel, *panel.y_range)
     if panel.ticks is not None and len(panel.ticks) <= _MAX_TICKS:
         axes.set_xticks(panel.ticks, panel.tick_labels and list(map(label, panel.tick_labels)))
     elif panel.ticks is not None and (panel.ticks % 1 == 0).all():
         axes.locator_params(axis="x", integer=True)
+
+
+def _scale_share(axes: Axes, panel: Panel, least: float, most: float) -> None:
+    """The limits follow the curve and the precise points, since a nearly empty bin says nothing."""
+    axes.set_xlim(panel.curve_x[0], panel.curve_x[-1])
+    lengths = panel.y_errors.sum(axis=0)
+    ends = panel.y + [[-1], [1]] * panel.y_errors
+    shown = np.append(ends[:, lengths <= 4 * np.median(lengths)] if len(lengths) else [], panel.curve)
+    low, high = np.clip([np.nanmin(shown), np.nanmax(shown)], least - 0.2, most + 0.2)
+    if least < 0:
+        axes.axhline(0, color="0.6", linewidth=0.7, zorder=0)
+        low, high = min(low, 0), max(high, 0)
+    span = high - low or 1
+    axes.set_ylim(low - 0.08 * span, high + 0.3 * span)
 
 
 def _log_through_zero(axes: Axes, linear: float) -> None:

@@ -12,8 +12,10 @@ from matplotlib.figure import Figure
 from fitgraph._iterables import first_of
 from fitgraph.display.plots.contour_plot import plot_contours
 from fitgraph.display.plots.correlation_plot import plot_correlations
-from fitgraph.display.plots.fit_plot import has_panels, plot_curves
+from fitgraph.display.plots.fit_panels import has_panels
+from fitgraph.display.plots.fit_plot import plot_curves
 from fitgraph.display.plots.pull_plot import plot_pulls
+from fitgraph.display.plots.share_plot import plot_asymmetry, plot_efficiency
 from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
 from fitgraph.model.variables import unknown_name
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 _KINDS: dict[str, Callable[..., Figure]] = {
     "curves": plot_curves,
+    "asymmetry": plot_asymmetry,
+    "efficiency": plot_efficiency,
     "yields": plot_yields,
     "pulls": plot_pulls,
     "correlations": plot_correlations,

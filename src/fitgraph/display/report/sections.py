@@ -8,7 +8,8 @@ import warnings
 import numpy as np
 
 from fitgraph.display.plots.correlation_plot import plot_correlations
-from fitgraph.display.plots.fit_plot import draw_panels, has_panels, panels_of
+from fitgraph.display.plots.fit_panels import has_panels, panels_of
+from fitgraph.display.plots.fit_plot import draw_panels
 from fitgraph.display.plots.pull_plot import plot_pulls
 from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
 from fitgraph.display.report import markup

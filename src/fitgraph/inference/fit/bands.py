@@ -15,10 +15,17 @@ if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
 
-def band(result: Result, points: Any, loss: Loss | None, observable: Any) -> Estimate:
-    term, x = _term(result, loss), finite_floats(np.atleast_1d(points), "The list of points")
+def band(result: Result, points: Any, loss: Loss | None, observable: Any, factor: Any) -> Estimate:
+    x = finite_floats(np.atleast_1d(points), "The list of points")
     if not len(x):
         raise InputError("The list of points is empty.")
+    if factor is not None:
+        from fitgraph.likelihood.panels.density_curve import linearised_factor
+
+        if loss is not None or observable is not None:
+            raise InputError("A factor has one observable and belongs to no term, so leave out observable= and loss=.")
+        return result._estimate(*linearised_factor(factor, x, result.values))
+    term = _term(result, loss)
     return result._estimate(*term._linearised_curve(x, getattr(observable, "name", observable), result.values))
 
 

@@ -90,12 +90,12 @@ class Result(Summary):
 
         return contour(self, first, second, level, points)
 
-    def band(self, points: Any, *, observable: Any = None, loss: Loss | None = None) -> Estimate:
+    def band(self, points: Any, *, observable: Any = None, loss: Loss | None = None, factor: Any = None) -> Estimate:
         """The fitted curve at `points`, with its errors. For a density that is events per unit of the observable.
 
-        `loss` chooses a term of a sum.
+        `loss` chooses a term of a sum. `factor`, such as `1 - np.exp(-a * t)`, gives that efficiency instead.
         """
-        estimate = band(self, points, loss, observable)
+        estimate = band(self, points, loss, observable, factor)
         self._warn_if_invalid()
         return estimate
 

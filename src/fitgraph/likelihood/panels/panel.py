@@ -20,7 +20,7 @@ from fitgraph.model.ranges import Interval
 class PanelRequest:
     """Which panel a term is to give, and what it needs to know of the fit."""
 
-    #: One of the term's `_plot_axes`.
+    #: One of the term's `_plot_axes`, or the name of `variable`.
     axis: str
     values: Mapping[str, float]
     #: For unbinned events, a number of bins or a list of edges.
@@ -29,6 +29,11 @@ class PanelRequest:
     free: int = 0
     #: The errors of a vector, from it and its Jacobian with a column for each of `values`. None asks for no band.
     propagate: Callable[[Floats, Floats], Floats] | None = None
+    #: For unbinned events, functions of the term's columns: one to draw, and conditions that the events must pass.
+    variable: Node | None = None
+    cuts: tuple[Node, ...] = ()
+    #: What the panels of one figure have computed for each other, by term.
+    shared: dict[Any, Any] = field(default_factory=dict)
 
     def band(self, curve: Node) -> Floats | None:
         return self.propagate(*linearised_at(curve, self.values)) if self.propagate else None
@@ -52,6 +57,9 @@ class Panel:
     components: list[tuple[str, Floats]] = field(default_factory=list)
     #: The stretches between fit ranges.
     gaps: list[Interval] = field(default_factory=list)
+    gap_label: str = "Not fitted"
+    #: The values that an efficiency or an asymmetry can take.
+    y_range: Interval | None = None
     #: Counts fill their range and start from zero, while other data get margins.
     is_histogram: bool = False
     #: The values of a discrete observable.

@@ -1,0 +1,163 @@
+"""The distribution of a variable within one group of factors, by the cheapest way that suits it.
+
+Each has `contents` for the bins, `at` for the density, `slopes_at` for its derivatives, and `marks`, the places that a
+drawing must not skip. `pieces` are the bin edges of each stretch of the axis. Each `level` takes 4 times the points.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.marginals.evaluation import ColumnFunction
+from fitgraph.likelihood.marginals.integrand import Integrand
+from fitgraph.likelihood.marginals.interpolation import Interpolant
+from fitgraph.likelihood.marginals.smoothing import CELLS, Smoother
+
+LINE_POINTS = 601
+_GRID_POINTS = 256
+_SAMPLE_POINTS = 1 << 15
+_MAX_SAMPLE_POINTS = 1 << 21
+
+
+def sides_of(pieces: Sequence[Floats]) -> tuple[Floats, Floats]:
+    return np.concatenate([edges[:-1] for edges in pieces]), np.concatenate([edges[1:] for edges in pieces])
+
+
+def histogram(x: Floats, pieces: Sequence[Floats], weights: Floats) -> Floats:
+    """Not NumPy's, which takes differences of a running sum of weights, in which a far tail is lost."""
+    found = []
+    for edges in pieces:
+        kept = (edges[0] <= x) & (x <= edges[-1])
+        found.append(np.bincount(np.searchsorted(edges[1:-1], x[kept], "right"), weights[kept], len(edges) - 1))
+    return np.concatenate(found).astype(float)
+
+
+class LineCurve:
+    """A factor of this observable alone, which is evaluated wherever it is asked for."""
+
+    is_exact = True
+
+    def __init__(self, integrand: Integrand, name: str, pieces: Sequence[Floats]) -> None:
+        self._integrand, self._name, self._pieces = integrand, name, pieces
+
+    @functools.cached_property
+    def marks(self) -> Floats:
+        """They follow a peak however narrow it is."""
+        (density,), low, high = self._integrand.group.densities, self._pieces[0][0], self._pieces[-1][-1]
+        return density.as_integral(self._integrand.fitted.values, (low, high)).adapt({}).points.ravel()
+
+    def contents(self) -> Floats:
+        """By two-point Gauss-Legendre between the marks."""
+        lows, highs = sides_of(self._pieces)
+        grid = np.unique(np.concatenate([lows, highs, np.linspace(lows[0], highs[-1], LINE_POINTS), self.marks]))
+        middles, halves = (grid[:-1] + grid[1:]) / 2, np.diff(grid) / 2
+        nodes = np.concatenate([middles - halves / math.sqrt(3), middles + halves / math.sqrt(3)])
+        areas = self.at(nodes).reshape(2, -1).sum(axis=0) * halves
+        return np.array([areas[i:j].sum() for i, j in zip(*grid.searchsorted([lows, highs]), strict=True)])
+
+    def at(self, points: Floats) -> Floats:
+        return self._integrand.along(self._name, points, 1)
+
+    def slopes_at(self, points: Floats) -> Floats:
+        return self._integrand.slopes_along(self._name, points, 1)
+
+
+class GridCurve:
+    """An observable on a grid, with the same points in the others at each value, which makes the curve smooth."""
+
+    def __init__(self, integrand: Integrand, name: str, pieces: Sequence[Floats], level: int) -> None:
+        self._integrand, self._name, self._pieces = integrand, name, pieces
+        self.is_exact, self._count = integrand.is_exact(name), _GRID_POINTS * 4**level
+
+    @functools.cached_property
+    def _curve(self) -> Interpolant:
+        low, high = self._pieces[0][0], self._pieces[-1][-1]
+        inner = self._integrand.proposals[self._name].marks(1 if self.is_exact else 8)[1:-1]
+        edges = np.union1d([low, high], inner[(low < inner) & (inner < high)])
+        return Interpolant.adapted(self._direct, edges, *((1e-7, 1000) if self.is_exact else (3e-4, 128)))
+
+    def _direct(self, points: Floats) -> Floats:
+        return self._integrand.along(self._name, points, self._count)
+
+    @property
+    def marks(self) -> Floats:
+        return self._curve.nodes().ravel()
+
+    def contents(self) -> Floats:
+        return self._curve.between(*sides_of(self._pieces))
+
+    def at(self, points: Floats) -> Floats:
+        return self._direct(points) if len(points) <= len(self.marks) else self._curve.at(points)
+
+    def slopes_at(self, points: Floats) -> Floats:
+        """An error needs fewer digits than its curve, and so fewer points."""
+        if len(points) <= len(self.marks):
+            return self._integrand.slopes_along(self._name, points, _GRID_POINTS)
+        slopes = self.slopes_at(self.marks).reshape(*self._curve.nodes().shape, -1)
+        return Interpolant(self._curve.edges, slopes).at(points)
+
+
+class SampleCurve:
+    """The histogram of a weighted sample, for any function of the columns. Its curve is smoothed, or else steps."""
+
+    def __init__(self, integrand: Integrand, axis: Node, pieces: Sequence[Floats], level: int, steps: bool) -> None:
+        self._integrand, self._axis, self._pieces, self._steps = integrand, axis, pieces, steps
+        self.is_exact, self._count = integrand.is_exact(), min(_SAMPLE_POINTS * 4**level, _MAX_SAMPLE_POINTS)
+        columns, masses = integrand.sample(self._count)
+        x = np.broadcast_to(ColumnFunction(integrand.fitted, axis)(columns), masses.shape)
+        self._x, self._masses = x[masses != 0], masses[masses != 0]
+        self._cells = pieces if steps else [np.linspace(edges[0], edges[-1], CELLS + 1) for edges in pieces]
+
+    @property
+    def marks(self) -> Floats:
+        """Steps are upright."""
+        edges = np.concatenate(self._cells)
+        return np.nextafter(edges, -np.inf) if self._steps else edges
+
+    def contents(self) -> Floats:
+        return histogram(self._x, self._pieces, self._masses)
+
+    @functools.cached_property
+    def _fine(self) -> Floats:
+        return histogram(self._x, self._cells, self._masses)
+
+    @functools.cached_property
+    def _smoothers(self) -> list[Smoother]:
+        squares = self._masses**2
+        variances = histogram(self._x, self._cells, squares).reshape(-1, CELLS)
+        entry = float(np.median(squares[:: len(squares) // 10_000 + 1])) if len(squares) else 1.0
+        return [Smoother(*pair, entry) for pair in zip(self._fine.reshape(-1, CELLS), variances, strict=True)]
+
+    def _density(self, contents: Floats, points: Floats) -> Floats:
+        """From a row for each cell. It is 0 between the pieces."""
+        found, start = np.zeros((len(points), contents.shape[1])), 0
+        for number, edges in enumerate(self._cells):
+            own, start = contents[start : start + len(edges) - 1] / np.diff(edges)[:, None], start + len(edges) - 1
+            inside = (edges[0] <= points) & (points <= edges[-1])
+            if self._steps:
+                found[inside] = own[np.searchsorted(edges[1:-1], points[inside], "right")]
+            else:
+                found[inside] = self._smoothers[number](own, (points[inside] - edges[0]) / (edges[-1] - edges[0]))
+        return found
+
+    def at(self, points: Floats) -> Floats:
+        heights = self._density(self._fine[:, None], points)[:, 0]
+        # A spline may dip below zero beside an edge.
+        return heights if (self._fine < 0).any() else np.maximum(heights, 0)
+
+    def slopes_at(self, points: Floats) -> Floats:
+        sums = []
+        for columns, slopes in self._integrand.sample_slopes(4 * _SAMPLE_POINTS):
+            x = self._integrand.fitted.at(self._axis, columns)
+            empty = np.zeros(len(self._fine))
+            sums.append([histogram(x, self._cells, each) if each.any() else empty for each in slopes.T])
+        return self._density(np.sum(sums, axis=0).T, points)
+
+
+Curve = LineCurve | GridCurve | SampleCurve

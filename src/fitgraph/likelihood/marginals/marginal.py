@@ -1,0 +1,164 @@
+"""The expected distribution of a variable in a selection, with as many points as the data's errors ask for."""
+
+from __future__ import annotations
+
+import copy
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import FitgraphWarning
+from fitgraph.graph.node import Node
+from fitgraph.likelihood.marginals.curves import Curve, GridCurve, LineCurve, SampleCurve, sides_of
+from fitgraph.likelihood.marginals.evaluation import Fitted, names_in
+from fitgraph.likelihood.marginals.factors import Group, Term, groups_of, terms_of
+from fitgraph.likelihood.marginals.integrand import Integrand
+from fitgraph.likelihood.marginals.selection import Selection, split_selection
+from fitgraph.model.density.density import Columns, Density
+from fitgraph.model.observable_leaves import column
+from fitgraph.model.ranges import Region
+
+_NUMBER_POINTS = 2048
+# In error bars of the data: the root mean square of the change from one level to the next, whose own error is smaller.
+_SETTLED = 0.15
+_DOUBTFUL = 0.6
+_LEVELS = 5
+
+
+class _Product(NamedTuple):
+    """A curve, times integrals that do not involve its variable."""
+
+    curve: Curve
+    numbers: list[Integrand]
+    totals: list[float]
+
+
+class Marginal:
+    """Events per unit of the variable. Its arrays of heights and contents have a row for each part of the density."""
+
+    def __init__(self, parts: list[list[_Product]], scale: float, bins: int, parameters: int) -> None:
+        self._parts, self._scale, self._parameters = parts, scale, parameters
+        self._products = [each for part in parts for each in part]
+        self.contents = self._summed([[each.curve.contents() for each in part] for part in parts], bins)
+        self.is_exact = all(p.curve.is_exact and all(n.is_exact() for n in p.numbers) for p in self._products)
+
+    def _summed(self, rows: list[list[Floats]], length: int) -> Floats:
+        found = np.zeros((len(rows), length))
+        for number, (part, own) in enumerate(zip(self._parts, rows, strict=True)):
+            for product, row in zip(part, own, strict=True):
+                found[number] += self._scale * math.prod(product.totals) * row
+        return found
+
+    def marks(self) -> Floats:
+        """Points that a drawing must not skip."""
+        return np.concatenate([np.empty(0), *(each.curve.marks for each in self._products)])
+
+    def at(self, points: Floats) -> Floats:
+        return self._summed([[each.curve.at(points) for each in part] for part in self._parts], len(points))
+
+    def linearised(self, points: Floats) -> tuple[Floats, Floats]:
+        """The sum of the parts, and its Jacobian with a column for each parameter."""
+        value, slopes = np.zeros(len(points)), np.zeros((len(points), self._parameters))
+        for curve, numbers, totals in self._products:
+            heights = curve.at(points)
+            value += math.prod(totals) * heights
+            slopes += math.prod(totals) * curve.slopes_at(points)
+            for i, number in enumerate(numbers):
+                others = math.prod(totals[:i] + totals[i + 1 :])
+                slopes += others * np.outer(heights, number.total_slopes(_NUMBER_POINTS))
+        return self._scale * value, self._scale * slopes
+
+
+class Projector:
+    """A density that was fitted in `fit_range` to `data`, with `weights` that add up to `total`.
+
+    A conditional density is averaged over the data's rows. What one call has computed serves the next.
+    """
+
+    def __init__(
+        self,
+        density: Density,
+        values: Mapping[str, float],
+        fit_range: Region,
+        data: Columns,
+        weights: Floats | None,
+        total: float,
+    ) -> None:
+        self.fitted, self._fit_range, self._data = Fitted(density, values), fit_range, data
+        weights = np.ones(len(next(iter(data.values()), []))) if weights is None else weights
+        self._shares, self._scale = weights / (weights.sum() or 1), 1.0 if density.extended else total
+        self._mean_weight = weights @ weights / weights.sum() if len(weights) else 1.0
+        norm = () if density.extended else (1 / density.weight_in(fit_range),)
+        self._terms = [[Term(each.weights + norm, each.densities) for each in terms_of(part)] for part in density.parts]
+        self._integrands: dict[tuple[Group, frozenset[str]], Integrand] = {}
+
+    def with_rows(self, rows: Columns) -> Projector:
+        """With other conditional rows, of equal weight, in place of the data's."""
+        other, count = copy.copy(self), len(next(iter(rows.values())))
+        other._data, other._shares, other._integrands = {**self._data, **rows}, np.full(count, 1 / count), {}
+        return other
+
+    def selection(self, cuts: Sequence[Node]) -> Selection:
+        return split_selection(self.fitted, cuts, self._fit_range, self._data)
+
+    def marginal(self, axis: Node, selection: Selection, pieces: Sequence[Floats], *, steps: bool = False) -> Marginal:
+        """Of `axis`, a function of columns, in bins with the edges `pieces`. With `steps` a sample is not smoothed."""
+        groups = [
+            [groups_of(term, selection, axis) for term in part if all(selection.region.values())]
+            for part in self._terms
+        ]
+        bins, parameters, before, change = len(sides_of(pieces)[0]), len(self.fitted.values), None, 0.0
+        known: dict[Integrand, Curve] = {}
+        for level in range(_LEVELS):
+            known = {integrand: curve for integrand, curve in known.items() if curve.is_exact}
+            parts: list[list[_Product]] = [[] for _ in groups]
+            for part, own in zip(parts, groups, strict=True):
+                for main, others in own:
+                    integrand, numbers = self._integrand(main, names_in(axis)), [*map(self._integrand, others)]
+                    if not any(each.is_empty for each in (integrand, *numbers)):
+                        if integrand not in known:
+                            known[integrand] = self._curve(integrand, axis, pieces, level, steps)
+                        totals = [each.total(_NUMBER_POINTS * 4**level) for each in numbers]
+                        part.append(_Product(known[integrand], numbers, totals))
+            found = Marginal(parts, self._scale, bins, parameters)
+            if found.is_exact:
+                return found
+            contents = found.contents.sum(axis=0)
+            if before is not None:
+                variances = self._mean_weight * (abs(contents) + self._mean_weight)
+                change = math.sqrt(np.mean((contents - before) ** 2 / variances))
+                is_last = level == _LEVELS - 2 and any(isinstance(each, SampleCurve) for each in known.values())
+                if not change > _SETTLED or is_last:
+                    break
+            before = contents
+        if change > _DOUBTFUL:
+            warnings.warn(
+                f"The projection of '{self.fitted.density.label}' has a numerical error of up to {change:.1g} times "
+                "the data's error bars, which widens the pulls. The density or the selection is narrow in a "
+                "combination of observables.",
+                FitgraphWarning,
+                stacklevel=2,
+            )
+        return found
+
+    def _integrand(self, group: Group, on_axis: frozenset[str] = frozenset()) -> Integrand:
+        # Variables of one sample, or of none, share their points.
+        sampled = [set(shape.sample.columns) for each in group.densities for shape in each.shapes() if shape.sample]
+        given = on_axis - {x.name for x in self.fitted.density.observables}
+        key = group, given.union(*(names for names in sampled if names & on_axis))
+        if key not in self._integrands:
+            self._integrands[key] = Integrand(self.fitted, group, self._data, self._shares, key[1])
+        return self._integrands[key]
+
+    def _curve(self, integrand: Integrand, axis: Node, pieces: Sequence[Floats], level: int, steps: bool) -> Curve:
+        needs, group = self.fitted.density.needs, integrand.group
+        name = next((x.name for x in needs if column(x) is axis), "")
+        if name not in integrand.continuous or any(name in names_in(cut) for cut in integrand.cuts):
+            return SampleCurve(integrand, axis, pieces, level, steps)
+        if len(group.densities) == 1 and group.densities[0].is_line and not group.has_rows:
+            return LineCurve(integrand, name, pieces)
+        return GridCurve(integrand, name, pieces, level)
