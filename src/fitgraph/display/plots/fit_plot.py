@@ -140,7 +140,7 @@ def _scale_share(axes: Axes, panel: Panel, least: float, most: float) -> None:
     """The limits follow the curve and the precise points, since a nearly empty bin says nothing."""
     axes.set_xlim(panel.curve_x[0], panel.curve_x[-1])
     lengths = panel.y_errors.sum(axis=0)
-    ends = panel.y + [[-1], [1]] * panel.y_errors
+    ends = panel.y + np.array([[-1], [1]]) * panel.y_errors
     shown = np.append(ends[:, lengths <= 4 * np.median(lengths)] if len(lengths) else [], panel.curve)
     low, high = np.clip([np.nanmin(shown), np.nanmax(shown)], least - 0.2, most + 0.2)
     if least < 0:

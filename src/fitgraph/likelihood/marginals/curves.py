@@ -14,28 +14,16 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.graph.node import Node
+from fitgraph.likelihood.marginals.bins import Binned, sides_of
 from fitgraph.likelihood.marginals.evaluation import ColumnFunction
 from fitgraph.likelihood.marginals.integrand import Integrand
 from fitgraph.likelihood.marginals.interpolation import Interpolant
-from fitgraph.likelihood.marginals.smoothing import CELLS, Smoother
+from fitgraph.likelihood.marginals.smoothing import CELLS, Smoother, lattice_gain
 
 LINE_POINTS = 601
 _GRID_POINTS = 256
 _SAMPLE_POINTS = 1 << 15
 _MAX_SAMPLE_POINTS = 1 << 21
-
-
-def sides_of(pieces: Sequence[Floats]) -> tuple[Floats, Floats]:
-    return np.concatenate([edges[:-1] for edges in pieces]), np.concatenate([edges[1:] for edges in pieces])
-
-
-def histogram(x: Floats, pieces: Sequence[Floats], weights: Floats) -> Floats:
-    """Not NumPy's, which takes differences of a running sum of weights, in which a far tail is lost."""
-    found = []
-    for edges in pieces:
-        kept = (edges[0] <= x) & (x <= edges[-1])
-        found.append(np.bincount(np.searchsorted(edges[1:-1], x[kept], "right"), weights[kept], len(edges) - 1))
-    return np.concatenate(found).astype(float)
 
 
 class LineCurve:
@@ -111,7 +99,8 @@ class SampleCurve:
         self.is_exact, self._count = integrand.is_exact(), min(_SAMPLE_POINTS * 4**level, _MAX_SAMPLE_POINTS)
         columns, masses = integrand.sample(self._count)
         x = np.broadcast_to(ColumnFunction(integrand.fitted, axis)(columns), masses.shape)
-        self._x, self._masses = x[masses != 0], masses[masses != 0]
+        self._x, self._masses = x.astype(float, copy=False).ravel(), masses.ravel()
+        self._binned = Binned(self._x, pieces)
         self._cells = pieces if steps else [np.linspace(edges[0], edges[-1], CELLS + 1) for edges in pieces]
 
     @property
@@ -121,18 +110,33 @@ class SampleCurve:
         return np.nextafter(edges, -np.inf) if self._steps else edges
 
     def contents(self) -> Floats:
-        return histogram(self._x, self._pieces, self._masses)
+        return self._binned.sums(self._masses)
+
+    def variances(self) -> Floats | float:
+        """Those of the contents that a normalising sample's own statistics cause, which no further points reduce."""
+        return (
+            self._binned.sums(self._masses**2) if self.is_exact and self._integrand.sampled and not self._steps else 0.0
+        )
+
+    @functools.cached_property
+    def _in_cells(self) -> Binned:
+        return Binned(self._x, self._cells)
 
     @functools.cached_property
     def _fine(self) -> Floats:
-        return histogram(self._x, self._cells, self._masses)
+        return self._in_cells.sums(self._masses)
 
     @functools.cached_property
     def _smoothers(self) -> list[Smoother]:
         squares = self._masses**2
-        variances = histogram(self._x, self._cells, squares).reshape(-1, CELLS)
-        entry = float(np.median(squares[:: len(squares) // 10_000 + 1])) if len(squares) else 1.0
-        return [Smoother(*pair, entry) for pair in zip(self._fine.reshape(-1, CELLS), variances, strict=True)]
+        variances = self._in_cells.sums(squares)
+        gain = 1.0 if self._integrand.sampled else lattice_gain(self._fine, variances)
+        some = squares[:: len(squares) // 10_000 + 1]
+        entry = float(np.median(some[some > 0])) if (some > 0).any() else float(squares.max() or 1)
+        return [
+            Smoother(*pair, entry)
+            for pair in zip(self._fine.reshape(-1, CELLS), gain * variances.reshape(-1, CELLS), strict=True)
+        ]
 
     def _density(self, contents: Floats, points: Floats) -> Floats:
         """From a row for each cell. It is 0 between the pieces."""
@@ -154,9 +158,8 @@ class SampleCurve:
     def slopes_at(self, points: Floats) -> Floats:
         sums = []
         for columns, slopes in self._integrand.sample_slopes(4 * _SAMPLE_POINTS):
-            x = self._integrand.fitted.at(self._axis, columns)
-            empty = np.zeros(len(self._fine))
-            sums.append([histogram(x, self._cells, each) if each.any() else empty for each in slopes.T])
+            binned = Binned(self._integrand.fitted.at(self._axis, columns).astype(float), self._cells)
+            sums.append([binned.sums(each) for each in slopes.T])
         return self._density(np.sum(sums, axis=0).T, points)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 from fitgraph.graph.elementwise import Elementwise
@@ -37,7 +38,7 @@ class Fitted:
         self._numbers.update(zip(new, with_values(new, self.values), strict=True))
         return strip_markers(substitute([node], {each: self._numbers[each] for each in leaves}))[0]
 
-    def at(self, node: Node, columns: Columns) -> Floats:
+    def at(self, node: Node, columns: Columns) -> NDArray[Any]:
         """A value for each row of the columns."""
         count = len(next(iter(columns.values())))
         return np.broadcast_to(ColumnFunction(self, node)(columns), count)
@@ -61,7 +62,7 @@ class ColumnFunction:
         used = {self._output, *(arg for each in self._steps if _is_open(each) for arg in each.args)}
         self._by_row = self._run(early, self._known, rows, used)
 
-    def __call__(self, columns: Columns, picks: Any = None) -> Floats:
+    def __call__(self, columns: Columns, picks: Any = None) -> NDArray[Any]:
         """`picks` says which of the rows each entry along the last axis has."""
         known = {node: each[picks] if np.ndim(each) else each for node, each in self._by_row.items()}
         return self._run(self._steps, known, columns, {self._output})[self._output]  # type: ignore[no-any-return]

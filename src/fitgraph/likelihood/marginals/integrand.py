@@ -13,7 +13,6 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.graph import ops
-from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.likelihood.linearisation import linearised_at
@@ -58,13 +57,17 @@ class Integrand:
         self.cuts = [cut for cut in group.cuts if cut not in of_rows]
         self.node = functools.reduce(lambda node, cut: ops.where(cut, node, 0.0), self.cuts, group.heights())
         given = sorted((names_in(self.node) | on_axis) - own.keys())
-        self._tables = [self._table(data, shares, given, of_rows, on_axis)] if group.has_rows else []
+        # Each with whether all its rows are used, as they are for a histogram of its own columns.
+        self._tables: list[tuple[Strata, bool]] = []
+        if group.has_rows:
+            self._tables.append((self._strata(data, shares, given, of_rows), bool(on_axis) and on_axis.isdisjoint(own)))
         self.sampled: set[str] = set()
         for shape in (shape for density in group.densities for shape in density.shapes()):
             if shape.sample:
                 columns = {name: each for name, each in shape.sample.columns.items() if name in own}
                 masses = shape.sample.weights * is_inside(columns, self._region)
-                self._tables.append(self._table(columns, masses, list(columns), [], on_axis))
+                is_whole = not on_axis.isdisjoint(columns) or (columns.keys() == own.keys() and not group.has_rows)
+                self._tables.append((self._strata(columns, masses, list(columns), []), is_whole))
                 self.sampled |= columns.keys()
         free, discrete = [x for x in own.values() if x.name not in self.sampled], fitted.density.discrete
         listed = {x.name: discrete[x.name] for x in free if x.name in discrete}
@@ -81,12 +84,11 @@ class Integrand:
         self._rules: dict[tuple[int, str], tuple[Rule, ColumnFunction]] = {}
         self._masses: dict[int, tuple[Columns, Floats]] = {}
 
-    def _table(
-        self, columns: Columns, weights: Floats, names: list[str], cuts: list[Node], on_axis: frozenset[str]
-    ) -> tuple[Strata, bool]:
-        """The rows that pass, and whether all are needed, as they are for a histogram of their own columns."""
+    def _strata(self, columns: Columns, weights: Floats, names: list[str], cuts: list[Node]) -> Strata:
+        """Of the rows that pass."""
         kept = np.logical_and.reduce([weights != 0, *(self.fitted.at(cut, columns) for cut in cuts)])
-        return Strata({name: columns[name][kept] for name in names}, weights[kept]), not on_axis.isdisjoint(names)
+        rows = slice(None) if kept.all() else kept
+        return Strata({name: columns[name][rows] for name in names}, weights[rows])
 
     def is_exact(self, held: str = "") -> bool:
         """Whether more points would change nothing, with one observable `held` on a grid."""
@@ -119,14 +121,14 @@ class Integrand:
         if not proposals and len(tables) <= 1:
             rows, weights = tables[0] if tables else ({}, np.ones(1))
             return Rule(rows, weights, rows if self.group.has_rows else {}, np.arange(len(weights)))
-        count = 1 << (max([count, *(len(weights) for _, weights in tables)]) - 1).bit_length()
-        columns, weights, picks = dict[str, Floats](), np.full(count, 1 / count), []
+        size = 1 << (max([count, *(len(weights) for _, weights in tables)]) - 1).bit_length()
+        columns, weights, picks = dict[str, Floats](), np.full(size, 1 / size), []
         for dimension, (rows, shares) in enumerate(tables):
-            picks.append(index := (lattice(count, dimension) * len(shares)).astype(np.intp))
-            weights = weights * (count * shares / np.bincount(index))[index]
+            picks.append(index := (lattice(size, dimension, count) * len(shares)).astype(np.intp))
+            weights = weights * (size * shares / np.bincount(index))[index]
             columns |= {name: each[index] for name, each in rows.items()}
         for dimension, (name, proposal) in enumerate(proposals.items(), len(tables)):
-            columns[name], widths = proposal(lattice(count, dimension))
+            columns[name], widths = proposal(lattice(size, dimension, count))
             weights = weights * widths
         return Rule(columns, weights, *((tables[0][0], picks[0]) if self.group.has_rows else ({}, None)))
 
@@ -175,8 +177,6 @@ class Integrand:
 
     def total(self, count: int) -> float:
         """The integral, from about `count` points."""
-        if not self.group.densities and not self.group.has_rows:
-            return float(evaluate([self.fitted.numeric(self.node)], {})[0])
         return float(sum(each.sum() for each in self._weighted(*self._prepared(count, "", is_smooth=True), {})))
 
     def total_slopes(self, count: int) -> Floats:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 
@@ -30,7 +31,8 @@ class Interpolant:
     @classmethod
     def adapted(cls, function: Callable[[Floats], Floats], edges: Floats, tolerance: float, most: int) -> Interpolant:
         """With at most `most` panels, of which the worst are halved first."""
-        lows, highs, heights = edges[:0], edges[:0], np.empty((0, len(_NODES)))
+        heights: Floats = np.empty((0, len(_NODES)))
+        lows, highs = edges[:0], edges[:0]
         new_lows, new_highs = edges[:-1], edges[1:]
         for _ in range(_MAX_DEPTH):
             new = function(nodes_of(new_lows, new_highs).ravel()).reshape(len(new_lows), -1)
@@ -52,13 +54,13 @@ class Interpolant:
     def nodes(self) -> Floats:
         return nodes_of(self.edges[:-1], self.edges[1:])
 
-    def _located(self, points: Floats) -> tuple[Floats, Floats]:
+    def _located(self, points: Floats) -> tuple[NDArray[np.intp], Floats]:
         panel = np.searchsorted(self.edges[1:-1], points, "right")
         return panel, 2 * (points - self.edges[panel]) / np.diff(self.edges)[panel] - 1
 
     def at(self, points: Floats) -> Floats:
         panel, place = self._located(points)
-        basis = chebyshev.chebvander(place, len(_NODES) - 1)
+        basis = chebyshev.chebvander(place, len(_NODES) - 1).astype(float)
         return np.einsum("pk,kp...->p...", basis, self._coefficients[:, panel])  # type: ignore[no-any-return]
 
     def between(self, lows: Floats, highs: Floats) -> Floats:

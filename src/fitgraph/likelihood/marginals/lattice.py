@@ -18,11 +18,11 @@ _CELLS = 32
 _NEARLY_FLAT = 3.0
 
 
-def lattice(count: int, dimension: int) -> Floats:
+def lattice(count: int, dimension: int, seed: int) -> Floats:
     """One coordinate of `count` points, a power of 2. It has one in each of as many equal parts of (0, 1)."""
     step = _GENERATOR[dimension] if dimension < len(_GENERATOR) else pow(_GENERATOR[2], dimension, 1 << 32)
-    # The shift differs between counts, so that two of them make independent errors.
-    shift = int(count * ((dimension * _GOLDEN * count.bit_length()) % 1))
+    # The shift differs with the size of the seed, so that two levels make independent errors.
+    shift = int(count * ((dimension * _GOLDEN * seed.bit_length()) % 1))
     return (((np.arange(count) * step + shift) & (count - 1)) + 0.5) / count
 
 

@@ -13,20 +13,23 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.marginals.curves import Curve, GridCurve, LineCurve, SampleCurve, sides_of
+from fitgraph.likelihood.marginals.bins import Binned, sides_of
+from fitgraph.likelihood.marginals.curves import Curve, GridCurve, LineCurve, SampleCurve
 from fitgraph.likelihood.marginals.evaluation import Fitted, names_in
 from fitgraph.likelihood.marginals.factors import Group, Term, groups_of, terms_of
 from fitgraph.likelihood.marginals.integrand import Integrand
 from fitgraph.likelihood.marginals.selection import Selection, split_selection
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.observable_leaves import column
-from fitgraph.model.ranges import Region
+from fitgraph.model.ranges import Region, is_inside
 
 _NUMBER_POINTS = 2048
 # In error bars of the data: the root mean square of the change from one level to the next, whose own error is smaller.
 _SETTLED = 0.15
 _DOUBTFUL = 0.6
 _LEVELS = 5
+# With more, a grid starts a level higher, since two coarse levels may agree by chance.
+_MANY_EVENTS = 10_000
 
 
 class _Product(NamedTuple):
@@ -52,6 +55,15 @@ class Marginal:
             for product, row in zip(part, own, strict=True):
                 found[number] += self._scale * math.prod(product.totals) * row
         return found
+
+    def variances(self) -> Floats:
+        """Of the summed contents, from the size of the samples that normalise them. Parts may share a sample."""
+        errors = [
+            abs(math.prod(totals)) * np.sqrt(curve.variances())
+            for curve, _, totals in self._products
+            if isinstance(curve, SampleCurve)
+        ]
+        return (self._scale * sum(errors, np.zeros(self.contents.shape[1]))) ** 2
 
     def marks(self) -> Floats:
         """Points that a drawing must not skip."""
@@ -131,25 +143,34 @@ class Projector:
             if before is not None:
                 variances = self._mean_weight * (abs(contents) + self._mean_weight)
                 change = math.sqrt(np.mean((contents - before) ** 2 / variances))
+                if not contents.any() and self._has_events(axis, selection, pieces):
+                    change = math.inf  # Every point has missed the selection.
                 is_last = level == _LEVELS - 2 and any(isinstance(each, SampleCurve) for each in known.values())
                 if not change > _SETTLED or is_last:
                     break
             before = contents
         if change > _DOUBTFUL:
             warnings.warn(
-                f"The projection of '{self.fitted.density.label}' has a numerical error of up to {change:.1g} times "
-                "the data's error bars, which widens the pulls. The density or the selection is narrow in a "
+                f"The projection of '{self.fitted.density.label}' has a numerical error that is not small beside the "
+                "data's error bars, so do not trust its curve or pulls. The density or the selection is narrow in a "
                 "combination of observables.",
                 FitgraphWarning,
                 stacklevel=2,
             )
         return found
 
+    def _has_events(self, axis: Node, selection: Selection, pieces: Sequence[Floats]) -> bool:
+        if not len(self._shares):
+            return False
+        passes = (self.fitted.at(cut, self._data) for cut in selection.cuts)
+        kept = np.logical_and.reduce([is_inside(self._data, selection.region), *passes])
+        return bool(Binned(self.fitted.at(axis, self._data).astype(float), pieces).sums(kept).any())
+
     def _integrand(self, group: Group, on_axis: frozenset[str] = frozenset()) -> Integrand:
         # Variables of one sample, or of none, share their points.
         sampled = [set(shape.sample.columns) for each in group.densities for shape in each.shapes() if shape.sample]
-        given = on_axis - {x.name for x in self.fitted.density.observables}
-        key = group, given.union(*(names for names in sampled if names & on_axis))
+        is_given = not on_axis <= {x.name for x in self.fitted.density.observables}
+        key = group, (on_axis if is_given else frozenset()).union(*(names for names in sampled if names & on_axis))
         if key not in self._integrands:
             self._integrands[key] = Integrand(self.fitted, group, self._data, self._shares, key[1])
         return self._integrands[key]
@@ -161,4 +182,4 @@ class Projector:
             return SampleCurve(integrand, axis, pieces, level, steps)
         if len(group.densities) == 1 and group.densities[0].is_line and not group.has_rows:
             return LineCurve(integrand, name, pieces)
-        return GridCurve(integrand, name, pieces, level)
+        return GridCurve(integrand, name, pieces, level + (len(self._shares) > _MANY_EVENTS))

@@ -34,11 +34,19 @@ class Smoother:
             knots = np.union1d(knots, (knots[:-1] + knots[1:])[split] // 2)
 
     def _coefficients(self, contents: Floats) -> Floats:
-        return np.linalg.solve(self._basis.T @ self._basis, self._basis.T @ contents)
+        return np.linalg.solve(self._basis.T @ self._basis, self._basis.T @ contents)  # type: ignore[return-value]
 
     def __call__(self, contents: Floats, places: Floats) -> Floats:
         """The content per cell at each place. `contents` may have a second axis."""
         return _b_splines(self._knots, places) @ self._coefficients(contents)
+
+
+def lattice_gain(contents: Floats, variances: Floats) -> float:
+    """The share of a random sample's variance that a lattice has, from the scatter between neighbouring cells."""
+    filled = variances[1:-1] > 0
+    ratios = np.diff(contents, 2)[filled] ** 2 / (6 * variances[1:-1][filled])
+    # The median of a χ² with one degree of freedom is 0.455. Over many cells a lattice's errors cancel further.
+    return min(float(np.median(ratios)) / 0.455, 1) / 2 if len(ratios) else 1.0
 
 
 def _b_splines(knots: Floats, places: Floats) -> Floats:

@@ -45,8 +45,8 @@ class Strata:
         bits = min(20, 56 // max(len(ranks), 1))
         key, digits = classes.copy(), [(each * (1 << bits)).astype(np.int64) for each in ranks]
         for bit in reversed(range(bits)):
-            for each in digits:
-                key = key << 1 | each >> bit & 1
+            for digit in digits:
+                key = (key << 1) | ((digit >> bit) & 1)
         order = np.argsort(key, kind="stable")
         return order, classes[order], bool(ranks)
 

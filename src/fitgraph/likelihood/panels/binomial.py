@@ -50,7 +50,7 @@ def weighted_points(tally: Tally, expected: Floats) -> tuple[Floats, Floats, Flo
 def _wilson(share: Floats, count: Floats) -> Floats:
     """The distances below and above."""
     centre, half = (count * share + 0.5) / (count + 1), np.sqrt(count * share * (1 - share) + 0.25) / (count + 1)
-    return np.maximum([share - centre + half, centre + half - share], 0)  # type: ignore[no-any-return]
+    return np.maximum([share - centre + half, centre + half - share], 0)
 
 
 def _finite(pulls: Floats) -> Floats:

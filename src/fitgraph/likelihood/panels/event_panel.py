@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.likelihood.marginals.curves import LINE_POINTS, histogram, sides_of
+from fitgraph.likelihood.marginals.bins import Binned, sides_of
+from fitgraph.likelihood.marginals.curves import LINE_POINTS
 from fitgraph.likelihood.marginals.marginal import Marginal
 from fitgraph.likelihood.panels.counts import poisson_errors, poisson_pulls, weighted_pulls
 from fitgraph.likelihood.panels.panel import Panel, PanelRequest, components_of, step_panel
@@ -25,10 +26,12 @@ def event_panel(nll: NLL, request: PanelRequest) -> Panel:
 
 
 def _continuous_panel(view: View, request: PanelRequest) -> Panel:
-    pieces = bin_edges(view.intervals(), default_bins(view.weights) if request.bins is None else request.bins, view.x)
+    pieces = bin_edges(
+        view.intervals(), default_bins(view.worth(view.weights)) if request.bins is None else request.bins, view.x
+    )
     steps = view.is_of_rows() or (view.observable is not None and len(view.nll._density.observables) == 1)
     marginal, (lows, highs) = view.marginal(pieces, steps=steps), sides_of(pieces)
-    counts, errors, pulls = _observed(view, pieces, marginal.contents.sum(axis=0))
+    counts, errors, pulls = _observed(view, pieces, marginal)
     # Bins of other widths are scaled to the usual one, so that one curve runs through them all.
     width = float(np.median(highs - lows))
     scale, grid, gaps = np.round(width / (highs - lows), 9), curve_points(pieces, [marginal]), gaps_between(pieces)
@@ -55,7 +58,7 @@ def _discrete_panel(view: View, listed: Floats, request: PanelRequest) -> Panel:
     points, half, edges = discrete_bins(listed, view.intervals())
     marginal = view.marginal([edges], steps=True)
     components = components_of(view.nll.model, marginal.contents)
-    observed = _observed(view, [edges], marginal.contents.sum(axis=0))
+    observed = _observed(view, [edges], marginal)
     band = np.diff(edges) * request.propagate(*marginal.linearised(points)) if request.propagate else None
     panel = step_panel(request.axis, "", (points - half, points + half), *observed, components, band)
     gaps = [gap for gap in panel.gaps if is_within(listed, [gap]).any()]
@@ -79,10 +82,13 @@ def _counted(nll: NLL) -> str:
     return "Weighted events" if nll._is_weighted else "Events"
 
 
-def _observed(view: View, pieces: list[Floats], expected: Floats) -> tuple[Floats, Floats, Floats]:
-    """The contents of the bins, their error bars and their pulls."""
-    counts = histogram(view.x, pieces, view.weights)
-    if not view.nll._is_weighted:
-        return counts, poisson_errors(counts), poisson_pulls(counts, expected)
-    variances = histogram(view.x, pieces, view.weights**2)
-    return counts, np.sqrt([variances, variances]), weighted_pulls(counts, variances, expected)
+def _observed(view: View, pieces: list[Floats], marginal: Marginal) -> tuple[Floats, Floats, Floats]:
+    """The contents of the bins, their error bars and their pulls, which allow for a normalising sample's errors."""
+    binned, expected, of_model = Binned(view.x, pieces), marginal.contents.sum(axis=0), marginal.variances()
+    counts = binned.sums(view.weights)
+    if view.nll._is_weighted:
+        variances = binned.sums(view.weights**2)
+        errors, pulls = np.sqrt([variances, variances]), weighted_pulls(counts, variances, expected)
+    else:
+        variances, errors, pulls = expected, poisson_errors(counts), poisson_pulls(counts, expected)
+    return counts, errors, pulls / np.sqrt(1 + of_model / np.where(variances > 0, variances, np.inf))

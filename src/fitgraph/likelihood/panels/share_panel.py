@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.marginals.curves import LINE_POINTS, histogram, sides_of
+from fitgraph.likelihood.marginals.bins import Binned, sides_of
+from fitgraph.likelihood.marginals.curves import LINE_POINTS
 from fitgraph.likelihood.marginals.evaluation import names_in
 from fitgraph.likelihood.marginals.marginal import Marginal
 from fitgraph.likelihood.panels.binomial import Tally, binomial_points, weighted_points
@@ -38,7 +40,7 @@ class _Side(NamedTuple):
     view: View
     side: int
     cuts: tuple[Node, ...]
-    kept: Floats
+    kept: NDArray[np.bool_]
 
 
 def share_panel(terms: Sequence[Tagged], *, is_asymmetry: bool) -> Panel:
@@ -51,7 +53,7 @@ def share_panel(terms: Sequence[Tagged], *, is_asymmetry: bool) -> Panel:
         raise InputError(f"The categories were fitted in different ranges of '{request.axis}'. Cut on it with where=.")
     if (listed := views[0].listed()) is None:
         weights, x = (np.concatenate([getattr(s.view, name)[s.kept] for s in sides]) for name in ("weights", "x"))
-        bins = default_bins(weights) // 2 if request.bins is None else request.bins
+        bins = default_bins(views[0].worth(weights)) // 2 if request.bins is None else request.bins
         pieces = bin_edges(views[0].intervals(), bins, x)
         (lows, highs), gaps, points = sides_of(pieces), gaps_between(pieces), None
     else:
@@ -104,10 +106,8 @@ def _sides(view: View, tag: Node, is_asymmetry: bool) -> list[_Side]:
 
 
 def _tally(sides: Sequence[_Side], pieces: Sequence[Floats]) -> Tally:
-    def filled(power: int) -> Floats:
-        return _by_side([(s.side, histogram(s.view.x[s.kept], pieces, s.view.weights[s.kept] ** power)) for s in sides])
-
-    return Tally(filled(0), filled(1), filled(2))
+    binned = [(each.side, Binned(each.view.x[each.kept], pieces), each.view.weights[each.kept]) for each in sides]
+    return Tally(*(_by_side([(side, own.sums(w**power)) for side, own, w in binned]) for power in range(3)))
 
 
 def _by_side(arrays: Sequence[tuple[int, Floats]]) -> Floats:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
@@ -41,17 +42,23 @@ class View:
         self.weights = np.ones(len(self.x)) if data.weights is None else data.weights[self._kept]
         self._selection = self.projector.selection(self._cuts)
 
-    def _of_events(self, node: Node) -> Floats:
+    def _of_events(self, node: Node) -> NDArray[Any]:
         return self.projector.fitted.at(node, self.nll._data.columns)  # type: ignore[no-any-return]
 
-    def of_events(self, node: Node) -> Floats:
+    def of_events(self, node: Node) -> NDArray[Any]:
         """A function of columns at the selected events."""
-        return self._of_events(node)[self._kept]  # type: ignore[no-any-return]
+        return self._of_events(node)[self._kept]
 
     def marginal(self, pieces: Sequence[Floats], *cuts: Node, steps: bool = False) -> Marginal:
         """What the model expects, with any further cuts."""
         selection = self.projector.selection([*self._cuts, *cuts]) if cuts else self._selection
         return self.projector.marginal(self.axis, selection, pieces, steps=steps)  # type: ignore[no-any-return]
+
+    def worth(self, weights: Floats) -> float:
+        """The number of unweighted events that would be as precise as some of these. Asimov data stand for counts."""
+        if self.nll._is_weighted:
+            return float(weights.sum() ** 2 / (weights @ weights or 1))
+        return self.nll.events * len(weights) / (len(self.nll._data) or 1)
 
     def listed(self) -> Floats | None:
         """The values that a discrete variable can take."""
@@ -87,9 +94,7 @@ def discrete_bins(listed: Floats, intervals: Sequence[Interval]) -> tuple[Floats
     return points, half, np.concatenate([points[:1] - half, (points[:-1] + points[1:]) / 2, points[-1:] + half])
 
 
-def default_bins(weights: Floats) -> int:
-    """By the number of unweighted events that would be as precise."""
-    events = weights.sum() ** 2 / (weights @ weights or 1)
+def default_bins(events: float) -> int:
     return min(max(10 * round(0.08 * math.sqrt(events)), 20), 100)
 
 
