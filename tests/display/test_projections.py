@@ -283,12 +283,13 @@ def test_categories_can_be_chosen_or_compared():
         binned.plot(where=T > 3)
 
 
-def test_a_projection_that_does_not_settle_says_so():
-    model = pdf.Product([pdf.Uniform(X), pdf.Polynomial(Y, [A])])
-    x = np.random.default_rng(1).random(200)
-    result = model.fit({"x": x, "y": x})
+def test_a_ridge_that_the_points_miss_gives_a_warning():
+    ridge, flat = (pdf.Product([each, pdf.Uniform(Y)]) for each in (pdf.Gaussian(X, Y**2, 1e-9), pdf.Uniform(X)))
+    x, y = np.random.default_rng(1).random((2, 400))
+    x[:200] = y[:200] ** 2
+    result = pdf.Sum([ridge, flat], fractions=[fg.Parameter("f", 0.5, 0, 1)]).fit({"x": x, "y": y})
     with pytest.warns(fg.FitgraphWarning, match="numerical error"):
-        panels_of(result, "x", where=abs(X - Y) < 1e-7)
+        panels_of(result, "x")
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.model.density.blinding import refuse_offsets
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.observable_leaves import observables_in
-from fitgraph.model.variables import Parameter, ParameterArray, unknown_name
+from fitgraph.model.variables import Parameter, ParameterArray
 from fitgraph.tracing.array import Array, lift
 from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording

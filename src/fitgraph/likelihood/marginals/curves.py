@@ -23,7 +23,6 @@ from fitgraph.likelihood.marginals.smoothing import CELLS, Smoother, lattice_gai
 LINE_POINTS = 601
 _GRID_POINTS = 256
 _SAMPLE_POINTS = 1 << 15
-_MAX_SAMPLE_POINTS = 1 << 21
 
 
 class LineCurve:
@@ -96,7 +95,7 @@ class SampleCurve:
 
     def __init__(self, integrand: Integrand, axis: Node, pieces: Sequence[Floats], level: int, steps: bool) -> None:
         self._integrand, self._axis, self._pieces, self._steps = integrand, axis, pieces, steps
-        self.is_exact, self._count = integrand.is_exact(), min(_SAMPLE_POINTS * 4**level, _MAX_SAMPLE_POINTS)
+        self.is_exact, self._count = integrand.is_exact(), _SAMPLE_POINTS * 4**level
         columns, masses = integrand.sample(self._count)
         x = np.broadcast_to(ColumnFunction(integrand.fitted, axis)(columns), masses.shape)
         self._x, self._masses = x.astype(float, copy=False).ravel(), masses.ravel()

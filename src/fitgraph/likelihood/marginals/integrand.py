@@ -33,7 +33,7 @@ _CHUNK = 1 << 16
 _CHUNK_WITH_SLOPES = 1 << 18
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """Weighted points. Each has a row of the conditional columns, which is number `picks` of `rows`."""
 
@@ -82,7 +82,8 @@ class Integrand:
         }
         self.is_empty = not all([self._combinations, *self.continuous.values(), *(len(s) for s, _ in self._tables)])
         self._rules: dict[tuple[int, str], tuple[Rule, ColumnFunction]] = {}
-        self._masses: dict[int, tuple[Columns, Floats]] = {}
+        self._totals: dict[Rule, float] = {}
+        self._masses: dict[Rule, tuple[Columns, Floats]] = {}
 
     def _strata(self, columns: Columns, weights: Floats, names: list[str], cuts: list[Node]) -> Strata:
         """Of the rows that pass."""
@@ -177,7 +178,10 @@ class Integrand:
 
     def total(self, count: int) -> float:
         """The integral, from about `count` points."""
-        return float(sum(each.sum() for each in self._weighted(*self._prepared(count, "", is_smooth=True), {})))
+        rule, function = self._prepared(count, "", is_smooth=True)
+        if rule not in self._totals:
+            self._totals[rule] = float(sum(each.sum() for each in self._weighted(rule, function, {})))
+        return self._totals[rule]
 
     def total_slopes(self, count: int) -> Floats:
         rule, _ = self._prepared(count, "", is_smooth=True)
@@ -195,9 +199,9 @@ class Integrand:
     def sample(self, count: int) -> tuple[Columns, Floats]:
         """Columns that broadcast, and the share of the integral at each point."""
         rule, function = self._prepared(count, "", is_smooth=False)
-        if id(rule) not in self._masses:
-            self._masses[id(rule)] = {**rule.columns, **self._discrete}, self._evaluated(rule, function)
-        return self._masses[id(rule)]
+        if rule not in self._masses:
+            self._masses[rule] = {**rule.columns, **self._discrete}, self._evaluated(rule, function)
+        return self._masses[rule]
 
     def sample_slopes(self, count: int) -> Iterator[tuple[Columns, Floats]]:
         """Chunks of flat columns, and a row of derivatives for each point."""

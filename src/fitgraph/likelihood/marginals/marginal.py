@@ -19,6 +19,7 @@ from fitgraph.likelihood.marginals.evaluation import Fitted, names_in
 from fitgraph.likelihood.marginals.factors import Group, Term, groups_of, terms_of
 from fitgraph.likelihood.marginals.integrand import Integrand
 from fitgraph.likelihood.marginals.selection import Selection, split_selection
+from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.observable_leaves import column
 from fitgraph.model.ranges import Region, is_inside
@@ -27,6 +28,8 @@ _NUMBER_POINTS = 2048
 # In error bars of the data: the root mean square of the change from one level to the next, whose own error is smaller.
 _SETTLED = 0.15
 _DOUBTFUL = 0.6
+# The share of a density that the points may fail to find.
+_MAX_LOST = 0.03
 _LEVELS = 5
 # With more, a grid starts a level higher, since two coarse levels may agree by chance.
 _MANY_EVENTS = 10_000
@@ -35,6 +38,7 @@ _MANY_EVENTS = 10_000
 class _Product(NamedTuple):
     """A curve, times integrals that do not involve its variable."""
 
+    integrand: Integrand
     curve: Curve
     numbers: list[Integrand]
     totals: list[float]
@@ -47,7 +51,9 @@ class Marginal:
         self._parts, self._scale, self._parameters = parts, scale, parameters
         self._products = [each for part in parts for each in part]
         self.contents = self._summed([[each.curve.contents() for each in part] for part in parts], bins)
-        self.is_exact = all(p.curve.is_exact and all(n.is_exact() for n in p.numbers) for p in self._products)
+        #: The integrals that more points would change.
+        self.inexact = [each.integrand for each in self._products if not each.curve.is_exact]
+        self.inexact += [number for each in self._products for number in each.numbers if not number.is_exact()]
 
     def _summed(self, rows: list[list[Floats]], length: int) -> Floats:
         found = np.zeros((len(rows), length))
@@ -60,7 +66,7 @@ class Marginal:
         """Of the summed contents, from the size of the samples that normalise them. Parts may share a sample."""
         errors = [
             abs(math.prod(totals)) * np.sqrt(curve.variances())
-            for curve, _, totals in self._products
+            for _, curve, _, totals in self._products
             if isinstance(curve, SampleCurve)
         ]
         return (self._scale * sum(errors, np.zeros(self.contents.shape[1]))) ** 2
@@ -75,7 +81,7 @@ class Marginal:
     def linearised(self, points: Floats) -> tuple[Floats, Floats]:
         """The sum of the parts, and its Jacobian with a column for each parameter."""
         value, slopes = np.zeros(len(points)), np.zeros((len(points), self._parameters))
-        for curve, numbers, totals in self._products:
+        for _, curve, numbers, totals in self._products:
             heights = curve.at(points)
             value += math.prod(totals) * heights
             slopes += math.prod(totals) * curve.slopes_at(points)
@@ -119,36 +125,26 @@ class Projector:
 
     def marginal(self, axis: Node, selection: Selection, pieces: Sequence[Floats], *, steps: bool = False) -> Marginal:
         """Of `axis`, a function of columns, in bins with the edges `pieces`. With `steps` a sample is not smoothed."""
-        groups = [
-            [groups_of(term, selection, axis) for term in part if all(selection.region.values())]
-            for part in self._terms
-        ]
-        bins, parameters, before, change = len(sides_of(pieces)[0]), len(self.fitted.values), None, 0.0
-        known: dict[Integrand, Curve] = {}
-        for level in range(_LEVELS):
-            known = {integrand: curve for integrand, curve in known.items() if curve.is_exact}
-            parts: list[list[_Product]] = [[] for _ in groups]
-            for part, own in zip(parts, groups, strict=True):
-                for main, others in own:
-                    integrand, numbers = self._integrand(main, names_in(axis)), [*map(self._integrand, others)]
-                    if not any(each.is_empty for each in (integrand, *numbers)):
-                        if integrand not in known:
-                            known[integrand] = self._curve(integrand, axis, pieces, level, steps)
-                        totals = [each.total(_NUMBER_POINTS * 4**level) for each in numbers]
-                        part.append(_Product(known[integrand], numbers, totals))
-            found = Marginal(parts, self._scale, bins, parameters)
-            if found.is_exact:
-                return found
+        is_possible = all(selection.region.values())
+        groups = [[groups_of(term, selection, axis) for term in part if is_possible] for part in self._terms]
+        curves: dict[Integrand, Curve] = {}
+        before = found = self._at_level(groups, axis, pieces, 0, steps, curves)
+        if not found.inexact:
+            return found
+        # Such curves start with more points, and so reach the most a level sooner.
+        is_costly = len(self._shares) > _MANY_EVENTS or any(isinstance(each, SampleCurve) for each in curves.values())
+        for level in range(1, _LEVELS - is_costly):
+            curves = {integrand: curve for integrand, curve in curves.items() if curve.is_exact}
+            before, found = found, self._at_level(groups, axis, pieces, level, steps, curves)
             contents = found.contents.sum(axis=0)
-            if before is not None:
-                variances = self._mean_weight * (abs(contents) + self._mean_weight)
-                change = math.sqrt(np.mean((contents - before) ** 2 / variances))
-                if not contents.any() and self._has_events(axis, selection, pieces):
-                    change = math.inf  # Every point has missed the selection.
-                is_last = level == _LEVELS - 2 and any(isinstance(each, SampleCurve) for each in known.values())
-                if not change > _SETTLED or is_last:
-                    break
-            before = contents
+            variances = self._mean_weight * (abs(contents) + self._mean_weight)
+            change = math.sqrt(np.mean((contents - before.contents.sum(axis=0)) ** 2 / variances))
+            # Two levels also agree if the points of both miss a narrow selection, or a narrow ridge.
+            is_missed = not contents.any() and self._has_events(axis, selection, pieces)
+            if is_missed or not all(self._is_resolved(each, level) for each in found.inexact):
+                change = math.inf
+            if not change > _SETTLED:
+                break
         if change > _DOUBTFUL:
             warnings.warn(
                 f"The projection of '{self.fitted.density.label}' has a numerical error that is not small beside the "
@@ -158,6 +154,37 @@ class Projector:
                 stacklevel=2,
             )
         return found
+
+    def _at_level(
+        self,
+        groups: list[list[tuple[Group, list[Group]]]],
+        axis: Node,
+        pieces: Sequence[Floats],
+        level: int,
+        steps: bool,
+        curves: dict[Integrand, Curve],
+    ) -> Marginal:
+        """New curves are added to `curves`."""
+        parts: list[list[_Product]] = [[] for _ in groups]
+        for part, own in zip(parts, groups, strict=True):
+            for main, others in own:
+                integrand, numbers = self._integrand(main, names_in(axis)), [*map(self._integrand, others)]
+                if any(each.is_empty for each in (integrand, *numbers)):
+                    continue
+                if integrand not in curves:
+                    curves[integrand] = self._curve(integrand, axis, pieces, level, steps)
+                totals = [each.total(_NUMBER_POINTS * 4**level) for each in numbers]
+                part.append(_Product(integrand, curves[integrand], numbers, totals))
+        return Marginal(parts, self._scale, len(sides_of(pieces)[0]), len(self.fitted.values))
+
+    def _is_resolved(self, integrand: Integrand, level: int) -> bool:
+        """Whether its densities, with no cuts, come out as normalised."""
+        if not integrand.continuous:
+            return True
+        densities = integrand.group.densities
+        heights = tuple(log_sum_exp.density(each.components()) for each in densities)
+        whole = self._integrand(Group(heights, densities, (), (), integrand.group.has_rows))
+        return abs(whole.total(_NUMBER_POINTS * 4**level) - 1) < _MAX_LOST
 
     def _has_events(self, axis: Node, selection: Selection, pieces: Sequence[Floats]) -> bool:
         if not len(self._shares):

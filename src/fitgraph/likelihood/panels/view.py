@@ -47,7 +47,7 @@ class View:
 
     def of_events(self, node: Node) -> NDArray[Any]:
         """A function of columns at the selected events."""
-        return self._of_events(node)[self._kept]
+        return self._of_events(node)[self._kept]  # type: ignore[no-any-return]
 
     def marginal(self, pieces: Sequence[Floats], *cuts: Node, steps: bool = False) -> Marginal:
         """What the model expects, with any further cuts."""
