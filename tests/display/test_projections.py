@@ -289,7 +289,7 @@ def test_a_ridge_that_the_points_miss_gives_a_warning():
     x[:200] = y[:200] ** 2
     result = pdf.Sum([ridge, flat], fractions=[fg.Parameter("f", 0.5, 0, 1)]).fit({"x": x, "y": y})
     with pytest.warns(fg.FitgraphWarning, match="numerical error"):
-        panels_of(result, "x")
+        panels_of(result, X + Y)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ _FIRST_SPANS = 4
 _BLOCKS = 4
 # A span is halved if the residuals of its blocks have a larger χ² than this, which noise alone seldom gives.
 _MAX_CHI2 = 11.0
-_MIN_GAIN = 0.1
+_MIN_GAIN = 0.05
 
 
 class Smoother:
@@ -46,8 +46,9 @@ def lattice_gain(contents: Floats, variances: Floats) -> float:
     """The share of a random sample's variance that a lattice has, from the scatter between neighbouring cells."""
     filled = variances[1:-1] > 0
     ratios = np.diff(contents, 2)[filled] ** 2 / (6 * variances[1:-1][filled])
-    # The median of a χ² with one degree of freedom is 0.455. The floor is for slow errors, which neighbours share.
-    return float(np.clip(np.median(ratios) / 0.455, _MIN_GAIN, 1)) if len(ratios) else 1.0
+    # The median of a χ² with one degree of freedom is 0.455. Over many cells a lattice's errors cancel further,
+    # but for slow ones, which neighbours share, and which the floor stands for.
+    return float(np.clip(np.median(ratios) / 0.455 / 2, _MIN_GAIN, 1)) if len(ratios) else 1.0
 
 
 def _b_splines(knots: Floats, places: Floats) -> Floats:
