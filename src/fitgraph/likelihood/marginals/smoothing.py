@@ -11,7 +11,7 @@ _FIRST_SPANS = 4
 _BLOCKS = 4
 # A span is halved if the residuals of its blocks have a larger χ² than this, which noise alone seldom gives.
 _MAX_CHI2 = 11.0
-_MIN_GAIN = 0.05
+_MIN_GAIN = 0.03
 
 
 class Smoother:
