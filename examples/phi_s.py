@@ -16,8 +16,8 @@ import fitgraph as fg
 
 TRUE = {"gamma": 0.66, "delta_gamma": 0.08, "delta_m": 17.77, "phi_s": -0.05}
 TRUE |= {"f_0": 0.52, "f_perp": 0.25, "delta_par": 2.4, "delta_perp": 2.7, "p0": 0.3, "p1": 1.0}
-# The mistag is p0 + p1 (eta - MEAN_ETA). A control sample gives those two with these errors.
-MEAN_ETA, CONTROL = 0.3, {"p0": 0.005, "p1": 0.04}
+# The mistag is p0 + p1 (eta - MEAN_ETA). Control samples give those two, and Δm, with these errors.
+MEAN_ETA, CONTROL = 0.3, {"p0": 0.005, "p1": 0.04, "delta_m": 0.02}
 KNOTS, ACCEPTANCE = [0.3, 0.6, 0.9, 1.4, 2.0, 3.0, 7.0, 14.0], [0.6, 0.82, 0.92, 0.98, 1.0, 0.99, 0.93, 0.82]
 
 mass, t = fg.Observable("mass", 5200, 5550), fg.Observable("t", 0.3, 14)

@@ -125,17 +125,21 @@ class SampleCurve:
     def _fine(self) -> Floats:
         return self._in_cells.sums(self._masses)
 
+    def in_cells(self) -> Floats | None:
+        """The contents of the cells that it is smoothed over, and their variances."""
+        if self._steps:
+            return None
+        variances = self._in_cells.sums(self._masses**2)
+        gain = 1.0 if self._integrand.sampled else lattice_gain(self._fine, variances)
+        return np.array([self._fine, gain * variances])
+
     @functools.cached_property
     def _smoothers(self) -> list[Smoother]:
-        squares = self._masses**2
-        variances = self._in_cells.sums(squares)
-        gain = 1.0 if self._integrand.sampled else lattice_gain(self._fine, variances)
+        squares, cells = self._masses**2, self.in_cells()
+        assert cells is not None
         some = squares[:: len(squares) // 10_000 + 1]
         entry = float(np.median(some[some > 0])) if (some > 0).any() else float(squares.max() or 1)
-        return [
-            Smoother(*pair, entry)
-            for pair in zip(self._fine.reshape(-1, CELLS), gain * variances.reshape(-1, CELLS), strict=True)
-        ]
+        return [Smoother(*pair, entry) for pair in zip(*cells.reshape(2, -1, CELLS), strict=True)]
 
     def _density(self, contents: Floats, points: Floats) -> Floats:
         """From a row for each cell. It is 0 between the pieces."""

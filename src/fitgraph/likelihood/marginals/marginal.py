@@ -71,6 +71,15 @@ class Marginal:
         ]
         return (self._scale * sum(errors, np.zeros(self.contents.shape[1]))) ** 2
 
+    def in_cells(self) -> Floats | None:
+        """As `SampleCurve.in_cells`, if all its curves are of that kind."""
+        found = []
+        for _, curve, _, totals in self._products:
+            if (cells := curve.in_cells() if isinstance(curve, SampleCurve) else None) is None:
+                return None
+            found.append(cells * (self._scale * math.prod(totals)) ** np.array([[1], [2]]))
+        return np.sum(found, axis=0) if found else None
+
     def marks(self) -> Floats:
         """Points that a drawing must not skip."""
         return np.concatenate([np.empty(0), *(each.curve.marks for each in self._products)])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fitgraph._typing import Floats
@@ -18,13 +20,14 @@ class Smoother:
     """A least-squares cubic spline, with knots only where the histogram's structure stands out from its noise.
 
     It keeps the area. `contents` and `variances` are those of `CELLS` equal cells, and places run from 0 to 1.
+    With `factors`, the contents are those times the spline.
     """
 
-    def __init__(self, contents: Floats, variances: Floats, entry_variance: float) -> None:
+    def __init__(self, contents: Floats, variances: Floats, entry_variance: float, factors: Any = 1.0) -> None:
         knots, centres = np.arange(0, CELLS + 1, CELLS // _FIRST_SPANS), (np.arange(CELLS) + 0.5) / CELLS
         while True:
             self._knots = knots / CELLS
-            self._basis = _b_splines(self._knots, centres)
+            self._basis = np.reshape(factors, (-1, 1)) * _b_splines(self._knots, centres)
             residuals = contents - self._basis @ self._coefficients(contents)
             blocks = np.interp(np.arange(_BLOCKS * (len(knots) - 1)) / _BLOCKS, np.arange(len(knots)), knots)
             sums, noise = (np.add.reduceat(each, blocks.astype(int)) for each in (residuals, variances))
@@ -35,11 +38,22 @@ class Smoother:
             knots = np.union1d(knots, (knots[:-1] + knots[1:])[split] // 2)
 
     def _coefficients(self, contents: Floats) -> Floats:
-        return np.linalg.solve(self._basis.T @ self._basis, self._basis.T @ contents)  # type: ignore[return-value]
+        return np.linalg.lstsq(self._basis.T @ self._basis, self._basis.T @ contents)[0]  # type: ignore[return-value]
 
     def __call__(self, contents: Floats, places: Floats) -> Floats:
         """The content per cell at each place. `contents` may have a second axis."""
         return _b_splines(self._knots, places) @ self._coefficients(contents)
+
+
+def smooth_share(contents: Floats, variances: Floats, places: Floats) -> Floats:
+    """The first of two rows of cells over their sum. It is smooth even where both have a step, as a folded time has."""
+    total = contents.sum(axis=0)
+    roots = np.sqrt(np.maximum(total, 0))
+    inverse = np.divide(1, roots, out=np.zeros(CELLS), where=roots > 0)
+    share = np.clip(contents[0] * inverse**2, 0, 1)
+    noise = (variances[0] * (1 - share) ** 2 + variances[1] * share**2) * inverse**2
+    scaled = contents[0] * inverse
+    return Smoother(scaled, noise, max(float(np.median(noise)), 1e-12 * total.max()), roots)(scaled, places)
 
 
 def lattice_gain(contents: Floats, variances: Floats) -> float:

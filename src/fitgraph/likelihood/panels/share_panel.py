@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from fitgraph.likelihood.marginals.bins import Binned, sides_of
 from fitgraph.likelihood.marginals.curves import LINE_POINTS
 from fitgraph.likelihood.marginals.evaluation import names_in
 from fitgraph.likelihood.marginals.marginal import Marginal
+from fitgraph.likelihood.marginals.smoothing import smooth_share
 from fitgraph.likelihood.panels.binomial import Tally, binomial_points, weighted_points
 from fitgraph.likelihood.panels.event_panel import curve_points
 from fitgraph.likelihood.panels.panel import Panel, PanelRequest
@@ -68,6 +69,13 @@ def share_panel(terms: Sequence[Tagged], *, is_asymmetry: bool) -> Panel:
     if listed is None and _is_only_condition(views):
         grid, marginals = _on_grid(sides, pieces, request)
     curve, band = _curve(marginals, grid, request)
+    cells: list[Any] = [(side, each.in_cells()) for side, each in marginals]
+    if all(each is not None for _, each in cells):
+        both = _by_side(cells).reshape(2, 2, len(pieces), -1)
+        for number, edges in enumerate(pieces):
+            inside = (edges[0] <= grid) & (grid <= edges[-1]) & np.isfinite(curve)
+            places = (grid[inside] - edges[0]) / (edges[-1] - edges[0])
+            curve[inside] = smooth_share(both[:, 0, number], both[:, 1, number], places)
     curve[~is_within(grid, list(zip(lows, highs, strict=True)))] = np.nan
     (scale, offset), shown = (2, -1) if is_asymmetry else (1, 0), np.isfinite(y)
     panel = Panel(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -106,7 +107,7 @@ class Rejection:
         """The normalised shape, with a row for each point."""
         chunks = (slice(start, start + _AT_ONCE) for start in range(0, len(rows), _AT_ONCE))
         found = [self._evaluate([each[some] for each in (*points, *rows.T[:-1])])[0] for some in chunks]
-        return np.concatenate(found) / rows[:, -1]  # type: ignore[no-any-return]
+        return np.concatenate(found) / rows[:, -1]
 
     def _highest(self, points: Sequence[Floats], rows: Floats) -> Floats:
         """At each point, over all the rows."""
@@ -224,9 +225,8 @@ class Rejection:
 def _compiled(outputs: Sequence[Node], columns: Sequence[Node]) -> Callable[[Sequence[Floats]], list[Floats]]:
     """For up to `_AT_ONCE` points."""
     graph, tables = separate_data(Graph(tuple(columns), tuple(outputs)))
-    bound = Program(graph, len(columns)).bind(
-        [each.attr.array for each in tables], {graph.inputs[0].shape[0]: _AT_ONCE}
-    )  # type: ignore[dict-item]
+    sizes: Any = {graph.inputs[0].shape[0]: _AT_ONCE}
+    bound = Program(graph, len(columns)).bind([each.attr.array for each in tables], sizes)
     return lambda points: [bound(*(np.resize(each, _AT_ONCE) for each in points))[0][: len(points[0])].copy()]
 
 
