@@ -31,7 +31,7 @@ def elementwise(x=X):
     special = {"to_float64": [x > 1], "where": [x > 1, x, x * x]}
     chosen = [op for name, op in OPERATIONS.items() if isinstance(op, Elementwise) and "[" not in name]
     chosen = [op for op in chosen if op not in (ops.linked, ops.held_times)] + [ops.polygamma(1), ops.exprel(2)]
-    return [op(*special.get(op.name, [x, x * x + 0.5, x + 1][: argument_count(op)])) for op in chosen]
+    return [op(*special.get(op.name, ([x, x * x + 0.5, x + 1] * 2)[: argument_count(op)])) for op in chosen]
 
 
 def scalars():

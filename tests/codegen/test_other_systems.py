@@ -48,7 +48,7 @@ def graph():
     a, b, c = (s.element(THETA, i) for i in range(3))
     functions = [op for name, op in OPERATIONS.items() if isinstance(op, Elementwise) and "[" not in name]
     functions = [op for op in functions if op.llvm.startswith(("libm:", "routine:", "@")) and op is not ops.where]
-    scalars = [op(*[a, b][: argument_count(op)]) for op in functions if op is not ops.held_times]
+    scalars = [op(*([a, b] * 3)[: argument_count(op)]) for op in functions if op is not ops.held_times]
     total = s.sum_along(ops.log(a * ops.exp(-b * X) + ops.arctan(c * X)))
     return Graph((THETA, X), (*scalars, ops.floor(ops.power(X, a) * 9), total, *gradient_and_hessian(total, THETA)))
 

@@ -28,7 +28,7 @@ ELEMENTWISE = [op for name, op in OPERATIONS.items() if isinstance(op, Elementwi
 SPECIAL_ARGUMENTS = {"to_float64": [X > 1], "where": [X > 1, X, X * X]}
 NODES = {
     **{
-        op.name: op(*SPECIAL_ARGUMENTS.get(op.name, [X, X * X + 0.5, X + 1][: argument_count(op)]))
+        op.name: op(*SPECIAL_ARGUMENTS.get(op.name, ([X, X * X + 0.5, X + 1] * 2)[: argument_count(op)]))
         for op in ELEMENTWISE
         if op not in (ops.linked, ops.held_times)
     },

@@ -260,13 +260,18 @@ OTHER = fg.Observable("y", 0.5, 2)
         lambda: fg.pdf.KernelDensity(LINE, np.arange(5.0)),
         lambda: fg.pdf.Convolution(fg.pdf.Landau(LINE, 0, 1), fg.pdf.Gaussian(LINE, 0, 1)).pdf(0),
         lambda: fg.pdf.Custom(LINE, lambda x: x * x, sample=np.arange(5.0)),
-        lambda: fg.pdf.MultivariateNormal([LINE, OTHER], [0, 1], np.eye(2)).sample(1),
-        lambda: fg.pdf.StudentT(LINE, 0, OTHER, 3).pdf({"x": 0, "y": 1}),
+        lambda: fg.pdf.MultivariateNormal([LINE, OTHER], [0, 1], [[1, 0.5], [0.5, 1]]).sample(1),
     ],
 )
 def test_what_needs_a_finite_range_says_so(make):
     with pytest.raises(fg.InputError, match=r"needs a finite range, and that of 'x' is \[.*, inf\]"):
         make()
+
+
+def test_a_power_law_is_normalised_for_each_event():
+    x, scales = np.array([0.0, 3.0, -40.0]), np.array([0.5, 1.0, 2.0])
+    found = fg.pdf.StudentT(LINE, 0, OTHER, 3).pdf({"x": x, "y": scales})
+    np.testing.assert_allclose(found, stats.t.pdf(x, 3, 0, scales), rtol=1e-8)
 
 
 def spectrum(x):

@@ -250,3 +250,9 @@ def test_templates_take_a_sample(kind):
     simulated, plain, points = events(300, 1), make(), events(5)
     norm = plain.pdf(simulated).mean() * (8 if kind == "two axes" else 4)
     assert_allclose(make(sample=simulated).pdf(points), plain.pdf(points) / norm, rtol=1e-6)
+
+
+def test_a_narrow_peak_that_moves_with_a_column_is_sampled():
+    given = {"u": np.linspace(0.2, 1, 1500), "v": np.tile([0.1, 0.4], 750)}
+    drawn = pdf.Gaussian(X, 3 * U, 0.05 * V).sample(seed=1, given=given)
+    assert stats.kstest((drawn["x"] - 3 * drawn["u"]) / (0.05 * drawn["v"]), "norm").pvalue > 1e-3

@@ -139,7 +139,10 @@ class SampleCurve:
         assert cells is not None
         some = squares[:: len(squares) // 10_000 + 1]
         entry = float(np.median(some[some > 0])) if (some > 0).any() else float(squares.max() or 1)
-        return [Smoother(*pair, entry) for pair in zip(*cells.reshape(2, -1, CELLS), strict=True)]
+        return [
+            Smoother(contents, variances, entry)
+            for contents, variances in zip(*cells.reshape(2, -1, CELLS), strict=True)
+        ]
 
     def _density(self, contents: Floats, points: Floats) -> Floats:
         """From a row for each cell. It is 0 between the pieces."""

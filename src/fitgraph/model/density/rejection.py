@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
 from fitgraph.codegen.runtime.program import Program
@@ -34,15 +35,27 @@ _HEADROOM = 1.1
 # Few enough for the arrays of a long formula to stay in the cache.
 _AT_ONCE = 1 << 13
 _MAX_STAIRCASE_AXES = 3
+# A roof is made from about this many rows, and rows are split if fewer than one point in `_MAX_AREA` would be kept.
+_ROWS, _MAX_AREA = 32, 12.0
 _PILOT, _MAX_PILOTS, _BINS = 1 << 13, 12, 48
 
-# From a count and a generator to that many points, and a roof at each that the normalised shape should lie under.
-Proposal = Callable[[int, Generator], tuple[list[Floats], Floats]]
+
+class Proposal(NamedTuple):
+    """`draw(count, generator)` gives points, and at each a roof for the normalised shape. `area` is the roof's."""
+
+    draw: Callable[[int, Generator], tuple[list[Floats], Floats]]
+    area: float
+
+
+class _Group(NamedTuple):
+    """Rows that share a roof, and their places among all. A row has its conditional columns, and then its norm."""
+
+    rows: Floats
+    places: NDArray[np.intp]
+    proposal: Proposal
 
 
 class Rejection:
-    """A conditional shape has one roof for all events. A row has its conditional columns, and then its norm."""
-
     def __init__(self, shape: Shape, values: Mapping[str, float], compiled: bool) -> None:
         self._shape, self._values = shape, values
         (self._heights,) = with_values([shape.scaled_heights], values)
@@ -50,7 +63,7 @@ class Rejection:
         outputs = strip_markers([self._heights])
         self._evaluate = _compiled(outputs, columns) if compiled else Evaluator(outputs, columns)
         # Toys often have the same conditional columns, whose norms and roof then serve again.
-        self._last: tuple[list[Floats], Floats, Proposal] | None = None
+        self._last: tuple[list[Floats], list[_Group]] | None = None
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         if shape.conditions:
             return
@@ -69,39 +82,59 @@ class Rejection:
             self._proposal = self._product_of_marginals(np.array([[self._norm]]))
 
     def __call__(self, count: int, generator: Generator, given: Columns) -> dict[str, Floats]:
-        shape = self._shape
+        shape, events = self._shape, np.empty((len(self._shape.observables), count))
         if shape.conditions and count:
-            rows, proposal = self._for_columns([given[x.name] for x in shape.conditions])
-            leading = rows[:0]
+            for group in self._groups([given[x.name] for x in shape.conditions]):
+                events[:, group.places] = self._draw(group.rows, group.proposal, generator)
         elif count:
-            rows, proposal = np.full((count, 1), self._norm), self._proposal
-        events, pending, floor = np.empty((len(shape.observables), count)), np.arange(count), 1.0
+            events = self._draw(np.full((count, 1), self._norm), self._proposal, generator)
+        return {x.name: each for x, each in zip(shape.observables, events, strict=True)}
+
+    def _draw(self, rows: Floats, proposal: Proposal, generator: Generator) -> Floats:
+        """An event for each row."""
+        shape, missed = self._shape, rows[:0]
+        events, pending, floor = np.empty((len(shape.observables), len(rows))), np.arange(len(rows)), 1.0
         while len(pending):
             chosen = np.resize(pending, min(max(len(pending), 4096), BATCH))
-            tries, above = proposal(len(chosen), generator)
+            tries, above = proposal.draw(len(chosen), generator)
             heights = self._at(tries, rows[chosen])
             if not ((heights >= -1e-12 * above) & (heights < math.inf)).all():
                 raise cannot_sample(shape.label, heights, tries)
             if (too_low := heights > floor * above).any():
                 # The events so far came from under a roof that was too low, so they are drawn again.
-                pending, floor = np.arange(count), floor * 1.2
+                pending, floor = np.arange(len(rows)), floor * 1.2
                 if shape.conditions and len(shape.observables) == 1:
-                    leading = np.concatenate([leading, typical(rows[chosen[too_low]], 32)])
-                    proposal = self._over(np.concatenate([typical(rows, 32), leading]))
+                    missed = np.concatenate([missed, typical(rows[chosen[too_low]], _ROWS)])
+                    proposal = self._over(np.concatenate([typical(rows, _ROWS), missed]))
                 continue
             kept = generator.random(len(chosen)) * (floor * above) < heights
             events[:, chosen[kept]] = np.array(tries)[:, kept]
             pending = pending[~np.isin(pending, chosen[kept], kind="table")]
-        return {x.name: each for x, each in zip(shape.observables, events, strict=True)}
+        return events
 
-    def _for_columns(self, columns: list[Floats]) -> tuple[Floats, Proposal]:
+    def _groups(self, columns: list[Floats]) -> list[_Group]:
         if not self._last or not all(map(operator.is_, columns, self._last[0])):
             shape, given = self._shape, {x.name: each for x, each in zip(self._shape.conditions, columns, strict=True)}
             density = Density.of(shape)
             norms = density.at(density.on([shape.scaled_norm], given, interpolating=True)[0][0], self._values)
             rows = np.column_stack([*columns, np.broadcast_to(norms, len(columns[0]))])
-            self._last = columns, rows, self._over(typical(rows, 32))
-        return self._last[1:]
+            self._last = columns, self._split(self._group(rows, np.arange(len(rows))))
+        return self._last[1]
+
+    def _group(self, rows: Floats, places: NDArray[np.intp]) -> _Group:
+        return _Group(rows, places, self._over(typical(rows, _ROWS)))
+
+    def _split(self, group: _Group) -> list[_Group]:
+        """Where a narrow peak moves with a column, rows that are far apart in it get roofs of their own."""
+        rows, places, proposal = group
+        if proposal.area < _MAX_AREA or len(rows) <= _ROWS or len(self._shape.observables) > 1 or self._shape.sample:
+            return [group]
+        choices = [
+            [self._group(rows[half], places[half]) for half in np.array_split(np.argsort(each), 2)]
+            for each in rows.T[:-1]
+        ]
+        halves = min(choices, key=lambda pair: sum(each.proposal.area for each in pair))
+        return [part for half in halves for part in self._split(half)]
 
     def _at(self, points: Sequence[Floats], rows: Floats) -> Floats:
         """The normalised shape, with a row for each point."""
@@ -153,7 +186,7 @@ class Rejection:
             ]
             return tries, roof[cells]
 
-        return propose
+        return Proposal(propose, ends[-1])
 
     def _from_sample(self, sample: Sample, rows: Floats) -> Proposal:
         """The simulated events themselves, since their own distribution is not known."""
@@ -168,7 +201,7 @@ class Rejection:
             chosen = ends.searchsorted(generator.random(count) * ends[-1])
             return [each[chosen] for each in points], roof[chosen]
 
-        return propose
+        return Proposal(propose, ends[-1])
 
     def _first_bins(self, x: Observable, rows: Floats) -> Floats:
         """On an infinite range, they reach as far as the shape does on some lines through the other observables."""

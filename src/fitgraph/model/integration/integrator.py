@@ -35,7 +35,7 @@ from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.integration.row_rules import BoxRule, Formula, LineRule, Rule, SampleRule
 from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, product_of, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
-from fitgraph.model.ranges import Side, is_infinite
+from fitgraph.model.ranges import Side, is_infinite, require_finite
 from fitgraph.model.variables import Observable
 
 _ONE = constant(1.0)
@@ -201,6 +201,7 @@ class Integrator:
 
     def _numerical(self, heights: Node, sides: Sides, *, signed: bool) -> Node:
         """With no conditional columns. A `signed` shape may have an integral of 0."""
+        _require_finite_box(sides, self._name)
         (factor, exponent), scale = log_sum_exp.factorised(heights), _ONE
         if exponent:
             shift = self._leaf(LargestExponent(ops.absolute(factor) if signed else factor, exponent, sides, self._name))
@@ -265,12 +266,19 @@ class Integrator:
             x, low, high, _ = sides[0]
             terms, rule = [(c, with_fixed_edges(along(f, x), low, high)) for c, f in pairs], LineRule(low, high)
         else:
+            _require_finite_box(sides, self._name)
             own = _names_of(sides)
             terms, rule = (
                 [(c, _with_scalar_conditions(suited_to_a_box(f, sides), own)) for c, f in pairs],
                 BoxRule(sides),
             )
         return RowIntegral(terms, rule, self._name)
+
+
+def _require_finite_box(sides: Sides, name: str) -> None:
+    for side in sides:
+        if len(sides) > 1 and is_infinite(side.low, side.high):
+            require_finite(side.observable, f"'{name}' is integrated numerically in several observables, which")
 
 
 def _names_of(sides: Sides) -> Names:
