@@ -342,3 +342,13 @@ def test_hs3_keeps_an_infinite_range(x, tmp_path):
     again = fg.load(path).nll()
     assert again.ranges == loss.ranges
     assert again({"mean": 1.3}) == pytest.approx(loss({"mean": 1.3}), rel=1e-12)
+
+
+def test_a_binned_chi2_has_open_outer_bins():
+    model = fg.pdf.Gaussian(LINE, fg.Parameter("mean", 0.1), 1)
+    data = model.sample(2000, seed=1)
+    found = fg.goodness_of_fit(result := model.fit(data), bins=[-1.0, 0.0, 1.0])
+    edges = [-np.inf, -1, 0, 1, np.inf]
+    expected = 2000 * np.diff(stats.norm.cdf(edges, result.values["mean"]))
+    assert found.statistic == pytest.approx(stats.chisquare(np.histogram(data, edges)[0], expected).statistic)
+    assert fg.goodness_of_fit(result, bins=20).p_value > 0.01

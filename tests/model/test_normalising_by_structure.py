@@ -256,3 +256,84 @@ def test_a_narrow_peak_that_moves_with_a_column_is_sampled():
     given = {"u": np.linspace(0.2, 1, 1500), "v": np.tile([0.1, 0.4], 750)}
     drawn = pdf.Gaussian(X, 3 * U, 0.05 * V).sample(seed=1, given=given)
     assert stats.kstest((drawn["x"] - 3 * drawn["u"]) / (0.05 * drawn["v"]), "norm").pvalue > 1e-3
+
+
+def _polynomial(x, c, a):
+    d = x - c
+    return (1 + a * d * d) * (1 + 0.1 * d**4) * np.exp((5280 - x) / 3)
+
+
+# Each with the range of x, the declared range of the column, and the values that it takes.
+HARD = {
+    "terms that diverge": (lambda x, c, a: (1 - np.exp(-a * c * x)) / x, (0, 5), (0.5, 2), [0.5, 1.1, 2]),
+    "at 0": (lambda x, c, a: (1 + x * x - np.cos(a * c * x)) / abs(x), (-2, 3), (0.5, 2), [0.5, 1.1, 2]),
+    "a sentinel": (
+        lambda x, c, a: np.where(c > 0, np.exp(-a * x / np.sqrt(c)), np.exp(-a * x)),
+        (0, 5),
+        (-1, 2),
+        [-1, 1],
+    ),
+    "powers of a difference": (_polynomial, (5275, 5285), (0, 1e4), [5278, 5281.5]),
+    "a step between the nodes": (
+        lambda x, c, a: np.exp(-np.where((c > 41) & (c < 42), 3 * a, a) * x),
+        (0, 5),
+        (0, 100),
+        np.linspace(0, 100, 200),
+    ),
+    "a bump between the nodes": (
+        lambda x, c, a: np.exp(-a * x * (1 + np.exp(-((c - 50 * a / 1.3) ** 2)))),
+        (0, 5),
+        (0, 100),
+        np.linspace(0, 100, 200),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_shapes_that_must_not_be_expanded_or_interpolated(name):
+    shape, (low, high), declared, rows = HARD[name]
+    x, c, rows = fg.Observable("x", low, high), fg.Observable("c", *declared), np.array(rows, float)
+    point, middle = low + 0.3 * (high - low), max(low, 0)
+    points = np.concatenate([a + (b - a) * (NODES + 1) / 2 for a, b in ((low, middle), (middle, high))])
+    weights = np.concatenate([(b - a) * WEIGHTS / 2 for a, b in ((low, middle), (middle, high))])
+    with np.errstate(all="ignore"):
+        expected = shape(point, rows, 1.3) / (shape(points[weights > 0], rows[:, None], 1.3) @ weights[weights > 0])
+    model = pdf.Product([pdf.Uniform(x), shape(x, c, P("a", 1.3))])
+    assert_allclose(model.pdf({"x": point, "c": rows}), expected, rtol=1e-8)
+
+
+def test_terms_that_cancel_only_for_the_real_rows_make_a_fit_invalid():
+    x, y, c = fg.Observable("x", 5279, 5281), fg.Observable("y", 0.9999, 1.0001), fg.Observable("c", 0, 1e4)
+    model = pdf.Product([pdf.Uniform(x), pdf.Uniform(y), 1 + P("a", 1, 0.1, 2) * (x - c * y) ** 2])
+    result = model.fit({"x": np.linspace(5279, 5281, 50), "y": np.ones(50), "c": np.full(50, 5280.0)})
+    assert any("lost its digits" in each for each in result.problems)
+
+
+def test_a_step_in_a_resolution_is_not_interpolated_away():
+    run = fg.Observable("run", 0, 100)
+    model = pdf.Decay(X, 1.5, np.where((run > 41) & (run < 42), P("wide", 0.5), 0.2), delta_m=2.0, cos=0.5)
+    data = {"x": np.linspace(0, 4, 30_000), "run": np.linspace(0, 100, 30_000)}
+    with fg.mode(graph=False):
+        assert fg.NLL(model, data)() == pytest.approx(-np.log(model.pdf(data)).sum(), abs=1e-7)
+
+
+@pytest.mark.parametrize("width", [0.002, P("width", 0.002, fixed=True)], ids=["moments", "events"])
+def test_the_error_of_a_large_sample_does_not_depend_on_its_order_or_miss_a_peak(width, monkeypatch):
+    from fitgraph.inference.fit import sample_errors
+
+    def shape(x, q, n):
+        return 1 + 0.1 * q * x + n * np.exp(-0.5 * ((x - 2) / width) ** 2)
+
+    generator, n = np.random.default_rng(1), P("n", 50, 0, 1e4)
+    simulated = {"x": generator.uniform(0, 4, 100_000), "q": np.tile([-1, 1], 50_000)}
+    data = pdf.Custom([X, Q], shape, n=n, sample=simulated).sample(20_000, seed=1)
+    some = pdf.Custom([X, Q], shape, n=n, sample=simulated).fit(data)
+    monkeypatch.setattr(sample_errors, "_ROWS_PER_SUM", 10**6)
+    every = pdf.Custom([X, Q], shape, n=n, sample=simulated).fit(data)
+    assert some.errors["n"] == pytest.approx(every.errors["n"], rel=0.02)
+    assert every.errors["n"] > 2 * every._plain_variances[0] ** 0.5
+
+
+def test_a_column_in_one_factor_of_two():
+    model = pdf.Product([pdf.Uniform(X), pdf.Uniform(Y), (2 + X) * np.exp(-P("a", 0.6) * U * Y)])
+    assert model.pdf({"x": 1, "y": 0, "u": 0.5}) == pytest.approx(3 / (16 * 2 * np.sinh(0.3) / 0.3))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable, Container, Hashable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +18,8 @@ from numpy.typing import ArrayLike, NDArray
 from fitgraph.graph.shapes import Shape
 
 DType = Literal["float64", "int64", "bool", "object"]
+
+_Term = TypeVar("_Term")
 
 OPERATIONS: dict[str, Op] = {}
 FAMILIES: dict[str, Callable[[int], Op]] = {}
@@ -238,6 +242,11 @@ def toposort(outputs: Iterable[Node], leaves: Container[Node] = ()) -> list[Node
             if path:
                 order.append(path.pop())
     return order
+
+
+def added(terms: Iterable[_Term]) -> _Term:
+    """Unlike `sum`, it starts from the first term, since x + 0 is not simplified."""
+    return functools.reduce(operator.add, terms)
 
 
 def dependants(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:

@@ -18,14 +18,13 @@ from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, table
+from fitgraph.graph.node import Node, added, table
 from fitgraph.graph.structural import concatenate, sum_along
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.model.data.histogram import Bins, bin_number, bins_from
 from fitgraph.model.density.blinding import shown
 from fitgraph.model.density.positivity import PositivityCheck
-from fitgraph.model.density.shape import added
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.variables import Parameter, Value, as_values, describe, variables_in
 

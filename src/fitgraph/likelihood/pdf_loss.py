@@ -13,7 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.loss import Auxiliary, Loss, is_eager
 from fitgraph.likelihood.sum import joint_auxiliaries
-from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
+from fitgraph.model.density.checks import cancelling_terms, probes, problem_with, sign_witnesses
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import Corner
@@ -135,6 +135,8 @@ class ModelLoss(Loss):
         for shape in self._density.shapes():
             if not shape.trusted:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
+        if any(shape.integrator.expansions for shape in self._density.shapes()):
+            found += filter(None, [cancelling_terms(self._density, values, self._probes)])
         if found or not self._positivity({name: np.array([values[name]]) for name in self.names}).any():
             return found
         return list(filter(None, [problem_with(self._density, values, self._probes)]))

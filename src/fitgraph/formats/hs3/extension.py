@@ -17,7 +17,7 @@ from fitgraph.graph.node import Node
 from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model import pdf
-from fitgraph.model.density.shape import Sample
+from fitgraph.model.density.samples import Sample
 from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.variables import Observable, Parameter, as_value, variables_in
 from fitgraph.tracing.array import Array

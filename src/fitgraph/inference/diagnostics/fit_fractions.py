@@ -221,7 +221,7 @@ def _uniform(density: Density) -> dict[str, Floats]:
     return {
         x.name: generator.choice(discrete[x.name], _PROBES)
         if x.name in discrete
-        else generator.uniform(x.low, x.high, _PROBES)
+        else point_in(x, generator.random(_PROBES))
         for x in density.needs
     }
 

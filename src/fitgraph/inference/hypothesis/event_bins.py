@@ -16,6 +16,8 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.likelihood.linearisation import linearised_at
+from fitgraph.likelihood.panels.data_range import around_data
+from fitgraph.likelihood.panels.view import bin_edges
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.data.binning import Binning
 from fitgraph.model.density.bin_contents import expected_in_bins
@@ -80,9 +82,11 @@ class EventBins:
         if (values := self._density.discrete.get(x.name)) is not None:
             return np.concatenate([values[:1] - 0.5, (values[:-1] + values[1:]) / 2, values[-1:] + 0.5])
         if isinstance(bins, numbers.Integral) and not isinstance(bins, bool) and 0 < int(bins) <= _MAX_BINS:
-            width = sum(high - low for low, high in intervals) / int(bins)
-            pieces = [np.linspace(low, high, max(round((high - low) / width), 1) + 1) for low, high in intervals]
-            return np.unique(np.concatenate(pieces))
+            finite = around_data(intervals, self._term._data.columns[x.name], self._term._data.weights)
+            edges = np.unique(np.concatenate(bin_edges(finite, bins, np.zeros(1))))
+            # On an infinite range the outermost bins are open.
+            edges[[0, -1]] = intervals[0][0], intervals[-1][1]
+            return edges
         try:
             edges = np.asarray(bins, float)
         except (TypeError, ValueError):

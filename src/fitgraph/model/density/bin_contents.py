@@ -16,7 +16,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, constant, placeholder, table
+from fitgraph.graph.node import Node, added, constant, placeholder, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, gather, max_along, segment_sum, sum_along
@@ -24,7 +24,7 @@ from fitgraph.model.data.binning import Binning
 from fitgraph.model.density.density import Density, Joint, Marginal
 from fitgraph.model.density.log_scale import Scaled, _finite, scaled
 from fitgraph.model.density.samples import SampleSum, terms_of
-from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.density.shape import Shape
 from fitgraph.model.integration.bins import BinIntegrals
 from fitgraph.model.integration.cells import CellIntegrals, Edges, bin_indices, mesh_of, shape_of
 from fitgraph.model.integration.stretched_bins import bin_number

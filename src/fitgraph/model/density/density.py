@@ -17,13 +17,14 @@ from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Graph, Node, constant, table, toposort
+from fitgraph.graph.node import Graph, Node, added, constant, table, toposort
 from fitgraph.graph.rewrite import separate_data, strip_markers, substitute
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_sum_exp import Component
-from fitgraph.model.density.shape import Sample, Shape, added
+from fitgraph.model.density.samples import Sample
+from fitgraph.model.density.shape import Shape
 from fitgraph.model.integration.adaptive import Integral, integrals_in, with_values
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -35,20 +36,20 @@ _HEADROOM = 1.1
 # Few enough for the arrays of a long formula to stay in the cache.
 _AT_ONCE = 1 << 13
 _MAX_STAIRCASE_AXES = 3
-# A roof is made from about this many rows, and rows are split if fewer than one point in `_MAX_AREA` would be kept.
+# An envelope is made from about this many rows. They are split if fewer than one point in `_MAX_AREA` is kept.
 _ROWS, _MAX_AREA = 32, 12.0
 _PILOT, _MAX_PILOTS, _BINS = 1 << 13, 12, 48
 
 
 class Proposal(NamedTuple):
-    """`draw(count, generator)` gives points, and at each a roof for the normalised shape. `area` is the roof's."""
+    """`draw(count, generator)` gives points, and at each the envelope of the normalised shape, whose `area` it is."""
 
     draw: Callable[[int, Generator], tuple[list[Floats], Floats]]
     area: float
 
 
 class _Group(NamedTuple):
-    """Rows that share a roof, and their places among all. A row has its conditional columns, and then its norm."""
+    """Rows that share an envelope, and their places among all. A row has its conditional columns, and then its norm."""
 
     rows: Floats
     places: NDArray[np.intp]
@@ -62,16 +63,16 @@ class Rejection:
         columns = [column(x) for x in (*shape.observables, *shape.conditions)]
         outputs = strip_markers([self._heights])
         self._evaluate = _compiled(outputs, columns) if compiled else Evaluator(outputs, columns)
-        # Toys often have the same conditional columns, whose norms and roof then serve again.
+        # Toys often have the same conditional columns, whose norms and envelope then serve again.
         self._last: tuple[list[Floats], list[_Group]] | None = None
         self._is_discrete = [x.name in shape.discrete for x in shape.observables]
         if shape.conditions:
             return
         is_finite = not any(is_infinite(x.low, x.high) for x in shape.observables)
         if shape.box_table:
-            points, roof = shape.box_table.staircase(values)
+            points, envelope = shape.box_table.staircase(values)
             self._norm = float(Density.of(shape).at(shape.norm, values))
-            self._proposal = self._staircase(points, roof / self._norm)
+            self._proposal = self._staircase(points, envelope / self._norm)
         elif is_finite and self._is_discrete.count(False) <= _MAX_STAIRCASE_AXES:
             (sides,) = boxes(shape.observables, {}, shape.discrete)
             grid = BoxIntegral(self._heights, sides, shape.label).adapt({})
@@ -101,7 +102,7 @@ class Rejection:
             if not ((heights >= -1e-12 * above) & (heights < math.inf)).all():
                 raise cannot_sample(shape.label, heights, tries)
             if (too_low := heights > floor * above).any():
-                # The events so far came from under a roof that was too low, so they are drawn again.
+                # The events so far came from under an envelope that was too low, so they are drawn again.
                 pending, floor = np.arange(len(rows)), floor * 1.2
                 if shape.conditions and len(shape.observables) == 1:
                     missed = np.concatenate([missed, typical(rows[chosen[too_low]], _ROWS)])
@@ -125,7 +126,7 @@ class Rejection:
         return _Group(rows, places, self._over(typical(rows, _ROWS)))
 
     def _split(self, group: _Group) -> list[_Group]:
-        """Where a narrow peak moves with a column, rows that are far apart in it get roofs of their own."""
+        """Where a narrow peak moves with a column, rows that are far apart in it get envelopes of their own."""
         rows, places, proposal = group
         if proposal.area < _MAX_AREA or len(rows) <= _ROWS or len(self._shape.observables) > 1 or self._shape.sample:
             return [group]
@@ -165,26 +166,26 @@ class Rejection:
 
     def _over_grid(self, points: Sequence[Floats], heights: Floats) -> Proposal:
         """Each cell between the points of a quadrature grid is as high as its highest corner."""
-        roof = np.maximum(np.nan_to_num(heights, nan=0.0, posinf=0.0), 0)
+        envelope = np.maximum(np.nan_to_num(heights, nan=0.0, posinf=0.0), 0)
         for axis in (axis for axis, is_discrete in enumerate(self._is_discrete) if not is_discrete):
-            roof = np.maximum(np.delete(roof, 0, axis), np.delete(roof, -1, axis))
-        return self._staircase(points, roof)
+            envelope = np.maximum(np.delete(envelope, 0, axis), np.delete(envelope, -1, axis))
+        return self._staircase(points, envelope)
 
-    def _staircase(self, points: Sequence[Floats], roof: Floats) -> Proposal:
+    def _staircase(self, points: Sequence[Floats], envelope: Floats) -> Proposal:
         pairs = list(zip(points, self._is_discrete, strict=True))
         widths = [np.ones(len(each)) if is_discrete else np.diff(each) for each, is_discrete in pairs]
         volumes = math.prod(np.ix_(*widths))
         # A little everywhere, so that a peak between the points of the grid, or of other rows, is met.
-        roof = _HEADROOM * roof + 0.01 / np.sum(volumes)
-        ends = np.cumsum(roof * volumes)
+        envelope = _HEADROOM * envelope + 0.01 / np.sum(volumes)
+        ends = np.cumsum(envelope * volumes)
 
         def propose(count: int, generator: Generator) -> tuple[list[Floats], Floats]:
-            cells = np.unravel_index(ends.searchsorted(generator.random(count) * ends[-1]), roof.shape)
+            cells = np.unravel_index(ends.searchsorted(generator.random(count) * ends[-1]), envelope.shape)
             tries = [
                 each[cell] if is_discrete else each[cell] + width[cell] * generator.random(count)
                 for (each, is_discrete), width, cell in zip(pairs, widths, cells, strict=True)
             ]
-            return tries, roof[cells]
+            return tries, envelope[cells]
 
         return Proposal(propose, ends[-1])
 
@@ -193,13 +194,13 @@ class Rejection:
         points = [sample.columns[x.name] for x in self._shape.observables]
         if (sample.weights < 0).any():
             raise InputError(f"'{self._shape.label}' cannot be sampled, since its sample has negative weights.")
-        roof = _HEADROOM * np.maximum(self._highest(points, rows), 0)
-        roof += 0.1 * roof.mean()
-        ends = np.cumsum(roof * sample.weights)
+        envelope = _HEADROOM * np.maximum(self._highest(points, rows), 0)
+        envelope += 0.1 * envelope.mean()
+        ends = np.cumsum(envelope * sample.weights)
 
         def propose(count: int, generator: Generator) -> tuple[list[Floats], Floats]:
             chosen = ends.searchsorted(generator.random(count) * ends[-1])
-            return [each[chosen] for each in points], roof[chosen]
+            return [each[chosen] for each in points], envelope[chosen]
 
         return Proposal(propose, ends[-1])
 
@@ -224,28 +225,25 @@ class Rejection:
         edges = {x.name: self._first_bins(x, rows) for x in shape.observables if x.name not in shape.discrete}
 
         def propose(count: int, generator: Generator, ceiling: float = 1.0) -> tuple[list[Floats], Floats]:
-            points, roof = [], np.full(count, ceiling)
+            points, envelope = [], np.full(count, ceiling)
             for x in shape.observables:
                 if x.name in edges:
                     bins, widths = generator.integers(_BINS, size=count), np.diff(edges[x.name])
                     points.append(edges[x.name][bins] + widths[bins] * generator.random(count))
-                    roof /= _BINS * widths[bins]
+                    envelope /= _BINS * widths[bins]
                 else:
                     points.append(generator.choice(shape.discrete[x.name], count))
-                    roof /= len(shape.discrete[x.name])
-            return points, roof
+                    envelope /= len(shape.discrete[x.name])
+            return points, envelope
 
         for number in range(_MAX_PILOTS):
             points, density = propose(_PILOT, pilot)
             ratios = self._at(points, rows[pilot.integers(len(rows), size=_PILOT)]) / density
             ratios = np.maximum(np.nan_to_num(ratios, nan=0.0, posinf=0.0), 0)
             # They average 1 once every peak has been found.
-            if (
-                number > 1
-                and abs(ratios.mean() - 1) < 5 * (error := ratios.std() / math.sqrt(_PILOT)) + 1e-9
-                and error < 0.1
-            ):
-                return lambda count, generator: propose(count, generator, 1.3 * ratios.max())
+            error, ceiling = ratios.std() / math.sqrt(_PILOT), 1.3 * ratios.max()
+            if number > 1 and error < 0.1 and abs(ratios.mean() - 1) < 5 * error + 1e-9:
+                return Proposal(functools.partial(propose, ceiling=ceiling), ceiling)
             for x, own in zip(shape.observables, points, strict=True):
                 if x.name in edges:
                     edges[x.name] = _rebinned(edges[x.name], own, ratios)

@@ -45,6 +45,12 @@ def sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sam
     return Sample(events.columns, shares * (volume / events.total))
 
 
+class FormOnSample(NamedTuple):
+    form: QuadraticForm
+    columns: dict[Node, Floats]
+    leverages: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class SampleSum(Table):
     """Zeros that are added to sums over a sample. Varying them shows how a loss depends on each sum.
@@ -57,7 +63,7 @@ class SampleSum(Table):
     sample: Sample
     sums: NDArray[np.int64]
     rows: Mapping[Node, Floats] | None = None
-    form: tuple[QuadraticForm, dict[Node, Floats]] | None = None
+    form: FormOnSample | None = None
 
     def node(self, shape: Shape | None = None) -> Node:
         return intern(TABLE, (), self, self.array.shape if shape is None else shape, "float64")
@@ -74,11 +80,13 @@ def terms_of(heights: Node, observables: Sequence[Observable], sample: Sample) -
 def sum_over(heights: Node, observables: Sequence[Observable], sample: Sample, kept: NDArray[np.bool_]) -> Node:
     """Over the events that are `kept`."""
     some = Sample({name: each[kept] for name, each in sample.columns.items()}, sample.weights[kept])
+    known = None
     if form := QuadraticForm.of(heights):
-        total = form.value(form.moments({column(x): some.columns[x.name] for x in observables}, [some.weights])[0])
+        (moments,), leverages = form.moments({column(x): some.columns[x.name] for x in observables}, [some.weights])
+        known = FormOnSample(form, {column(x): sample.columns[x.name] for x in observables}, np.zeros(len(kept)))
+        total, known.leverages[kept] = form.value(moments), leverages
     else:
         total = sum_along(terms_of(heights, observables, some), per_term=True)
-    known = (form, {column(x): sample.columns[x.name] for x in observables}) if form else None
     terms = terms_of(heights, observables, sample)
     return total + SampleSum(np.zeros(()), terms, sample, kept - np.int64(1), form=known).node()
 

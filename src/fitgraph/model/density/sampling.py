@@ -14,7 +14,8 @@ from fitgraph.errors import InputError
 from fitgraph.model.density.density import Columns, Density, Joint, Marginal
 from fitgraph.model.density.inverse_cdf import Inversion, cannot_sample
 from fitgraph.model.density.rejection import BATCH, Rejection
-from fitgraph.model.density.shape import Sample, Shape
+from fitgraph.model.density.samples import Sample
+from fitgraph.model.density.shape import Shape
 from fitgraph.model.ranges import Region, intervals_of, is_inside
 
 # From a count, a generator and the columns that the density is conditional on, to its own columns.

@@ -14,18 +14,17 @@ from fitgraph.errors import TraceError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, is_constant, table, toposort
+from fitgraph.graph.node import Node, added, constant, is_constant, table, toposort
 from fitgraph.graph.rewrite import substitute
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import Scaled, scaled
 from fitgraph.model.density.log_sum_exp import Component
-from fitgraph.model.density.samples import Sample as Sample
+from fitgraph.model.density.samples import Sample
 from fitgraph.model.integration.adaptive import Integral, Quadrature, integrals_in, with_values
 from fitgraph.model.integration.breakpoint_search import hidden_corners, suspects
 from fitgraph.model.integration.breakpoints import Breakpoints, CornerKind
 from fitgraph.model.integration.closed_forms import ClosedForm
 from fitgraph.model.integration.integrator import Integrator
-from fitgraph.model.integration.integrator import added as added
 from fitgraph.model.integration.limits import as_limit, end_node, is_infinite_end
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Region, Side, boxes, intervals_of, is_inside

@@ -21,12 +21,18 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.evaluate import Evaluator
-from fitgraph.graph.node import Node, dependants, table, toposort
+from fitgraph.graph.evaluate import Evaluator, evaluate
+from fitgraph.graph.node import INPUT, Node, added, dependants, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim, Shape, known
 from fitgraph.graph.structural import broadcast_to, gather, max_along, reshape, sum_along
-from fitgraph.model.integration.adaptive import TOLERANCE, Quadrature, allowed_error, parameters_in
+from fitgraph.model.integration.adaptive import (
+    TOLERANCE,
+    Quadrature,
+    allowed_error,
+    breakpoints_on_slice,
+    parameters_in,
+)
 from fitgraph.model.integration.row_rules import Mesh, Rule
 from fitgraph.model.observable_leaves import POINTS, column, observables_in
 from fitgraph.model.variables import Observable, distinct, variables_in
@@ -35,6 +41,7 @@ _FEW_VALUES = 8
 _NODE_COUNTS = (8, 12, 16, 24, 32, 48)
 _TYPICAL_ROWS = 64
 _CHUNK = 2**20
+_PROBES = 64
 # In instructions, for one event and for all. Below these a formula is faster than its interpolation.
 _MIN_COST, _MIN_WORK = 500, 10**7
 _MAX_CHEAP_NODES = 24
@@ -89,9 +96,9 @@ class RowIntegral(Quadrature):
     ) -> None:
         self._terms, self._rule, self._columns, self._result = terms, rule, columns, events
         self._coefficients, self._shapes = map(list, zip(*terms, strict=True))
-        self.all_shapes = functools.reduce(operator.add, self._shapes)
+        self.all_shapes = added(self._shapes)
         # The sum only tells which parameters and integrals are needed.
-        super().__init__(functools.reduce(operator.add, self._coefficients, self.all_shapes), name)
+        super().__init__(added([self.all_shapes, *self._coefficients]), name)
         self.row_conditions = variables_in(Observable, self._shapes)
         self.conditions = distinct([*self.row_conditions, *observables_in(self._coefficients)])
         self._plans: dict[int, _Plan] = {}
@@ -126,6 +133,12 @@ class RowIntegral(Quadrature):
     def _evaluate(self) -> Evaluator:
         rows, points = [table(np.empty(0), (Dim("rows"),)) for _ in self.row_conditions], self._rule.leaves
         return Evaluator(strip_markers(self._on_mesh(rows, points)), [*points, *rows, *self._leaves])
+
+    def breakpoints(self, low: float, high: float, row: Floats, values: Mapping[str, float]) -> list[float]:
+        """Along `POINTS`, for one row."""
+        held: dict[Node, Any] = dict(zip(self._leaves, self._numbers(values), strict=True))
+        held.update(zip((each.node for each in self.row_conditions), row, strict=True))
+        return [mark.position for mark in breakpoints_on_slice(self.all_shapes, low, high, held)]
 
     def heights(self, points: Sequence[Floats], rows: Floats, values: Mapping[str, float]) -> Floats:
         """With an axis for the terms, one for the rows and one for the points."""
@@ -214,9 +227,42 @@ class RowIntegral(Quadrature):
                     basis = np.ascontiguousarray(chebyshev.chebvander((x - middle) / half, count - 1).T)
                     self._plans[count] = _Plan(rows, picks, count, basis)
                 plan = self._plans[count]
+                if not self._holds_between_nodes(plan, integrals, is_logarithmic, mesh, weights, values):
+                    continue
                 total = _at_events(coefficients, integrals, plan, is_logarithmic)
                 return RowGrid(mesh, plan, weights, total, float(errors.max() + tail), is_logarithmic)
         return None
+
+    def _holds_between_nodes(
+        self,
+        plan: _Plan,
+        at_nodes: Floats,
+        is_logarithmic: bool,
+        mesh: Mesh,
+        weights: Floats,
+        values: Mapping[str, float],
+    ) -> bool:
+        """The nodes alone cannot show a step or a bump that lies between them."""
+        assert plan.basis is not None
+        some = plan._replace(picks=plan.picks[self._probes], basis=plan.basis[:, self._probes])
+        exact, sizes, _ = self._integrate(self._rows[self._probes], mesh, weights, values)
+        return bool((weights @ abs(_interpolant(at_nodes, some, is_logarithmic) - exact) <= TOLERANCE * sizes).all())
+
+    @functools.cached_property
+    def _probes(self) -> NDArray[np.intp]:
+        """Events across the smooth column, and those at which any function of the columns alone is extreme."""
+        x, leaves = self._rows[:, self._continuous[0]], [each.node for each in self.row_conditions]
+        cells = ((x - x.min()) * (_PROBES / np.ptp(x))).astype(np.intp)
+        # The last event in each cell.
+        found = np.zeros(_PROBES + 1, np.intp)
+        found[cells] = np.arange(len(x))
+        order = toposort(strip_markers(self._shapes))
+        others = [node for node in order if node.shape or (node.op is INPUT and node not in leaves)]
+        alone = dependants(order, leaves) - dependants(order, others)
+        used = list(dict.fromkeys(arg for node in order if node not in alone for arg in node.args if arg in alone))
+        columns = {leaf: table(each, (Dim("events"),)) for leaf, each in zip(leaves, self._rows.T, strict=True)}
+        extremes = [pick(each) for each in evaluate(substitute(used, columns), {}) for pick in (np.argmin, np.argmax)]
+        return np.union1d(found, extremes).astype(np.intp)
 
     def _again(self, grid: RowGrid, values: Mapping[str, float]) -> Any:
         with np.errstate(all="ignore"):
@@ -244,7 +290,7 @@ class RowIntegral(Quadrature):
             error += max_along(tail)
         columns = {column(x): table(self._given[x.name], self._result) for x in self.conditions}
         terms = map(operator.mul, substitute(self._coefficients, columns), at_events)
-        return functools.reduce(operator.add, terms), error / allowed_error(grid)
+        return added(terms), error / allowed_error(grid)
 
     def _on_rows(self, grid: RowGrid) -> tuple[list[Node], Node, Node]:
         """Each term's integrals, the integrals of the absolute value, and the largest error relative to those."""
@@ -272,11 +318,16 @@ class RowIntegral(Quadrature):
 
 
 def _at_events(coefficients: Floats, integrals: Floats, plan: _Plan, is_logarithmic: bool) -> Floats:
-    if plan.basis is None:
-        return (coefficients * integrals[:, plan.picks]).sum(axis=0)  # type: ignore[no-any-return]
+    each = integrals[:, plan.picks] if plan.basis is None else _interpolant(integrals, plan, is_logarithmic)
+    return (coefficients * each).sum(axis=0)  # type: ignore[no-any-return]
+
+
+def _interpolant(integrals: Floats, plan: _Plan, is_logarithmic: bool) -> Floats:
+    """By term and event."""
+    assert plan.basis is not None
     series = _series(integrals, plan.nodes, is_logarithmic)
     each = series[:, 0] @ plan.basis if series.shape[1] == 1 else (series[:, plan.picks] * plan.basis.T).sum(axis=-1)
-    return (coefficients * (np.exp(each) if is_logarithmic else each)).sum(axis=0)  # type: ignore[no-any-return]
+    return np.exp(each) if is_logarithmic else each
 
 
 def _series(integrals: Floats, nodes: int, is_logarithmic: bool) -> Floats:
@@ -286,7 +337,7 @@ def _series(integrals: Floats, nodes: int, is_logarithmic: bool) -> Floats:
 
 
 def _weighted(terms: Sequence[Node], grid: RowGrid) -> Node:
-    return functools.reduce(operator.add, (table(w) * each for w, each in zip(grid.weights, terms, strict=True)))
+    return added(table(w) * each for w, each in zip(grid.weights, terms, strict=True))
 
 
 def _largest(coefficients: Floats) -> Floats:

@@ -174,7 +174,7 @@ class MomentIntegral(BoxIntegral):
         grid = super().adapt(values, level)
         points, weights, checks = mesh_of_box(grid.axes)
         with np.errstate(all="ignore"):
-            moments = self._form.moments(dict(zip(self._columns, points, strict=True)), [weights, checks])
+            moments, _ = self._form.moments(dict(zip(self._columns, points, strict=True)), [weights, checks])
         self._latest[level] = found = MomentGrid(**vars(grid), moments=moments)
         return found
 

@@ -12,14 +12,14 @@ import itertools
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node, constant, table
+from fitgraph.graph.node import Node, added, constant, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import broadcast_to, sum_along
 from fitgraph.model.density import log_sum_exp
@@ -33,7 +33,7 @@ from fitgraph.model.integration.largest_exponent import LargestExponent
 from fitgraph.model.integration.limits import end_node
 from fitgraph.model.integration.moments import QuadraticForm
 from fitgraph.model.integration.row_rules import BoxRule, Formula, LineRule, Rule, SampleRule
-from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, product_of, unbroadcast
+from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, Terms, product_of, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Side, is_infinite, require_finite
 from fitgraph.model.variables import Observable
@@ -63,6 +63,8 @@ class Integrator:
         self._done: dict[tuple[object, ...], list[_Term]] = {}
         self._ends: dict[tuple[float, float], tuple[Node, Node]] = {}
         self.formulas: dict[Node, RowIntegral] = {}
+        # What was expanded, with the sum of the absolute values of its terms.
+        self.expansions: dict[Node, Node] = {}
 
     def over_box(self, heights: Node, sides: Sides) -> Node:
         own = _names_of(sides)
@@ -81,8 +83,8 @@ class Integrator:
     ) -> Node:
         own, total, by_row = frozenset(x.name for x in observables), [], []
         conditions = self._conditions(own, heights)
-        terms = self._separation.terms(heights, own, conditions) if conditions else {(heights,): _ONE}
-        for factors, coefficient in terms.items():
+        terms: Terms = self._separation.terms(heights, own, conditions) if conditions else {(heights,): _ONE}
+        for factors, coefficient in self._used(heights, terms).items():
             if self._conditions(own, *factors):
                 by_row.append((coefficient, _with_scalar_conditions(product_of(factors), own)))
             else:
@@ -95,6 +97,11 @@ class Integrator:
         # With the same nodes for the ends, the terms share what they have in common.
         ends = self._ends.setdefault((side.low, side.high), (end_node(side.low), end_node(side.high)))
         return closed_integral(factors, side, ends, self._known)
+
+    def _used(self, node: Node, terms: Terms) -> Terms:
+        if len(terms) > 1:
+            self.expansions[node] = added(ops.absolute(each * product_of(factors)) for factors, each in terms.items())
+        return terms
 
     def _conditions(self, own: Names, *nodes: Node) -> Names:
         return self._separation.names(*nodes) - own - {PARAMETERS}
@@ -116,7 +123,7 @@ class Integrator:
             if not all(self._closed(factors, sides[0]) for factors in products):
                 return None
         terms = self._terms(summed, continuous)
-        if terms and conditions and all(term.sides == continuous != () for term in terms):
+        if terms and conditions and own and all(_names_of(term.sides) == own for term in terms):
             left = self._conditions(own, *filter(None, (term.integrand for term in terms)))
             return None if left == conditions else terms
         return terms
@@ -137,6 +144,7 @@ class Integrator:
             products = self._separation.terms(node, own, {PARAMETERS, *conditions})
             varying = [f for factors in products for f in factors if not self._separation.names(f) <= own]
             if not varying:
+                self._used(node, products)
                 return [_Term(each * self._constant(factors, sides)) for factors, each in products.items()]
             # Once those observables are done, the rest may be constants.
             first = self._separation.names(*varying)
@@ -146,7 +154,7 @@ class Integrator:
                 return found
         if not conditions:
             return None
-        products = self._separation.terms(node, own, conditions)
+        products = self._used(node, self._separation.terms(node, own, conditions))
         return [
             term._replace(coefficient=coefficient * term.coefficient)
             for factors, coefficient in products.items()
@@ -163,7 +171,7 @@ class Integrator:
         closed = {factors: self._closed(factors, side) for factors in products}
         if not all(closed[factors] or self._separation.names(*factors).isdisjoint(others) for factors in products):
             return None
-        for factors, coefficient in products.items():
+        for factors, coefficient in self._used(node, products).items():
             if (area := closed[factors]) is None:
                 (first,) = self._unseparated(product_of(factors), (side,))
             elif self._separation.names(area).isdisjoint(others):
@@ -288,7 +296,3 @@ def _names_of(sides: Sides) -> Names:
 def _with_scalar_conditions(node: Node, own: Names) -> Node:
     scalars = {column(x): broadcast_to(x.node, POINTS.shape) for x in observables_in([node]) if x.name not in own}
     return broadcast_to(substitute([node], scalars)[0], POINTS.shape)
-
-
-def added(nodes: Iterable[Node]) -> Node:
-    return functools.reduce(operator.add, nodes)

@@ -113,15 +113,17 @@ class QuadraticForm:
                 for side in pair
             ]
 
-    def moments(self, columns: Mapping[Node, Floats], weights: Sequence[Floats]) -> Floats:
-        """A matrix for each array of weights."""
-        moments = np.zeros((len(weights), len(self._places), len(self._places)))
+    def moments(self, columns: Mapping[Node, Floats], weights: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """A matrix for each array of weights; and each point's leverage, which is large where any one function is."""
+        moments, leverages = np.zeros((len(weights), len(self._places), len(self._places))), np.zeros(len(weights[0]))
         for start in range(0, len(weights[0]), _CHUNK):
             rows = slice(start, start + _CHUNK)
             for (first, left), (second, right) in self.sides({leaf: each[rows] for leaf, each in columns.items()}):
                 for matrix, each in zip(moments, weights, strict=True):
                     matrix[np.ix_(first, second)] += (left * each[rows]) @ right.T
-        return moments
+                np.abs(left, out=left)
+                leverages[rows] += (1 / np.maximum(left.mean(axis=1), 1e-300) @ left) * abs(weights[0][rows])
+        return moments, leverages
 
     def value(self, moments: Floats) -> Node:
         return sum_along(self.factors * sum_along(table(moments) * self.factors))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from fitgraph.graph.node import Node
 from fitgraph.graph.rewrite import substitute
 from fitgraph.model.density.samples import Sample, SampleSum, terms_of
 from fitgraph.model.integration import gauss_legendre
-from fitgraph.model.integration.adaptive import MAX_PANELS, breakpoints_on_slice
+from fitgraph.model.integration.adaptive import MAX_PANELS
 from fitgraph.model.integration.cubature import Axis, BoxIntegral, mesh_of_box
 from fitgraph.model.integration.gauss_legendre import check_weights, first_edges, panel_points, panel_weights
 from fitgraph.model.integration.infinite import survey
@@ -86,10 +86,7 @@ class LineRule(Rule):
         return [POINTS]
 
     def mesh(self, integral: RowIntegral, rows: Floats, values: Mapping[str, float], level: int) -> Mesh:
-        held: dict[Node, Any] = dict(zip(integral._leaves, integral._numbers(values), strict=True))
-        held.update(zip((each.node for each in integral.row_conditions), rows[len(rows) // 2], strict=True))
-        marks = breakpoints_on_slice(integral.all_shapes, self.low, self.high, held)
-        places, converges = [mark.position for mark in marks], True
+        places, converges = integral.breakpoints(self.low, self.high, rows[len(rows) // 2], values), True
         if is_infinite(self.low, self.high):
             found = survey(
                 lambda x: abs(integral.heights([x], rows, values)).sum(axis=(0, 1)), self.low, self.high, places, level
@@ -156,8 +153,9 @@ class SampleRule(Rule):
         if (count := len(next(iter(rows.values())))) > _MAX_SAMPLE_ROWS:
             names = " and ".join(f"'{leaf.attr.name}'" for leaf in rows)
             raise InputError(
-                f"'{name}' would need a sum over its whole sample for each of {count:,} values of {names}. Only one "
-                "smooth column can enter other than through coefficients. Bin the others, or leave out sample=."
+                f"'{name}' would need a sum over its whole sample for each of {count:,} values of {names}. Other "
+                "than through coefficients, only one column can enter, and only smoothly. Round its values, or leave "
+                "out sample=."
             )
         terms = terms_of(shape, self.observables, self.sample)
         return sums + SampleSum(np.zeros(count), terms, self.sample, self.kept - np.int64(1), rows).node(sums.shape)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from fitgraph.graph import ops
 from fitgraph.graph.node import INPUT, Node, constant, is_constant, toposort
 from fitgraph.graph.structural import BROADCAST
+from fitgraph.model.integration.cancellation import TermSizes, Trials
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.observable_leaves import POINTS, observables_in
 
@@ -41,6 +42,7 @@ class Separation:
         self._names: dict[Node, Names] = {}
         self._places: dict[Node, int] = {}
         self._holds_whole: set[Node] = set()
+        self._trials = Trials()
 
     def names(self, *nodes: Node) -> Names:
         """Of the observables that they depend on, and `PARAMETERS` if they depend on any."""
@@ -56,17 +58,23 @@ class Separation:
         return frozenset().union(*(self._names[each] for each in nodes))
 
     def terms(self, node: Node, inner: Collection[str], outer: Collection[str]) -> Terms:
-        """Coefficients by their factors. A sum is expanded only if that frees a term of one of the `outer` names."""
+        """Coefficients by their factors. A sum is expanded only if that frees a term of one of the `outer` names.
+
+        Nor is anything expanded whose terms would be far larger than itself, or undefined, at the start values.
+        """
         self.names(node)
         found: dict[Node, Terms] = {}
         closed = {each for each in toposort([node]) if not self._opens(each, inner, outer)}
-        for each in toposort([node], closed):
+        order = toposort([node], closed)
+        sizes = TermSizes(order, closed, self._trials)
+        for each in order:
             own = None if each in closed else self._combined(each, found, inner)
             if own is not None and each.op in (ops.add, ops.subtract) and each not in self._holds_whole:
                 wanted = self._names[each].intersection(outer)
                 own = own if any(not wanted <= self.names(*factors) for factors in own) else None
-            if not own or len(own) > _MAX_TERMS:
+            if not own or len(own) > _MAX_TERMS or ((len(own) > 1 or each.op is ops.where) and sizes.cancel(each)):
                 own = {(): unbroadcast(each)} if self._names[each].isdisjoint(inner) else {(each,): _ONE}
+                sizes.keep_whole(each)
             found[each] = own
         return found[node]
 
@@ -86,7 +94,9 @@ class Separation:
             negated = {factors: -coefficient for factors, coefficient in last.items()}
             return negated if node.op is ops.negative else _sum(first, negated)
         if node.op is ops.multiply:
-            return self._product(first, last)
+            # A power of x - centre, multiplied out, cancels wherever the two are close.
+            is_power = all(() in each and len(each) > 1 and self.names(each[()]) for each in (first, last))
+            return None if is_power and first.keys() & last.keys() - {()} else self._product(first, last)
         if node.op is ops.divide:
             if () in last and len(last) == 1:
                 return {factors: coefficient / last[()] for factors, coefficient in first.items()}
@@ -95,7 +105,12 @@ class Separation:
             return self._provided(node.args[0], {(): _ONE}, inner) if node.args[0].dtype == "bool" else None
         condition, chosen, other = node.args
         cases = [(c, each) for c, each in ((condition, chosen), (~condition, other)) if not _is_zero(each)]
-        if len(cases) == 2 and not self._names[condition].isdisjoint(inner):
+        if self._names[condition].isdisjoint(inner):
+            # A branch need not be defined where it is not taken.
+            in_branches = self.names(*(factor for _, each in cases for factors in found[each] for factor in factors))
+            if not in_branches.isdisjoint(self._names[condition]):
+                return None
+        elif len(cases) == 2:
             return None
         parts = [self._provided(c, found[each], inner) for c, each in cases]
         return None if None in parts else functools.reduce(_sum, filter(None, parts), Terms())

@@ -24,8 +24,8 @@ from fitgraph.model.data.unbinned import events_from
 from fitgraph.model.density import sampling
 from fitgraph.model.density.checks import probes, problem_with
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.samples import sample_of
-from fitgraph.model.density.shape import GENERAL_ADVICE, Corner, Sample, Shape
+from fitgraph.model.density.samples import Sample, sample_of
+from fitgraph.model.density.shape import GENERAL_ADVICE, Corner, Shape
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.integration.closed_forms import ClosedForm

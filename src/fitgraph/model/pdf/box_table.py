@@ -11,9 +11,9 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, added
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.density.shape import Shape
 from fitgraph.model.integration.adaptive import with_values
 from fitgraph.model.integration.cells import Edges, bin_indices
 from fitgraph.model.observable_leaves import column

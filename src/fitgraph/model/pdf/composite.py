@@ -7,10 +7,9 @@ from typing import Any
 
 from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node, constant
+from fitgraph.graph.node import Node, added, constant
 from fitgraph.model.density.density import Density, Joint, Part
 from fitgraph.model.density.samples import Sample, differing_measure
-from fitgraph.model.density.shape import added
 from fitgraph.model.density.user_function import ShapeFormula
 from fitgraph.model.observable_leaves import in_columns
 from fitgraph.model.pdf.base import Pdf

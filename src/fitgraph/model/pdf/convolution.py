@@ -11,11 +11,11 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, added
 from fitgraph.graph.structural import cumsum_along, element, gather
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.density import Density
-from fitgraph.model.density.shape import Shape, added
+from fitgraph.model.density.shape import Shape
 from fitgraph.model.integration.breakpoint_search import suspects
 from fitgraph.model.integration.convolution import CellLayout, CellMoments, Convolved
 from fitgraph.model.observable_leaves import along, column

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, table
+from fitgraph.graph.node import Node, added, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.model.integration.adaptive import parameters_in, with_values
 from fitgraph.model.integration.closed_forms import ClosedForm
@@ -25,6 +24,7 @@ from fitgraph.model.pdf.smeared_exponential import SmearedExponential
 from fitgraph.model.ranges import point_in
 from fitgraph.model.variables import Observable, Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.captured import Datum
 
 _SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
 # The closed form with a cubic loses the fourth power of this ratio to rounding.
@@ -140,14 +140,16 @@ class Decay(Pdf):
             cosine, sine = each.wave(t, rate, self.delta_m, shift)
             return cosine if basis.part == "real" else each.side * sine
 
-        return shift, [_sum(weight * value(basis, each) for weight, each in exponentials) for basis in bases]
+        return shift, [added(weight * value(basis, each) for weight, each in exponentials) for basis in bases]
 
     def shape(self, t: Array, *_: Array) -> Any:
         shift, values = self._in_time(t)
-        return np.exp(shift) * _sum(basis.coefficient * each for basis, each in zip(self._bases(), values, strict=True))
+        return np.exp(shift) * added(
+            basis.coefficient * each for basis, each in zip(self._bases(), values, strict=True)
+        )
 
     def integral(self, low: Value, high: Value) -> Any:
-        return _sum(basis.coefficient * self._area(basis, low, high) for basis in self._bases())
+        return added(basis.coefficient * self._area(basis, low, high) for basis in self._bases())
 
     def _area(self, basis: _Basis, low: Value, high: Value, pieces: Pieces | None = None, known: Any = None) -> Any:
         """The integral of a basis, or of its product with a piecewise polynomial."""
@@ -159,8 +161,13 @@ class Decay(Pdf):
         for weight, each in self._exponentials():
             rates = basis.rates[each.side], self.delta_m if basis.part else None
             area = each.integral_times(ends, *rates) if ends else each.integral(low, high, *rates)
+            if pieces and pieces.least_width < np.inf:
+                # The parameters have moved so far from their start that the digits are lost.
+                area = area * np.where(
+                    abs(rates[0]) * Datum(10 * _MAX_LIFETIME_PER_PIECE * pieces.least_width) > 1, 1.0, np.nan
+                )
             areas.append(weight * (each.side * area.imag if basis.part == "imag" else area.real))
-        return _sum(areas)
+        return added(areas)
 
     def _finite(self, basis: _Basis, low: Any, high: Any) -> tuple[Any, Any]:
         """In place of an infinite end, one beyond which nothing is left. It is NaN unless the exponential falls."""
@@ -181,7 +188,10 @@ class Decay(Pdf):
         scale, known = in_columns(ops.exp(shift.node), t), dict[object, Ends]()
 
         def area(basis: _Basis, sign: int, low: Value, high: Value, pieces: Pieces | None = None) -> Any:
-            scales = [self.lifetime, *(each.sigma for _, each in self._exponentials() if each.sigma is not None)]
+            scales = [
+                *(1 / abs(rate) for rate in basis.rates.values()),
+                *(each.sigma for _, each in self._exponentials() if each.sigma is not None),
+            ]
             if pieces and not max(map(_typical, scales)) < _MAX_LIFETIME_PER_PIECE * pieces.least_width:
                 return None
             return sign * self._area(basis, low, high, pieces, known)
@@ -193,10 +203,6 @@ class Decay(Pdf):
             own = functools.partial(area, basis, sign)
             forms.append(ClosedForm(t.name, (scale, in_columns(sign * value.node, t)), own, None, own))
         return forms
-
-
-def _sum(terms: Iterable[Any]) -> Any:
-    return functools.reduce(operator.add, terms)
 
 
 def _typical(value: Any) -> float:

@@ -14,11 +14,11 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Node, constant, table
+from fitgraph.graph.node import Node, added, constant, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element
 from fitgraph.model.density.density import Density, Joint, Part, integrated
-from fitgraph.model.density.shape import Corner, Shape, added
+from fitgraph.model.density.shape import Corner, Shape
 from fitgraph.model.integration.adaptive import parameters_in, with_values
 from fitgraph.model.observable_leaves import column
 from fitgraph.model.pdf.arguments import increasing

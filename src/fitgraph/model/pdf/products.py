@@ -120,7 +120,7 @@ class Product(Composite):
         terms = [each.as_factor(observables) if isinstance(each, Density) else in_columns(each.node) for each in group]
         shapes = [shape for density in densities for shape in density.shapes()]
         discrete = {name: values for shape in shapes for name, values in shape.discrete.items()}
-        samples = [shape.sample for shape in shapes if shape.sample]
+        samples = list({id(shape.sample): shape.sample for shape in shapes if shape.sample}.values())
         if samples and (len(samples) > 1 or len(samples[0].columns) < len(observables)):
             raise InputError("Factors that are normalised together can have only one sample, of all their observables.")
         heights = functools.reduce(operator.mul, terms)

@@ -8,7 +8,7 @@ from typing import Any
 from fitgraph.graph.node import Node
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import broadcast_to
-from fitgraph.model.density.shape import Sample
+from fitgraph.model.density.samples import Sample
 from fitgraph.model.observable_leaves import POINTS
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable
