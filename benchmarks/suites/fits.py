@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.agreement import Tolerance, differences
 from benchmarks.bench import Bench, NoResult
-from benchmarks.report import Table, at_least, duration
+from benchmarks.report import Table, at_least, at_most, duration
 from benchmarks.unbinned.workloads import WORKLOADS
 
 # How many times faster than the fastest correct peer.
@@ -72,6 +72,9 @@ def compare(
         table.add(label, duration(fit["cold"]), duration(fit["warm"]), *_comparison(fit, ours, tolerance))
     if ours:
         _judge(table, ours, {label: fit for label, fit in fits.items() if fit is not ours}, tolerance, targets)
+        if "gigabytes" in targets:
+            peak = ours["peak_bytes"] / 1e9
+            table.notes.append(f"peak memory of fitgraph: {peak:.2f} GB; {at_most(peak, targets['gigabytes', ' GB')}")
     return table
 
 

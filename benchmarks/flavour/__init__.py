@@ -1,0 +1,1 @@
+"""The fits of the three flavour-physics examples in each tool."""
