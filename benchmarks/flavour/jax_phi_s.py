@@ -68,10 +68,8 @@ def _time_terms(p: dict, t, error, is_early: bool) -> tuple:
     cos, sin = size * jnp.cos(phase), size * jnp.sin(phase)
     if is_early:
         # The terms above include decays before zero, which are taken away again.
-        excess = [
-            jnp.exp(-t * t / (2 * variance)) / 2 * wofz(1j * (t / error - rate * error) / np.sqrt(2))
-            for rate in (*rates, gamma - 1j * delta_m)
-        ]
+        scaled = jnp.stack([rate * error for rate in (*rates, gamma - 1j * delta_m)])
+        excess = jnp.exp(-t * t / (2 * variance)) / 2 * wofz(1j * (t / error - scaled) / np.sqrt(2))
         heavy, light = heavy - excess[0].real, light - excess[1].real
         cos, sin = cos - excess[2].real, sin - excess[2].imag
     return (heavy + light) / 2, (heavy - light) / 2, cos, sin

@@ -6,7 +6,7 @@ from benchmarks.flavour.problem import Problem
 from benchmarks.unbinned.with_roofit import time_model
 
 
-def time_fit(problem: Problem, decay: str, backend: str = "cpu") -> dict:
+def time_fit(problem: Problem, decay: str, backend: str) -> dict:
     """The code generator has neither decay class."""
     constant = ROOT.RooFit.RooConst
     dt, error, mistag = (ROOT.RooRealVar(name, "", *problem.ranges[name]) for name in ("dt", "error", "mistag"))

@@ -74,7 +74,7 @@ def compare(
         _judge(table, ours, {label: fit for label, fit in fits.items() if fit is not ours}, tolerance, targets)
         if "gigabytes" in targets:
             peak = ours["peak_bytes"] / 1e9
-            table.notes.append(f"peak memory of fitgraph: {peak:.2f} GB; {at_most(peak, targets['gigabytes', ' GB')}")
+            table.notes.append(f"peak memory of fitgraph: {peak:.2f} GB; {at_most(peak, targets['gigabytes'], ' GB')}")
     return table
 
 

@@ -17,8 +17,9 @@ TARGETS = {
 }
 ENTRIES = [
     Entry("fitgraph", "fitgraph", tuple(TITLES)),
-    Entry("RooFit, RooBDecay", "roofit", ("sin2beta",), {"decay": "RooBDecay"}),
-    Entry("RooFit, RooBCPGenDecay", "roofit", ("sin2beta",), {"decay": "RooBCPGenDecay"}),
+    # With the cpu back end of ROOT 6.40, RooBDecay does not reach this model's minimum.
+    Entry("RooBDecay, legacy", "roofit", ("sin2beta",), {"decay": "RooBDecay", "backend": "legacy", "limit": 90}),
+    Entry("RooBCPGenDecay, cpu", "roofit", ("sin2beta",), {"decay": "RooBCPGenDecay", "backend": "cpu"}),
     Entry("JAX + iminuit", "jax", ("phi-s",), {"exact_errors": False}),
     Entry("JAX + iminuit, jax.hessian", "jax", ("phi-s",), {"exact_errors": True}),
     Entry("RooFit, cpu", "roofit", ("kstar-mumu",), {"backend": "cpu"}),
