@@ -34,6 +34,7 @@ from fitgraph.model.integration.adaptive import integrals_in, parameters_in
 from fitgraph.model.observable_leaves import POINTS, in_columns, observables_in
 from fitgraph.model.pdf import Custom, Formula, Pdf
 from fitgraph.model.pdf.composite import Composite
+from fitgraph.model.ranges import point_in
 from fitgraph.optimize.convergence import listed
 from fitgraph.tracing.array import Traced, is_complex, lift
 from fitgraph.tracing.python.calls import call

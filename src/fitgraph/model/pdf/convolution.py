@@ -134,7 +134,10 @@ class _Interpolation:
 
     def _blended(self, cell: Node, t: Node, rows: Any) -> Node:
         """The four heights around a cell, each times the polynomial in its row."""
-        return added(gather(self._heights, cell + (k - 1)) * horner(t, row) for k, row in enumerate(rows.tolist()))
+        terms: list[Node] = [
+            gather(self._heights, cell + (k - 1)) * horner(t, row) for k, row in enumerate(rows.tolist())
+        ]
+        return added(terms)
 
     def at(self, x: Node) -> Node:
         # Beside a kink, where the result falls to 0, the cubic dips below that.
@@ -147,5 +150,5 @@ class _Interpolation:
         """In cells, and up to a constant."""
         (cell, t), rows = self._place(x), _CUBICS / np.arange(1, 5)
         sums = cumsum_along(self._heights) - self._heights
-        whole = added(gather(sums, cell + (k - 1)) * weight for k, weight in enumerate(rows.sum(axis=1).tolist()))
+        whole: Node = added(gather(sums, cell + (k - 1)) * weight for k, weight in enumerate(rows.sum(axis=1).tolist()))
         return whole + t * self._blended(cell, t, rows)
