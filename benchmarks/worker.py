@@ -16,6 +16,8 @@ def main(target: str, arguments: str) -> None:
         if name != "run_once" and (package := sys.modules.get("fitgraph")):
             for each in package.__all__:
                 getattr(package, each)
+        if "ROOT" in sys.modules:
+            importlib.import_module("benchmarks.roofit_setup").choose_vector_library()
         print(json.dumps(function(**json.loads(arguments))), file=output)
 
 

@@ -75,3 +75,24 @@ def test_a_sample_gives_the_same_norm_by_moments_or_event_by_event(width):
     assert nll() == pytest.approx(-np.log(shape(data, 0.7, -0.4, 0.3) / norm).sum(), rel=1e-12)
     has_sample = any(getattr(node.attr, "array", np.empty(0)).size == 500 for node in toposort([nll._node]))
     assert has_sample == (width == "floating")
+
+
+def test_a_series_whose_coefficients_come_from_few_parameters_against_its_formula():
+    orders = np.arange(12)
+    vector = ops.exp(-P[0] * table(orders * 1.0)) * ops.cos(P[1] + P[2] * table(orders * 1.0))
+    series = sum(element(vector, k) * ops.cos(k * X) for k in range(12))
+    loss = sum_along(ops.log(4 + series + P[0] * P[3] * X))
+    _, hessian = gradient_and_hessian(loss, THETA)
+    theta, x = np.linspace(0.6, 1.4, COUNT), np.random.default_rng(3).random(203)
+    (found,) = Program(Graph((THETA, X), (hessian,)), 1).bind([], {X.shape[0]: len(x)})(theta, x)
+
+    def formula(p):
+        terms = np.exp(-p[0] * orders) * np.cos(p[1] + p[2] * orders) * np.cos(np.outer(x, orders))
+        return np.log(4 + terms.sum(axis=1) + p[0] * p[3] * x).sum()
+
+    def slopes(p):
+        return np.array([formula(p + 1e-30j * step).imag / 1e-30 for step in np.eye(4)])
+
+    expected = [(slopes(theta[:4] + step) - slopes(theta[:4] - step)) / 2e-5 for step in 1e-5 * np.eye(4)]
+    assert_allclose(found[:4, :4], expected, rtol=1e-7)
+    assert not found[4:].any()

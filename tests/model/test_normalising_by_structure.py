@@ -337,3 +337,24 @@ def test_the_error_of_a_large_sample_does_not_depend_on_its_order_or_miss_a_peak
 def test_a_column_in_one_factor_of_two():
     model = pdf.Product([pdf.Uniform(X), pdf.Uniform(Y), (2 + X) * np.exp(-P("a", 0.6) * U * Y)])
     assert model.pdf({"x": 1, "y": 0, "u": 0.5}) == pytest.approx(3 / (16 * 2 * np.sinh(0.3) / 0.3))
+
+
+def test_a_range_in_a_factor_that_is_conditional_on_a_sampled_one():
+    simulated = {"y": np.random.default_rng(1).triangular(-1, 1, 1, 2000)}
+    model = pdf.Product([pdf.Exponential(Y, 0.3, sample=simulated), pdf.Exponential(X, Y - 1.1)])
+    weights, slopes = np.exp(0.3 * simulated["y"]), simulated["y"] - 1.1
+    expected = np.average(np.expm1(slopes) / np.expm1(4 * slopes), weights=weights)
+    assert model.integrate([-1, 0], [1, 1]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_range_in_a_factor_that_is_conditional_on_two_modelled_columns():
+    model = pdf.Product([pdf.Exponential(X, -U * (1 + V)), pdf.Uniform(U), pdf.Uniform(V)])
+    slopes = -np.outer(0.6 + 0.4 * NODES, 1.25 + 0.25 * NODES)
+    expected = WEIGHTS @ (np.expm1(slopes) / np.expm1(4 * slopes)) @ WEIGHTS / 4
+    assert model.integrate([0, 0.2, 0], [1, 1, 0.5]) == pytest.approx(expected, rel=1e-9)
+
+
+def test_an_efficiency_as_a_density_of_passing_in_eager_mode():
+    passed = fg.Observable.discrete("passed", [0, 1])
+    model = pdf.Custom(passed, lambda c, e: np.where(c == 1, e, 1 - e), e=P("a", 0.2) * X)
+    assert_allclose(model.pdf({"x": [1, 2, 3], "passed": [1, 0, 1]}), [0.2, 0.6, 0.6])

@@ -18,7 +18,7 @@ from fitgraph.autodiff import iterations
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, toposort
-from fitgraph.likelihood.compiled.bound import compile_at
+from fitgraph.likelihood.compiled.bound import Compiled, compile_at
 from fitgraph.likelihood.compiled.derivatives import EAGER
 from fitgraph.likelihood.compiled.objective import Earlier, NumericalObjective, Objective
 from fitgraph.likelihood.compiled.source import source_of
@@ -27,7 +27,7 @@ from fitgraph.likelihood.traced import traced_value, traced_vector
 from fitgraph.model.density.blinding import Blinding, blindings_in, offsets_in, refuse_offsets
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula, warn_of_order
-from fitgraph.model.integration.adaptive import whole_parameters_in
+from fitgraph.model.integration.adaptive import integrals_in, whole_parameters_in
 from fitgraph.model.parameter_table import ParameterTable
 from fitgraph.model.variables import Observable, Parameter, complete, number, variables_in
 from fitgraph.tracing import derivatives, modes
@@ -51,6 +51,8 @@ _DERIVED = frozenset(
         "_defaults",
         "_constraint_widths",
         "_positivity",
+        "_cancellation_checks",
+        "_scatters",
         "_probes",
         "_tables",
         "_logarithms",
@@ -409,6 +411,14 @@ class Loss:
     def _compiled_at(self, theta: Floats, level: int = 0, earlier: Earlier = None, *, scatter: str = "") -> AnyCompiled:
         """With grids adapted at `theta`. If `scatter` names a method, it is of `_score_covariance`."""
         return compile_at(self._score_covariance(scatter) if scatter else self._node, self.names, theta, level)
+
+    def _scatter_at_start(self, method: str) -> AnyCompiled:
+        """`_score_covariance`, on the grids of the start."""
+        known = vars(self).setdefault("_scatters", {})
+        if method not in known:
+            node, grids = self._score_covariance(method), self._at_start.grids
+            known[method] = Compiled(node, self.names, {each: grids[each] for each in integrals_in([node])})
+        return known[method]  # type: ignore[no-any-return]
 
     @functools.cached_property
     def _misses_slopes(self) -> bool:

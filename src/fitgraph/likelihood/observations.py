@@ -146,7 +146,7 @@ class ObservedLoss(Loss):
         pairs = list(zip(self._observations, arrays, strict=True))
         tables = {each.data: table(np.broadcast_to(array, each.array.shape), each.data.shape) for each, array in pairs}
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _copies={})
+        vars(other).update(vars(self), _copies={}, _scatters={})
         other._observations = tuple(dataclasses.replace(each, data=tables[each.data]) for each in self._observations)
         other._at_start, other._local = self._at_start.with_tables(tables), threading.local()
         # Most uses need only the compiled form, so the graph is made when it is asked for.

@@ -13,11 +13,12 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.loss import Auxiliary, Loss, is_eager
 from fitgraph.likelihood.sum import joint_auxiliaries
-from fitgraph.model.density.checks import cancelling_terms, probes, problem_with, sign_witnesses
+from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
 from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
+from fitgraph.model.integration.cancellation import CancellationCheck
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.simultaneous import TableRows
 from fitgraph.model.ranges import Region
@@ -124,6 +125,11 @@ class ModelLoss(Loss):
     def _positivity(self) -> PositivityCheck:
         return PositivityCheck(self._density.on(sign_witnesses(self._density), self._probes)[0])
 
+    @functools.cached_property
+    def _cancellation_checks(self) -> list[CancellationCheck]:
+        shapes = [shape for shape in self._density.shapes() if shape.integrator.expansions]
+        return [CancellationCheck(shape.integrator.expansions, shape.label) for shape in shapes]
+
     def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
         return functools.reduce(
             np.logical_or, (each._may_be_negative(points) for each in self.constraints), self._positivity(points)
@@ -135,8 +141,8 @@ class ModelLoss(Loss):
         for shape in self._density.shapes():
             if not shape.trusted:
                 found += filter(None, [shape.wrong_integral(values, self._typical_event())])
-        if any(shape.integrator.expansions for shape in self._density.shapes()):
-            found += filter(None, [cancelling_terms(self._density, values, self._probes)])
+        for check in self._cancellation_checks:
+            found += filter(None, [check.problem(values, self._probes)])
         if found or not self._positivity({name: np.array([values[name]]) for name in self.names}).any():
             return found
         return list(filter(None, [problem_with(self._density, values, self._probes)]))

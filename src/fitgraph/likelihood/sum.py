@@ -97,6 +97,11 @@ class LossSum(Loss):
             ]
         )
 
+    def _scatter_at_start(self, method: str) -> CompiledSum:
+        return self._joined(
+            [term._scatter_at_start(method) if term._is_weighted else term._at_start for term in self.terms]
+        )
+
     def _joined(self, compiled: Sequence[Any]) -> CompiledSum:
         weights = (self.errordef / term.errordef for term in self.terms)
         return CompiledSum(list(map(CompiledTerm, compiled, self._places, weights)), len(self.names))

@@ -59,7 +59,7 @@ def with_columns(nodes: Sequence[Node], columns: Mapping[Node, Node]) -> list[No
         keeps_shapes = all(new.shape == old.shape for new, old in zip(args, node.args, strict=True))
         if tuple(args) == node.args:
             done[node] = node
-        elif node.op is HOST and node.attr.cores is None:
+        elif node.op is HOST and node.attr.cores is None and node.shape in ((), events):
             done[node] = host_call(node.attr, node.shape or events, args[1], args[2], args[3:])
         elif keeps_shapes or all(events[0] not in each.shape for each in (node, *node.args)):
             done[node] = rebuilt(node, args)

@@ -83,12 +83,14 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
     """
     weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
     widths, kept, held, found = Widths(order if matrices else [], adjoint), [], list[Node](), []
-    formulas = Formulas(order, adjoint)
+    formulas = Formulas(order, adjoint, source if matrices else None)
     for node in _large_arrays_first(order, source):
         if held and node.shape != held[0].shape:
             found += _eliminate_sums(held, widths, weights)
             held = []
-        if node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
+        if node in weights and formulas.has_series(node):
+            _eliminate(node, formulas.slopes(node), weights)
+        elif node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
             held.append(node)
         elif node in weights:
             jumps = weights.is_dense_at(node) and formulas.is_long(node) and not widths.is_wide(node)

@@ -31,7 +31,7 @@ def checked_method(method: str) -> str:
 def corrected(problem: Problem, point: Point, inverse: Floats, covered: Mask) -> Floats:
     """H⁻¹ D H⁻¹, where D is the variance of the gradient."""
     scatter = functools.partial(problem.loss._compiled_at, scatter=problem.errors)
-    middle = problem.objective.of(scatter, point.x).hessian(point.x)[2]
+    middle = problem.objective.of(scatter, problem.loss._scatter_at_start(problem.errors), point.x).hessian(point.x)[2]
     known = np.nan_to_num(inverse)
     return np.where(np.isnan(inverse), np.nan, known @ np.where(np.outer(covered, covered), middle, 0) @ known)
 

@@ -15,9 +15,10 @@ from fitgraph.codegen.cuda.program import CudaBatch, CudaBound
 from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.codegen.runtime.blocks import Blocks
 from fitgraph.codegen.runtime.program import Bound, Program, Runnable
+from fitgraph.codegen.schedule import cost
 from fitgraph.graph.evaluate import evaluate
-from fitgraph.graph.node import Graph, Node, table
-from fitgraph.graph.shapes import Dim, learn_sizes
+from fitgraph.graph.node import Graph, Node, table, toposort
+from fitgraph.graph.shapes import Dim, learn_sizes, resolve
 from fitgraph.likelihood.compiled.derivatives import AnyProgram, Programs, programs_of
 from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters, separated
 from fitgraph.linalg.sparse_hessian import LargeHessian
@@ -29,6 +30,8 @@ _MAX_WORKING_BYTES = 2**30
 LARGE = 800
 _CACHE_BYTES = 2**23
 SUBSAMPLING, _MIN_SUBSAMPLED = 17, 300_000
+# Fewer events are subsampled too, if their number times the parameters times the instructions for each is this large.
+_MIN_COSTLY, _MIN_PER_PARAMETER, _MIN_WORK = 50_000, 4000, 3e8
 
 
 def value_and_jacobian(node: Node, names: Sequence[str], theta: Floats) -> tuple[Floats, Floats]:
@@ -148,7 +151,12 @@ class Compiled:
         pairs = list(zip(self._graph.inputs[1:], self.tables, strict=True))
         lengths = {leaf.shape[0]: len(node.attr.array) for leaf, node in pairs if leaf.shape}
         events = max(lengths, key=lengths.__getitem__, default=0)
-        if not isinstance(events, Dim) or lengths[events] < _MIN_SUBSAMPLED or self.device != "cpu" or self.is_large:
+        if (
+            not isinstance(events, Dim)
+            or self.device != "cpu"
+            or self.is_large
+            or not self._is_long(events, lengths[events])
+        ):
             return None
         if any(events in leaf.shape[1:] for leaf, _ in pairs) or not self._programs.is_additive(events):
             return None
@@ -158,6 +166,16 @@ class Compiled:
             for rows in (slice(None, None, SUBSAMPLING), slice(0))
         )
         return some, none, lengths[events] / -(-lengths[events] // SUBSAMPLING)
+
+    def _is_long(self, events: Dim, count: int) -> bool:
+        """Whether a pass over that many events takes far longer than Python's share of a step."""
+        (width,) = resolve(self._graph.inputs[0].shape, self._sizes)
+        if not max(_MIN_COSTLY, _MIN_PER_PARAMETER * width) <= count < _MIN_SUBSAMPLED:
+            return count >= _MIN_SUBSAMPLED
+        return (
+            count * width * sum(cost(node) for node in toposort(self._graph.outputs) if events in node.shape)
+            > _MIN_WORK
+        )
 
     @property
     def is_large(self) -> bool:

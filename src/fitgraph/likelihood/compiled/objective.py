@@ -37,9 +37,9 @@ class Objective:
     def approximated(self) -> list[str]:
         return self._compiled.approximated()
 
-    def of(self, compile_at: Compile, theta: Floats) -> Objective:
+    def of(self, compile_at: Compile, at_start: AnyCompiled, theta: Floats) -> Objective:
         """For another function of the same parameters, always with exact derivatives."""
-        return Objective(compile_at, self._names, compile_at(theta, self.level, None), device=self._device)
+        return Objective(compile_at, self._names, at_start, device=self._device).at_level(self.level, theta)
 
     @property
     def grids(self) -> Mapping[Quadrature, Adapted]:

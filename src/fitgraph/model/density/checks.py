@@ -21,7 +21,6 @@ from fitgraph.model.variables import describe
 
 _PROBES = 1025
 _PROBES_IN_BOX = 4096
-_PROBES_OF_TERMS, _MAX_CANCELLATION = 256, 1e5
 # Rounding may take a density that touches zero this far below it, relative to its peak.
 _ROUNDING = 1e-12
 
@@ -131,20 +130,6 @@ def problem_with(
             f"The density '{density.label}' is zero {place(int(np.argmax(lost)))}{settings(*density.nodes())}. "
             "Add a background, narrow the range, or start from other values."
         )
-    return None
-
-
-def cancelling_terms(density: Density, values: Mapping[str, float], points: Columns) -> str | None:
-    """A shape is expanded into terms by how they compare at the start, which may differ at other values and rows."""
-    some = {name: each[:_PROBES_OF_TERMS] for name, each in points.items()}
-    for shape in density.shapes():
-        for node, sizes in shape.integrator.expansions.items():
-            whole, terms = (np.nansum(abs(density.at(each, values, some))) for each in (node, sizes))
-            if terms > _MAX_CANCELLATION * whole > 0:
-                return (
-                    f"The integral of '{shape.label}' has lost its digits: its terms are {terms / whole:.1g} times "
-                    "their sum. Measure its variables from their middle, or start nearer to these values."
-                )
     return None
 
 

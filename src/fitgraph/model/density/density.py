@@ -238,17 +238,53 @@ class Joint:
         """From the last factor to the first, each of which is integrated together with what depends on it."""
         if not any(x.name in region for x in self.observables):
             return None
-        terms: list[Node] = []
+        terms: list[_Pending] = []
         for density in reversed(self.densities):
             own = {x.name for x in density.observables}
-            linked = [term for term in terms if own & {x.name for x in dependence(term)}]
+            linked = [term for term in terms if own & {x.name for x in dependence(term.heights)}]
             terms = [term for term in terms if term not in linked]
-            if linked:
-                heights = functools.reduce(operator.mul, linked, density.normalised())
-                terms.append(integrated(heights, density, density.observables, region))
+            if not linked:
+                terms.append(_Pending(density.weight_in(region)))
+            elif any(shape.sample for shape in density.shapes()):
+                terms.append(
+                    _Pending(
+                        _on_samples(
+                            density, functools.reduce(operator.mul, (term.done(region) for term in linked)), region
+                        )
+                    )
+                )
             else:
-                terms.append(density.weight_in(region))
-        return functools.reduce(operator.mul, terms)
+                heights = functools.reduce(operator.mul, (term.heights for term in linked), density.normalised())
+                terms.append(_Pending(heights, (density, *(each for term in linked for each in term.densities))))
+        return functools.reduce(operator.mul, (term.done(region) for term in terms))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pending:
+    """To be integrated over the observables of `densities` all at once, since a `RowIntegral` cannot hold another."""
+
+    heights: Node
+    densities: tuple[Density, ...] = ()
+
+    def done(self, region: Region) -> Node:
+        if not self.densities:
+            return self.heights
+        whole = Density.of(Joint(self.densities[0].label, self.densities))
+        return integrated(self.heights, whole, whole.observables, region)
+
+
+def _on_samples(density: Density, factor: Node, region: Region) -> Node:
+    """The integral of a density times a factor, where the density is relative to that of a sample."""
+    terms = []
+    for weight, part in density.parts:
+        if not isinstance(part, Shape) or not part.sample:
+            raise InputError(
+                f"'{density.label}' is partly normalised on a sample, and other factors depend on its observables, so "
+                "their ranges cannot be cut. Give each of its densities the sample, or narrow the Observable itself."
+            )
+        heights = weight / density.total * log_sum_exp.density([part.component]) * factor
+        terms.append(integrated(heights, density, density.observables, region, part.sample))
+    return added(terms)
 
 
 class Marginal:
@@ -275,7 +311,9 @@ def dependence(node: Node) -> tuple[Observable, ...]:
     return distinct([*observables_in([node]), *(x for each in rows for x in each.conditions)])
 
 
-def integrated(heights: Node, density: Density, observables: Sequence[Observable], region: Region) -> Node:
+def integrated(
+    heights: Node, density: Density, observables: Sequence[Observable], region: Region, sample: Sample | None = None
+) -> Node:
     """Any function of columns, integrated over some of a density's observables."""
     for integral in integrals_in([heights]):
         if isinstance(integral, RowIntegral):
@@ -284,5 +322,5 @@ def integrated(heights: Node, density: Density, observables: Sequence[Observable
                 "be integrated over that too. Narrow the observable's own range, or give its integral in closed form."
             )
     discrete = {x.name: density.discrete[x.name] for x in observables if x.name in density.discrete}
-    shape = Shape(density.label, tuple(observables), broadcast_to(heights, POINTS.shape), discrete)
+    shape = Shape(density.label, tuple(observables), broadcast_to(heights, POINTS.shape), discrete, sample=sample)
     return shape.integral(region) if any(x.name in region for x in observables) else shape.norm

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph._typing import Floats
+from fitgraph.errors import InputError
 from fitgraph.graph.node import TABLE, Node, Table, intern, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import Dim, Shape
@@ -39,7 +40,10 @@ def sample_of(data: Any, weights: Any, observables: Sequence[Observable]) -> Sam
     for x in observables:
         require_finite(x, "A normalising sample stands for the volume of the ranges, so it")
     discrete = {x.name: np.array(x.values) for x in observables if x.values}
-    events = events_from(data, observables, weights, discrete=discrete)
+    try:
+        events = events_from(data, observables, weights, discrete=discrete)
+    except InputError as error:
+        raise InputError(f"In the normalising sample, which needs each of the density's observables: {error}") from None
     volume = math.prod(len(x.values) if x.values else x.high - x.low for x in observables)
     shares = np.ones(len(events)) if events.weights is None else events.weights
     return Sample(events.columns, shares * (volume / events.total))

@@ -16,6 +16,7 @@ from fitgraph.graph.elementwise import cast
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node, added, constant, is_constant, table, toposort
 from fitgraph.graph.rewrite import substitute
+from fitgraph.graph.structural import broadcast_to
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_scale import Scaled, scaled
 from fitgraph.model.density.log_sum_exp import Component
@@ -104,7 +105,7 @@ class Shape:
 
     @property
     def is_known_smooth(self) -> bool:
-        return self.trusted and bool(self._closed or self.closed_forms) and not self.has_end_point
+        return self.trusted and bool(self._closed) and not self.has_end_point
 
     @functools.cached_property
     def _scaled_norm(self) -> Scaled:
@@ -135,11 +136,11 @@ class Shape:
         if self.closed_forms or not (self.trusted and self.closed_form and self._closed):
             return self.closed_forms
         name, (_, factor, exponent) = self.observables[0].name, self.component
-        found = [ClosedForm(name, (self.heights,), self.closed_form)]
+        found = [ClosedForm(name, (self.heights,), self.closed_form, is_smooth=self.is_known_smooth)]
         if exponent:
             # As it stands in a Sum.
             factors = (ops.exp(exponent),) if is_constant(factor, 1) else (factor, ops.exp(exponent))
-            found.append(ClosedForm(name, factors, self._scaled_between))
+            found.append(ClosedForm(name, factors, self._scaled_between, is_smooth=self.is_known_smooth))
         return found
 
     def _scaled_between(self, low: Array, high: Array) -> Array:
@@ -215,9 +216,12 @@ class Shape:
 
     @functools.cached_property
     def _lines(self) -> list[_Line]:
-        found = []
+        # Smooth factors need no search. Unequal numbers stand for them, so that the other factors do not cancel.
+        smooth = dict.fromkeys(factor for each in self.closed_forms if each.is_smooth for factor in each.factors)
+        numbers = {each: broadcast_to(table(2 + math.sin(i)), each.shape) for i, each in enumerate(smooth)}
+        (heights,), found = substitute([self.heights], numbers), []
         for x in (x for x in self.observables if x.name not in self.discrete):
-            node = along(self.heights, x)
+            node = along(heights, x)
             variables = parameter_leaves([node]) | {each.node: [each.name] for each in variables_in(Observable, [node])}
             integrals = integrals_in([node])
             leaves = [*variables, *(each.leaf() for each in integrals)]

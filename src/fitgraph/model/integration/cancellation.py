@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,20 @@ from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.evaluate import evaluate
+from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import INPUT, Node, toposort
 from fitgraph.graph.rewrite import strip_markers
+from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.integration.change_of_variables import typical_value
-from fitgraph.model.observable_leaves import POINTS, observables_in
+from fitgraph.model.integration.conditional import RowIntegral
+from fitgraph.model.observable_leaves import POINTS, column, observables_in
 from fitgraph.model.ranges import point_in
-from fitgraph.model.variables import Observable
+from fitgraph.model.variables import Observable, leaf_values, parameter_leaves
 
 _POINTS = 96
 # Terms may be this many times their sum. Each is integrated to about 1e-12 of itself.
-_MAX_CANCELLATION = 300.0
+_MAX_CANCELLATION, _MAX_CANCELLATION_AT_MINIMUM = 300.0, 1e5
 
 
 class Trials:
@@ -57,11 +59,11 @@ class Trials:
         if x.values:
             return self._generator.choice(x.values, _POINTS)
         low, high = point_in(x, 0.0), point_in(x, 1.0)
-        inset, column = 1e-9 * (high - low), self._generator.uniform(low, high, _POINTS)
-        column[self._generator.choice(_POINTS, 3, replace=False)] = np.clip(
+        inset, values = 1e-9 * (high - low), self._generator.uniform(low, high, _POINTS)
+        values[self._generator.choice(_POINTS, 3, replace=False)] = np.clip(
             [low, inset, high], low + inset, high - inset
         )
-        return column
+        return values
 
 
 class TermSizes:
@@ -106,3 +108,30 @@ class TermSizes:
         if node.op is ops.divide:
             return first / np.abs(self._values[node.args[1]])
         return first if node.op is ops.negative else first * last if node.op is ops.multiply else first + last
+
+
+class CancellationCheck:
+    """A shape is expanded by how its terms compare at the start, which may differ at other values and for real rows.
+
+    `expansions` has the sum of the absolute values of the terms, by the function of columns that was expanded.
+    """
+
+    def __init__(self, expansions: Mapping[Node, Node], name: str) -> None:
+        nodes, self._name = strip_markers([node for pair in expansions.items() for node in pair]), name
+        self._parameters, self._observables = parameter_leaves(nodes), observables_in(nodes)
+        self._integrals = [each for each in integrals_in(nodes) if each.leaf() in toposort(nodes)]
+        leaves = [*self._parameters, *map(column, self._observables), *(each.leaf() for each in self._integrals)]
+        self._evaluate = Evaluator(nodes, [*leaves, POINTS])
+
+    def problem(self, values: Mapping[str, float], points: Mapping[str, Floats]) -> str | None:
+        some = {name: each[:_POINTS] for name, each in points.items()}
+        bound = [each.given(some, POINTS.shape) if isinstance(each, RowIntegral) else each for each in self._integrals]
+        given = [*leaf_values(self._parameters, values), *(some[x.name] for x in self._observables)]
+        found = self._evaluate([*given, *(each.adapt(values).integral for each in bound), next(iter(some.values()))])
+        for whole, terms in np.reshape([np.nansum(abs(each)) for each in found], (-1, 2)):
+            if terms > _MAX_CANCELLATION_AT_MINIMUM * whole > 0:
+                return (
+                    f"The integral of '{self._name}' has lost its digits: its terms are {terms / whole:.1g} times "
+                    "their sum. Measure its variables from their middle, or start nearer to these values."
+                )
+        return None

@@ -30,6 +30,8 @@ class ClosedForm(NamedTuple):
     integral: Callable[[Array, Array], Any]
     pieces: Any = None
     integral_times: Callable[[Array, Array, Any], Any] | None = None
+    # Whether it has no step or kink that moves with the parameters.
+    is_smooth: bool = True
 
 
 def closed_integral(factors: Factors, side: Side, ends: tuple[Node, Node], known: Sequence[ClosedForm]) -> Node | None:

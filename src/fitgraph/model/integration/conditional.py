@@ -25,7 +25,7 @@ from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.node import INPUT, Node, added, dependants, table, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.shapes import Dim, Shape, known
-from fitgraph.graph.structural import broadcast_to, gather, max_along, reshape, sum_along
+from fitgraph.graph.structural import broadcast_to, element, gather, max_along, reshape, sum_along
 from fitgraph.model.integration.adaptive import (
     TOLERANCE,
     Quadrature,
@@ -248,6 +248,15 @@ class RowIntegral(Quadrature):
         exact, sizes, _ = self._integrate(self._rows[self._probes], mesh, weights, values)
         return bool((weights @ abs(_interpolant(at_nodes, some, is_logarithmic) - exact) <= TOLERANCE * sizes).all())
 
+    def agrees(self, grid: RowGrid, values: Mapping[str, float], level: int) -> bool:
+        """An interpolation is compared with direct integrals on a new mesh, for some of the events."""
+        if grid.plan.basis is None:
+            return super().agrees(grid, values, level)
+        with np.errstate(all="ignore"):
+            at_nodes, *_ = self._integrate(grid.plan.rows, grid.mesh, grid.weights, values)
+            mesh = self._rule.mesh(self, grid.plan.rows, values, level)
+            return self._holds_between_nodes(grid.plan, at_nodes, grid.is_logarithmic, mesh, grid.weights, values)
+
     @functools.cached_property
     def _probes(self) -> NDArray[np.intp]:
         """Events across the smooth column, and those at which any function of the columns alone is extreme."""
@@ -310,9 +319,12 @@ class RowIntegral(Quadrature):
 
     def _series_at_events(self, series: Sequence[Node], plan: _Plan) -> list[Node]:
         assert plan.basis is not None
-        basis, flat = table(plan.basis, (plan.nodes, *self._result)), [reshape(c, (len(plan.rows),)) for c in series]
+        flat = [reshape(each, (len(plan.rows),)) for each in series]
         if len(plan.rows) == plan.nodes:
-            return [sum_along(reshape(each, (plan.nodes, 1)) * basis, -2) for each in flat]
+            # Written out, so that it joins the loop over events.
+            columns = [table(each, self._result) for each in plan.basis]
+            return [added(element(each, k) * own for k, own in enumerate(columns)) for each in flat]
+        basis = table(plan.basis, (plan.nodes, *self._result))
         places = table(plan.picks * plan.nodes, self._result) + table(np.arange(plan.nodes)[:, None])
         return [sum_along(gather(each, places) * basis, -2) for each in flat]
 

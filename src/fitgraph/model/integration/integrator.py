@@ -36,7 +36,7 @@ from fitgraph.model.integration.row_rules import BoxRule, Formula, LineRule, Rul
 from fitgraph.model.integration.separation import PARAMETERS, Factors, Names, Separation, Terms, product_of, unbroadcast
 from fitgraph.model.observable_leaves import POINTS, along, column, in_columns, observables_in
 from fitgraph.model.ranges import Side, is_infinite, require_finite
-from fitgraph.model.variables import Observable
+from fitgraph.model.variables import Observable, parameter_leaves
 
 _ONE = constant(1.0)
 # With more combinations of discrete values than this, they become axes of a quadrature in place of terms.
@@ -226,7 +226,7 @@ class Integrator:
 
     def _leaf(self, integral: Quadrature) -> Node:
         """A plain number if it has no parameters and is accurate, which spares each fit its checks."""
-        if PARAMETERS in self._separation.names(integral.shape) or integrals_in([integral.shape]):
+        if parameter_leaves([integral.shape]) or integrals_in([integral.shape]):
             return integral.leaf()
         grid = integral.adapt({})
         return table(grid.integral) if grid.relative_error < TOLERANCE / 10 else integral.leaf()
