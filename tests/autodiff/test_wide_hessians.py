@@ -84,7 +84,7 @@ def test_a_series_whose_coefficients_come_from_few_parameters_against_its_formul
     loss = sum_along(ops.log(4 + series + P[0] * P[3] * X))
     _, hessian = gradient_and_hessian(loss, THETA)
     theta, x = np.linspace(0.6, 1.4, COUNT), np.random.default_rng(3).random(203)
-    (found,) = Program(Graph((THETA, X), (hessian,)), 1).bind([], {X.shape[0]: len(x)})(theta, x)
+    (found,) = Program(Graph((THETA, X), (hessian,)), 2).bind([], {X.shape[0]: len(x)})(theta, x)
 
     def formula(p):
         terms = np.exp(-p[0] * orders) * np.cos(p[1] + p[2] * orders) * np.cos(np.outer(x, orders))
