@@ -13,6 +13,8 @@ from fitgraph.likelihood.marginals.evaluation import names_in
 from fitgraph.likelihood.marginals.selection import Selection
 from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.density import Density, Joint, Part
+from fitgraph.model.density.shape import Shape
+from fitgraph.model.pdf.box_table import tabulated_marginal
 from fitgraph.model.ranges import Interval
 
 # Stands for all conditional columns together, since an event has them as one row.
@@ -94,7 +96,19 @@ def groups_of(term: Term, selection: Selection, axis: Node) -> tuple[Group, list
 
     linked = _connected([on_axis, *(used for _, used in (*of_nodes, *of_cuts, *of_densities) if used)])
     (main,) = (names for names in linked if names & on_axis)
-    return group(main), [group(names) for names in (set(), *linked) if names is not main]
+    return _tabulated(group(main), on_axis), [group(names) for names in (set(), *linked) if names is not main]
+
+
+def _tabulated(group: Group, on_axis: set[str]) -> Group:
+    """A table of several observables has an exact projection on each."""
+    if len(group.densities) != 1 or len(group.nodes) > 1 or group.cuts or group.has_rows or len(on_axis) != 1:
+        return group
+    (density,), region = group.densities, {name: list(each) for name, each in group.region}
+    x = next(x for x in density.observables if x.name in on_axis)
+    if len(density.observables) == 1 or x.values or (heights := tabulated_marginal(density, x, region)) is None:
+        return group
+    line = Density.of(Shape(density.label, (x,), heights, {}))
+    return Group((heights,), (line,), (), tuple(each for each in group.region if each[0] == x.name), False)
 
 
 def _connected(sets: Sequence[set[str]]) -> list[set[str]]:
