@@ -9,11 +9,13 @@ if _typing.TYPE_CHECKING:
     from fitgraph.display.diagrams.event_log import write_tensorboard
     from fitgraph.errors import FitgraphError, FitgraphWarning, InputError, TraceError
     from fitgraph.formats.events.reading import read_events
+    from fitgraph.formats.histfactory.exclusions import exclusion
     from fitgraph.formats.histfactory.patchsets import load_patchset
     from fitgraph.formats.loading import load
     from fitgraph.formats.merging import merge
     from fitgraph.formats.onnx.network import from_onnx
     from fitgraph.formats.saving import save
+    from fitgraph.inference.bayes.sampling import posterior
     from fitgraph.inference.diagnostics.fit_fractions import fit_fractions
     from fitgraph.inference.diagnostics.impacts import grouped_impacts, pulls, rank
     from fitgraph.inference.diagnostics.scans import scan
@@ -95,6 +97,7 @@ __all__ = [
     "constant",
     "custom_derivative",
     "draw",
+    "exclusion",
     "feldman_cousins",
     "fit",
     "fit_fractions",
@@ -116,6 +119,7 @@ __all__ = [
     "outputs",
     "pdf",
     "placeholder",
+    "posterior",
     "pulls",
     "py_function",
     "rank",
@@ -145,12 +149,14 @@ _HOMES = {
     "display.diagrams.event_log": "write_tensorboard",
     "errors": "FitgraphError FitgraphWarning InputError TraceError",
     "formats.events.reading": "read_events",
+    "formats.histfactory.exclusions": "exclusion",
     "formats.histfactory.patchsets": "load_patchset",
     "formats.loading": "load",
     "formats.merging": "merge",
     "formats.onnx.network": "from_onnx",
     "formats.saving": "save",
     "inference.hypothesis.feldman_cousins": "feldman_cousins",
+    "inference.bayes.sampling": "posterior",
     "inference.fit.fitting": "fit",
     "inference.hypothesis.goodness": "goodness_of_fit",
     "inference.hypothesis.hypotest": "asimov hypotest significance",

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from fitgraph.cli.blinding import described
 from fitgraph.display.text.summaries import minos_table
 from fitgraph.display.text.tables import as_text
 
@@ -30,6 +31,12 @@ class Answer:
         return cls(
             {"valid": outcome.valid, **record, "problems": outcome.problems}, "\n".join([table, *verdict]), brief
         )
+
+    def blinded(self, blind: Mapping[str, Any]) -> Answer:
+        """Saying what took the place of the data, if anything did."""
+        if not blind:
+            return self
+        return replace(self, record=self.record | {"blind": blind}, table=f"{described(blind)}\n{self.table}")
 
 
 def with_verdict(answer: Answer, verdict: Verdict) -> Answer:

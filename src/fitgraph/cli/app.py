@@ -6,7 +6,22 @@ from typing import Annotated
 import typer
 
 from fitgraph._version import __version__
-from fitgraph.cli.commands import convert, demo, draw, fit, hypotheses, inspect, merge, rank, report, scan, toys
+from fitgraph.cli.commands import (
+    convert,
+    demo,
+    draw,
+    exclusion,
+    fit,
+    gof,
+    hypotheses,
+    inspect,
+    merge,
+    posterior,
+    rank,
+    report,
+    scan,
+    toys,
+)
 from fitgraph.cli.groups import with_groups
 from fitgraph.cli.messages import reporting
 
@@ -25,6 +40,9 @@ _COMMANDS: list[Callable[..., None]] = [
     hypotheses.cls,
     hypotheses.limit,
     hypotheses.significance,
+    exclusion.exclusion,
+    gof.gof,
+    posterior.posterior,
     scan.scan,
     rank.rank,
     toys.toys,

@@ -5,19 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import typer
 
 from fitgraph.cli import executors, messages
 from fitgraph.cli.answer import Answer
+from fitgraph.cli.asking import Sharing
+from fitgraph.cli.blinding import described
 from fitgraph.cli.output import Output, versioned
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Points
@@ -25,12 +24,11 @@ from fitgraph.cli.study import Study
 from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.display.text.columns import aligned, printable
 from fitgraph.errors import FitgraphError, FitgraphWarning
+from fitgraph.formats.histfactory.exclusions import catching, digest
 from fitgraph.formats.histfactory.patches import Patch
 from fitgraph.parallel import checkpoints
 from fitgraph.parallel.executors import WorkerDiedError, Workers
 
-# The filters of warnings are global, and a Dask worker may run points on several threads.
-_catching = threading.Lock()
 _MAX_NAMED = 3
 
 
@@ -47,16 +45,18 @@ class Job:
     question: Callable[[Study], Answer]
     points: Points
     settings: Settings
+    no_signal: bool = False
 
     def reporter(self) -> Callable[[tuple[str, Patch]], Report]:
         return lambda point: self.report(*point)
 
     def report(self, name: str, signal: Patch) -> Report:
         points = dataclasses.replace(self.points, signals={name: signal})
-        with _catching, warnings.catch_warnings(record=True) as caught:
+        with catching, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FitgraphWarning)
             try:
-                answer = self.question(Study(points.load(name), self.settings))
+                study = Study(points.load(name), self.settings, no_signal=self.no_signal)
+                answer = study.marked(self.question(study))
             # Whatever goes wrong with one point must not cost the others.
             except Exception as error:
                 cause = str(error) if isinstance(error, FitgraphError) else f"{type(error).__name__}: {error}"
@@ -65,10 +65,14 @@ class Job:
         return Report(answer, status, tuple(dict.fromkeys(str(warning.message) for warning in caught)))
 
 
-def run(job: Job, jobs: int | None, scheduler: str | None = None, checkpoint: Path | None = None) -> dict[str, Report]:
+def run(job: Job, sharing: Sharing) -> dict[str, Report]:
     """In the order of the patchset."""
     names, hidden = list(job.points.signals), not sys.stderr.isatty()
-    with checkpoints.opened(checkpoint, _fingerprint(job) if checkpoint else {}) as kept:
+    jobs, scheduler, checkpoint = sharing.jobs, sharing.scheduler, sharing.checkpoint
+    with (
+        executors.resumable(checkpoint),
+        checkpoints.opened(checkpoint, _fingerprint(job) if checkpoint else {}) as kept,
+    ):
         found = {
             each["point"]: Report(Answer(**each["answer"]), each["status"], tuple(each["notes"]))
             for each in kept.records()
@@ -91,9 +95,6 @@ def run(job: Job, jobs: int | None, scheduler: str | None = None, checkpoint: Pa
 
 
 def _fingerprint(job: Job) -> dict[str, Any]:
-    def digest(*texts: bytes) -> str:
-        return hashlib.sha256(b"\0".join(texts)).hexdigest()
-
     question, points, choices = job.question, job.points, job.points.choices
     assert isinstance(question, functools.partial)
     keywords = dict(question.keywords)
@@ -108,13 +109,20 @@ def _fingerprint(job: Job) -> dict[str, Any]:
         "patchset": digest(*(part for name, patch in points.signals.items() for part in (name.encode(), patch.text))),
         "options": [keywords, toys.get("toys"), *model, job.settings.restarts],
         "parameters": {key: getattr(job.settings, key) for key in ("start", "fixed", "bounds")},
+        "blinding": job.settings.blind and dataclasses.asdict(job.settings.blind),
     }
 
 
 def emit(reports: Mapping[str, Report], output: Output) -> None:
-    """Print every point, and exit with the highest status among them."""
+    """Print every point, and then what went wrong."""
     records = {name: versioned(report.answer.record) for name, report in reports.items()}
-    output.emit(records, _table(reports))
+    blind = [described(each["blind"]) for each in records.values() if "blind" in each]
+    output.emit(records, "\n".join([*blind[:1], _table(reports)]))
+    warn_of(reports)
+
+
+def warn_of(reports: Mapping[str, Report]) -> None:
+    """And exit with the highest status among them."""
     concerned: dict[str, list[str]] = {}
     for name, report in reports.items():
         for note in report.notes:

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from fitgraph.cli.assignments import assignments
 from fitgraph.cli.groups import Group
-from fitgraph.cli.settings import assignments
 from fitgraph.formats.datacard.reader import CardOptions
 
 

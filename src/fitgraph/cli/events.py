@@ -11,6 +11,8 @@ from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Source
 from fitgraph.errors import InputError
 from fitgraph.formats.loading import is_workspace
+from fitgraph.inference.fit.conditional_fits import FitOptions
+from fitgraph.inference.fit.fitting import fit
 from fitgraph.inference.fit.result import Result
 
 _FILE_HELP = "A workspace, or events in a CSV, text, Parquet, NumPy or ROOT file. By default, standard input."
@@ -63,11 +65,17 @@ class Events:
         from fitgraph.cli.shapes.sample import read_sample
         from fitgraph.cli.shapes.search import fit_shapes
 
+        if (blind := settings.blind) and not blind.postfit:
+            raise InputError("The shapes of --model have no values until they are fitted. Add --blind-postfit.")
         components = parse_model(self.model or "")
         sample = read_sample(
             Path(file), self.column, self.fit_range, tree=self.tree, decimal=self.decimal, weights=self.weights
         )
         result, x = fit_shapes(components, sample, settings, minimizer), sample.observable
+        if blind:
+            given = FitOptions(start=result.values, fixed=settings.fixed, bounds=settings.bounds)
+            values = blind.values_for(result.loss, given, {})
+            result = fit(blind.applied(result.loss, values), minimizer=minimizer, **(given | FitOptions(start=values)))
         spelling = "+".join(part.spelling for part in components)
         weights = {"weights": sample.weights_column} if self.weights is not None else {}
         return result, {"model": spelling, "column": x.name, "range": [x.low, x.high], **weights}

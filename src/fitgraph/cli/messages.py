@@ -16,7 +16,7 @@ INVALID_FIT = 1
 BAD_INPUT = 2
 
 # The library's advice names its keyword arguments, which here are options.
-_KEYWORD = re.compile(r"(?<![\w'\"(/-])(decimal|tree|minimizer|mass)=(['\"]?)")
+_KEYWORD = re.compile(r"(?<![\w'\"(/-])(decimal|tree|minimizer|mass|where|search|statistic)=(['\"]?)")
 
 P = ParamSpec("P")
 
@@ -29,9 +29,9 @@ def warn(text: str) -> None:
     note(f"Warning: {text}")
 
 
-def progress(text: str) -> contextlib.AbstractContextManager[Any]:
+def progress(text: str, *, hidden: bool = False) -> contextlib.AbstractContextManager[Any]:
     """A spinner, on a terminal only. A pipeline is spared the time that it takes to load."""
-    if not (sys.stderr.isatty() and sys.stdout.isatty()):
+    if hidden or not (sys.stderr.isatty() and sys.stdout.isatty()):
         return contextlib.nullcontext()
     from rich.console import Console
 

@@ -5,6 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from fitgraph.errors import InputError
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
+
+
 Workspace = Annotated[
     str,
     typer.Argument(
@@ -28,6 +36,7 @@ Jobs = Annotated[
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster: tcp://host:8786.")]
 Checkpoint = Annotated[Path | None, typer.Option(metavar="FILE", help="Keep finished work here, and resume from it.")]
+Level = Annotated[float, typer.Option(metavar="CL", help="The confidence level.")]
 TestStat = Annotated[Literal["qtilde", "q"], typer.Option(help="The test statistic.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .pdf, .svg...")]
 Minimizer = Annotated[Literal["newton", "minuit", "scipy"], typer.Option(help="For the final fit.")]

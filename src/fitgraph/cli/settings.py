@@ -1,18 +1,16 @@
-"""The options of every fit: --start, --fix, --bounds, --device and --restarts."""
+"""The options of every fit: --start, --fix, --bounds, --device, --restarts and --blind."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from fitgraph._iterables import first_of
+from fitgraph.cli.assignments import assignments, finite, interval
+from fitgraph.cli.blinding import Blinding, BlindingOptions
 from fitgraph.cli.groups import Group
 from fitgraph.codegen.cuda.gpu import checked_device
 from fitgraph.errors import InputError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Settings:
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     device: str = "cpu"
     restarts: int = 0
+    blind: Blinding | None = None
 
     @property
     def names(self) -> list[str]:
@@ -45,6 +44,8 @@ def _parsed(
     restarts: Annotated[
         int, typer.Option(min=0, metavar="N", help="Look for a lower minimum from N random starts.")
     ] = 0,
+    *,
+    blind: BlindingOptions,
 ) -> Settings:
     settings = Settings(
         assignments("--start", start, finite, "NAME=VALUE, such as mean=91.2"),
@@ -52,6 +53,7 @@ def _parsed(
         assignments("--bounds", bounds, interval, "NAME=LOW:HIGH with LOW below HIGH, such as mean=85:95"),
         checked_device(device),
         restarts,
+        blind,
     )
     if (name := first_of(settings.start.keys() & settings.fixed.keys())) is not None:
         raise InputError(f"'{name}' is given to both --start and --fix. Keep one.")
@@ -59,30 +61,3 @@ def _parsed(
 
 
 SettingsOptions = Annotated[Settings, Group(_parsed)]
-
-
-def assignments(option: str, texts: list[str] | None, convert: Callable[[str], T], form: str) -> dict[str, T]:
-    found: dict[str, T] = {}
-    for text in texts or []:
-        name, _, value = (part.strip() for part in text.partition("="))
-        if name in found:
-            raise InputError(f"'{name}' is given to {option} twice. Keep one.")
-        try:
-            found[name] = convert(value)
-        except ValueError:
-            raise InputError(f"{option} takes {form}, not {text!r}.") from None
-    return found
-
-
-def finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
-        raise ValueError(text)
-    return value
-
-
-def interval(text: str) -> tuple[float, float]:
-    left, right = text.split(":")
-    low, high = float(left.strip() or "-inf"), float(right.strip() or "inf")
-    if not low < high:
-        raise ValueError(text)
-    return low, high

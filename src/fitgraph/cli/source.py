@@ -49,6 +49,7 @@ class Points:
     background: Background
     signals: dict[str, Patch]
     patches: list[Patch]
+    labels: tuple[str, ...] = ()
 
     def load(self, name: str | None) -> Workspace:
         """With the point's patch, if one is named, and then the others."""
@@ -105,13 +106,14 @@ class Source:
         return self.points().load(self.patching.name)
 
     def points(self) -> Points:
-        background, signals = Background.read(self.workspace), {}
+        background, signals, labels = Background.read(self.workspace), {}, tuple[str, ...]()
         if self.patching.patchset is not None:
             patchset, chosen = load_patchset(self.patching.patchset), self.patching.name
             signals = {name: patchset[name] for name in (patchset if chosen is None else [chosen])}
+            labels = patchset.labels
         for patch in signals.values():
             background.verify(patch)  # The wrong background is one mistake, not one for each point.
-        return Points(self.choices, background, signals, patches_from(self.patching.patch))
+        return Points(self.choices, background, signals, patches_from(self.patching.patch), labels)
 
 
 def _check_destination(output: Path, sources: list[Path]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from fitgraph.cli.answer import Answer
 from fitgraph.cli.settings import Settings
 from fitgraph.inference.fit.conditional_fits import FitOptions, poi_index
 from fitgraph.inference.fit.fitting import fit
@@ -15,10 +16,31 @@ if TYPE_CHECKING:
 
 
 class Study:
-    def __init__(self, workspace: Workspace, settings: Settings, executor: Any = None) -> None:
-        self.executor = executor
+    """`running` has the executor, checkpoint and progress of toys. Blind data for a limit have `no_signal`."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        running: Mapping[str, Any] | None = None,
+        *,
+        no_signal: bool = False,
+    ) -> None:
+        self.running, self.blind = running or {}, dict[str, Any]()
         self.loss, self._poi, self._restarts = workspace.nll(device=settings.device), workspace.poi, settings.restarts
         self._given = FitOptions(start=settings.start, fixed=settings.fixed, bounds=settings.bounds)
+        if blind := settings.blind:
+            default = {self.poi: 0.0 if no_signal else self._start_of(self.poi)} if self.has_poi else {}
+            self.loss = blind.applied(self.loss, blind.values_for(self.loss, self._given, default))
+            self.blind = blind.record(
+                default | {name: value for name, value in settings.fixed.items() if name in default}
+            )
+
+    def _start_of(self, name: str) -> float:
+        return float((self._given["start"] or {}).get(name, self.loss._table[name].start))
+
+    def marked(self, answer: Answer) -> Answer:
+        return answer.blinded(self.blind)
 
     @property
     def poi(self) -> str:

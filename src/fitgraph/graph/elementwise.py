@@ -38,12 +38,22 @@ class Elementwise(Op):
         return self.numpy(*values)
 
     def __call__(self, *operands: Operand) -> Node:
-        args, dtype = _typed(self.typing, [each if type(each) is Node else as_node(each) for each in operands])
-        if self.typing == args[0].dtype:
-            # LLVM has no cast from a type to itself.
-            return args[0]
-        shape = _joint_shape(args)
-        if shape and any(arg.op is BROADCAST for arg in args):
+        shape: Shape = ()
+        args, has_broadcast, are_floats = [], False, True
+        # One plain loop, since this is the most frequent call of a cold start.
+        for each in operands:
+            args.append(arg := each if type(each) is Node else as_node(each))
+            are_floats &= arg.dtype == "float64"
+            if arg.shape:
+                shape = broadcast_shapes(shape, arg.shape) if shape and shape != arg.shape else arg.shape
+                has_broadcast |= arg.op is BROADCAST
+        dtype: DType = "float64"
+        if not (are_floats and self.typing in ("real", "number")):
+            args, dtype = _typed(self.typing, args)
+            if self.typing == args[0].dtype:
+                # LLVM has no cast from a type to itself.
+                return args[0]
+        if has_broadcast:
             # Broadcasting last keeps work on small arrays small, and out of the loops over large ones.
             return broadcast_to(self(*[arg.args[0] if arg.op is BROADCAST else arg for arg in args]), shape)
         if args[0].op is CONSTANT and not shape and all(arg.op is CONSTANT for arg in args):
@@ -59,6 +69,8 @@ class Elementwise(Op):
 def cast(node: Node, dtype: DType) -> Node:
     if node.dtype == dtype:
         return node
+    if dtype == "float64" and node.op is CONSTANT:
+        return constant(float(node.attr))
     return OPERATIONS[f"to_{dtype}"](node)
 
 
@@ -67,21 +79,15 @@ def common_type(nodes: Sequence[Node]) -> DType:
     return "float64" if "float64" in types else "int64" if "int64" in types else "bool"
 
 
-def _joint_shape(args: list[Node]) -> Shape:
-    shape: Shape = ()
-    for arg in args:
-        if arg.shape:
-            shape = broadcast_shapes(shape, arg.shape) if shape and shape != arg.shape else arg.shape
-    return shape
-
-
 def _typed(typing: Typing, args: list[Node]) -> tuple[list[Node], DType]:
     """The arguments cast as the operation needs them, and the type of its result."""
-    if typing in ("real", "number") and len(args) == 2 and args[0].dtype == args[1].dtype == "float64":
-        return args, "float64"
     match typing:
         case "real":
             return [cast(arg, "float64") for arg in args], "float64"
+        case "comparison" if args[0].dtype == args[-1].dtype == "float64":
+            return args, "bool"
+        case "choice" if args[0].dtype == "bool" and args[1].dtype == args[2].dtype:
+            return args, args[1].dtype
         case "number" | "comparison":
             dtype: DType = "float64" if common_type(args) == "float64" else "int64"
             return [cast(arg, dtype) for arg in args], dtype if typing == "number" else "bool"

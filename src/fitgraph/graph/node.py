@@ -116,15 +116,25 @@ class Graph:
 current_scope: ContextVar[tuple[str, ...]] = ContextVar("scope", default=())
 scopes: weakref.WeakKeyDictionary[Node, tuple[str, ...]] = weakref.WeakKeyDictionary()
 
-_interned: dict[Hashable, weakref.KeyedRef[Hashable, Node]] = {}
+
+class _Reference(weakref.ref[Node]):
+    """As `weakref.KeyedRef`, whose constructor is Python and takes as long as the rest of `intern`."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
+_interned: dict[Hashable, _Reference] = {}
 # Reentrant, because a garbage collection inside `intern` may call `_forget`.
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
-_set = object.__setattr__
+_set_op, _set_args, _set_attr, _set_shape, _set_dtype = (
+    vars(Node)[field].__set__ for field in ("op", "args", "attr", "shape", "dtype")
+)
 
 
-def _forget(reference: weakref.KeyedRef[Hashable, Node], interned: Any = _interned, lock: Any = _lock) -> None:
+def _forget(reference: _Reference, interned: Any = _interned, lock: Any = _lock) -> None:
     with lock:
         if interned.get(reference.key) is reference:
             del interned[reference.key]
@@ -135,19 +145,21 @@ def intern(op: Op, args: tuple[Node, ...], attr: Any, shape: Shape, dtype: DType
     # repr tells 0.0 from -0.0, and makes NaN equal to itself.
     key = (op, args, repr(attr) if op is CONSTANT else attr, shape, dtype)
     with _lock:
-        reference = _interned.get(key)
-        node = None if reference is None else reference()
-        if node is None:
-            node = object.__new__(Node)
-            _set(node, "op", op)
-            _set(node, "args", args)
-            _set(node, "attr", attr)
-            _set(node, "shape", shape)
-            _set(node, "dtype", dtype)
-            if scope := current_scope.get():
-                scopes[node] = scope
+        if (reference := _interned.get(key)) is not None:
+            if (known := reference()) is not None:
+                return known
             _interned.pop(key, None)
-            _interned[key] = weakref.KeyedRef(node, _forget, key)
+        node = object.__new__(Node)
+        _set_op(node, op)
+        _set_args(node, args)
+        _set_attr(node, attr)
+        _set_shape(node, shape)
+        _set_dtype(node, dtype)
+        if scope := current_scope.get():
+            scopes[node] = scope
+        reference = _Reference(node, _forget)
+        reference.key = key
+        _interned[key] = reference
         return node
 
 
@@ -197,6 +209,8 @@ def placeholder(label: Hashable, shape: Shape = (), dtype: DType = "float64") ->
 
 def constant(value: float) -> Node:
     """A number that becomes part of the code."""
+    if type(value) is float and value:
+        return _recent_constant(value)
     if isinstance(value, np.generic | np.ndarray):
         value = value.item()
     if isinstance(value, bool):
@@ -204,6 +218,12 @@ def constant(value: float) -> Node:
     if isinstance(value, int) and abs(value) < 2**63:
         return intern(CONSTANT, (), int(value), (), "int64")
     return intern(CONSTANT, (), float(value), (), "float64")
+
+
+@functools.lru_cache(maxsize=256)
+def _recent_constant(value: float) -> Node:
+    """Not for 0, which equals -0."""
+    return intern(CONSTANT, (), value, (), "float64")
 
 
 def table(values: ArrayLike, shape: Shape | None = None) -> Node:

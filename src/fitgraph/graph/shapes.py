@@ -13,6 +13,9 @@ class Dim:
 
     label: Hashable
 
+    def __hash__(self) -> int:
+        return hash(self.label)
+
     def __repr__(self) -> str:
         return self.label if isinstance(self.label, str) else "n"
 

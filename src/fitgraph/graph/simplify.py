@@ -11,6 +11,8 @@ from collections.abc import Callable
 
 from fitgraph.graph.node import CONSTANT, OPERATIONS, Node, constant, is_constant
 
+_LENGTHS = frozenset(["modulus", "absolute", "hypot"])
+
 
 def _negated(node: Node) -> Node | None:
     return node.args[0] if node.op.name == "negative" else None
@@ -38,10 +40,8 @@ def _subtract(a: Node, b: Node) -> Node | None:
 
 def _length_in(node: Node, depth: int = 2) -> tuple[Node, Callable[[Node], Node]] | None:
     """A length that the node is a multiple of, and what makes that multiple of any other node."""
-    if node.op.name in ("modulus", "absolute", "hypot") and node.dtype == "float64":
-        return node, lambda other: other
     if not depth or node.op.name not in ("multiply", "divide"):
-        return None
+        return (node, lambda other: other) if node.op.name in _LENGTHS and node.dtype == "float64" else None
     a, b = node.args
     if first := _length_in(a, depth - 1):
         return first[0], lambda other: node.op(first[1](other), b)
@@ -52,7 +52,7 @@ def _length_in(node: Node, depth: int = 2) -> tuple[Node, Callable[[Node], Node]
 
 def _product_of_lengths(a: Node, b: Node) -> Node | None:
     """The square of a length is smooth at 0, although the length itself is not."""
-    if not (first := _length_in(a)) or not (second := _length_in(b)) or (length := first[0]) is not second[0]:
+    if not (second := _length_in(b)) or not (first := _length_in(a)) or (length := first[0]) is not second[0]:
         return None
     squares = list(length.args) if length.op.name == "modulus" else [side * side for side in length.args]
     return second[1](first[1](sum(squares[1:], squares[0])))
@@ -71,12 +71,11 @@ def _is_sum_of_squares(node: Node, depth: int = 8) -> bool:
 def _multiply(a: Node, b: Node) -> Node | None:
     if a.op is CONSTANT:
         return b * a
-    if is_constant(b, 1):
-        return a
-    if (square := _product_of_lengths(a, b)) is not None:
+    if b.op is CONSTANT:
+        if abs(b.attr) == 1:
+            return a if b.attr == 1 else -a
+    elif (square := _product_of_lengths(a, b)) is not None:
         return square
-    if is_constant(b, -1):
-        return -a
     # Signs move outwards, where they cancel or turn a sum into a difference.
     if (inner := _negated(a)) is not None:
         return -(inner * b)

@@ -20,6 +20,7 @@ from fitgraph.graph import ops
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.node import Node, added, table
 from fitgraph.graph.structural import concatenate, sum_along
+from fitgraph.likelihood import cumulative
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
 from fitgraph.model.data.histogram import Bins, bin_number, bins_from
@@ -153,6 +154,16 @@ class TemplateNLL(Loss):
             templates=[tables[each] for each in templates],
             variances=[tables[each] for each in variances],
         )
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[cumulative.Cumulatives]:
+        def cumulatives(
+            tables: Tables, fitted: Mapping[str, float]
+        ) -> Sequence[cumulative.Binned | cumulative.Unbinned]:
+            # Each toy has templates of its own.
+            own = self._with_tables(tables) if tables else self
+            return cumulative.of_histogram(own._tables[0], own._contents, fitted, self._shape)({}, fitted)
+
+        return [cumulatives]
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         return 2 * float(self._at(self._node, values)), int(np.any(self.templates, axis=0).sum())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import concatenate, sum_along
+from fitgraph.likelihood import cumulative
 from fitgraph.likelihood.category_histograms import histograms_of
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Prediction, Tables, all_of
 from fitgraph.likelihood.observations import deviance_of_counts, poisson_deviance, summed
@@ -150,6 +151,26 @@ class BinnedLoss(ModelLoss):
         variances = None if self.variances is None else tables.get(self._tables["variances"], self.variances)
         constraints = [each._with_tables(tables) for each in self.constraints]
         return self._with(tables[self._tables["counts"]], variances, constraints)
+
+    def _resampled(self) -> Draw:
+        """Each bin as events of one weight, which gives it its own variance."""
+        counts, variances = self.counts, self.counts if self.variances is None else self.variances
+        weights = np.divide(variances, counts, out=np.zeros(len(counts)), where=counts != 0)
+        rates = np.divide(counts, weights, out=np.zeros(len(counts)), where=weights != 0)
+
+        def draw(generator: Generator) -> Tables:
+            drawn = np.where(weights != 0, weights * generator.poisson(rates), counts)
+            return {self._tables["counts"]: drawn, self._tables["variances"]: variances}
+
+        return all_of([draw, *(each._resampled() for each in self.constraints)])
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        bins = (*((name, each.tobytes()) for name, each in self._binning.edges.items()), self._binning.used.tobytes())
+        return {(name, bins): node for name, node in self._tables.items()}
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[cumulative.Cumulatives]:
+        shape, used = self._binning.shape, self._binning.used
+        return [cumulative.of_histogram(self._tables["counts"], self._contents, values, shape, used)]
 
     def _deviance(self, values: Mapping[str, float], fixed: set[str]) -> tuple[float, int]:
         own = float(self._density.at(self._of_bins(), values)) / self._own_errordef

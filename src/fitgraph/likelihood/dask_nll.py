@@ -29,6 +29,7 @@ from fitgraph.model.data.unbinned import Events
 from fitgraph.model.density.checks import problem_with
 from fitgraph.model.density.density import Columns
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.envelope import envelopes_in
 from fitgraph.model.ranges import Region
 from fitgraph.tracing import modes
 from fitgraph.tracing.python.sending import pickled
@@ -55,6 +56,8 @@ class PartitionedNLL(NLL):
         if device != "cpu":
             _refuse(f"The device {device!r} needs the events here")
         density = self._take_in_ranges(model, constraints, ranges)
+        if envelopes_in(model):
+            _refuse("An Envelope is fitted again for each of its densities")
         self._partitions = Partitions(data, weights, Needs(density.needs, self._region, density.discrete, weights))
         tally = self._partitions.tally
         self.events, self.events_outside, self._is_weighted = tally.events, tally.outside, tally.is_weighted

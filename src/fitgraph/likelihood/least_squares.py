@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,8 +18,9 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, constant, table
 from fitgraph.graph.shapes import Dim, Length, UnknownLengthError
 from fitgraph.graph.structural import broadcast_to, concatenate
+from fitgraph.likelihood.cumulative import Cumulatives
 from fitgraph.likelihood.linearisation import linearised_at
-from fitgraph.likelihood.loss import Draw, Tables, is_eager, parameter_list
+from fitgraph.likelihood.loss import Draw, Loss, Tables, is_eager, parameter_list
 from fitgraph.likelihood.measured_points import MeasuredPoints
 from fitgraph.likelihood.observations import ObservedLoss, summed
 from fitgraph.model.data.columns import finite_floats
@@ -189,6 +190,16 @@ class LeastSquares(ObservedLoss):
         if len(self.y) <= free:
             raise InputError(f"With errors=None, {free} free parameters need more than {self._count} points.")
         return value / (len(self.y) - free)
+
+    def _resampled(self) -> Draw:
+        return Loss._resampled(self)
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        measured = {("x", number): self._columns[number] for number in self._x_errors}
+        return {("y", *(each.tobytes() for each in self._variables)): self._observations[0].data, **measured}
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[Cumulatives]:
+        return Loss._cumulatives(self, values)
 
     def _toys(self, values: Mapping[str, float]) -> Draw:
         """The measured x are taken as the true ones, and a toy measures them again."""

@@ -6,7 +6,7 @@ import copy
 import functools
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -34,7 +34,9 @@ from fitgraph.tracing import derivatives, modes
 from fitgraph.tracing.array import holds_traced
 
 if TYPE_CHECKING:
+    from fitgraph.likelihood.cumulative import Cumulatives
     from fitgraph.likelihood.panels.panel import Panel, PanelRequest
+    from fitgraph.model.pdf.envelope import Envelope
 
 # What a copy of a loss makes afresh.
 _DERIVED = frozenset(
@@ -62,6 +64,8 @@ _DERIVED = frozenset(
         "_contents",
         "_places",
         "_constraints_by_key",
+        "_unused_by_choice",
+        "_uses",
     ]
 )
 
@@ -144,6 +148,7 @@ class Loss:
     # Whether it is a measurement of a nuisance parameter, and not of the data.
     _is_auxiliary = False
     _blindings: tuple[Blinding, ...] = ()
+    _envelopes: tuple[Envelope, ...] = ()
     device = "cpu"
     # For iminuit, which fails on a Hessian wherever a start has negative curvature.
     has_hessian = False
@@ -318,6 +323,32 @@ class Loss:
         """The loss on a toy's data."""
         return self
 
+    def _resampled(self) -> Draw:
+        """Bootstrap toys, which scatter about the data and not about the model."""
+        if self._is_bare:
+            return lambda _: {}
+        raise InputError(f"A {type(self).__name__} cannot be resampled, as the toys of a weighted fit are.")
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        """Without those of constraints. Another model of the same data has the same keys."""
+        if self._is_bare or self._is_auxiliary:
+            return {}
+        raise InputError(f"A {type(self).__name__} cannot share its toys with another model.")
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[Cumulatives]:
+        """What sets its data beside the model's distribution function, near these values."""
+        if self._is_bare or self._is_auxiliary:
+            return []
+        raise InputError(f"A {type(self).__name__} has no distribution function. Use the statistic 'saturated'.")
+
+    def _unused(self, values: Mapping[str, float]) -> frozenset[str]:
+        """The parameters that belong only to densities which the envelopes' indices do not choose."""
+        return frozenset()
+
+    def _penalising(self, counted: frozenset[tuple[str, int, str]]) -> Loss:
+        """The loss without the envelopes' penalties that other terms have counted."""
+        return self
+
     def _toys_share_graph(self) -> bool:
         """Whether a toy differs in nothing but the tables that are drawn."""
         return True
@@ -335,7 +366,8 @@ class Loss:
         if self._is_bare:
             raise InputError("Goodness of fit needs a saturated model, which a bare Loss lacks. Leave that term out.")
         raise InputError(
-            "Goodness of fit needs bins: an unbinned likelihood has no saturated model. For an NLL, give bins=."
+            "Goodness of fit needs bins: an unbinned likelihood has no saturated model. For an NLL, give bins=, "
+            "or statistic='ad' or 'ks'."
         )
 
     def _named_constraints(self) -> list[NamedConstraint]:

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,6 +21,7 @@ from fitgraph.graph.evaluate import Evaluator, evaluate
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import strip_markers, substitute
 from fitgraph.graph.structural import broadcast_to, sum_along
+from fitgraph.likelihood.cumulative import Binned, Cumulatives, data_in
 from fitgraph.likelihood.loss import CountedBins, Draw, Loss, Tables
 from fitgraph.model.density.log_scale import Scaled
 from fitgraph.model.density.positivity import PositivityCheck
@@ -114,7 +115,37 @@ class ObservedLoss(Loss):
         return self._with_data(self._checked_expectation(values, "Asimov data"))
 
     def _toys(self, values: Mapping[str, float]) -> Draw:
-        means = self._checked_expectation(values, "toys")
+        return self._scattered_about(self._checked_expectation(values, "toys"), values)
+
+    def _resampled(self) -> Draw:
+        starts = dict(zip(self.names, self._defaults[0].tolist(), strict=True))
+        return self._scattered_about([each.array for each in self._observations], starts)
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        own = () if self._is_auxiliary else self._observations
+        return {(place, each.array.shape, each.sigmas is None): each.data for place, each in enumerate(own)}
+
+    def _channel_bins(self) -> list[slice]:
+        """Of the first observation, the stretches that are histograms of their own."""
+        return [slice(None)]
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[Cumulatives]:
+        first = self._observations[0]
+        if self._is_auxiliary or not first.array.ndim:
+            return []
+        if first.sigmas is not None:
+            return super()._cumulatives(values)
+
+        def cumulatives(tables: Tables, fitted: Mapping[str, float]) -> list[Binned]:
+            counts, expected = (
+                data_in(tables, first.data),
+                np.broadcast_to(self._expected(fitted)[0], first.array.shape),
+            )
+            return [Binned(counts[bins], expected[bins]) for bins in self._channel_bins()]
+
+        return [cumulatives]
+
+    def _scattered_about(self, means: Sequence[Floats], values: Mapping[str, float]) -> Draw:
         sigmas = self._evaluated([each.sigmas or each.data for each in self._observations], values)
         laws = [
             (each.data, np.broadcast_to(mean, each.array.shape), sigma if each.sigmas else None)

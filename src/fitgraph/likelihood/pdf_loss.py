@@ -10,7 +10,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, table
 from fitgraph.likelihood.loss import Auxiliary, Loss, is_eager
 from fitgraph.likelihood.sum import joint_auxiliaries
 from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
@@ -20,6 +20,7 @@ from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
 from fitgraph.model.integration.cancellation import CancellationCheck
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.model.pdf.envelope import by_index, envelopes_in, names_in_use
 from fitgraph.model.pdf.simultaneous import TableRows
 from fitgraph.model.ranges import Region
 from fitgraph.model.variables import Observable
@@ -39,6 +40,8 @@ class ModelLoss(Loss):
     _category_value: tuple[Observable, float] | None = None
     # If its events came in one table with those of other categories. The terms of that table share the object.
     _table_rows: TableRows | None = None
+    # The penalties of its envelopes that another term of a sum has.
+    _counted_elsewhere: frozenset[tuple[str, int, str]] = frozenset()
 
     @property
     def _title(self) -> str:
@@ -54,7 +57,8 @@ class ModelLoss(Loss):
     def _build(self) -> None:
         self._density = self.model._density_for(eager=is_eager())
         self.constraints = tuple(constraint._up_to_date() for constraint in self.constraints)
-        node = self._constrained(self._of_data(), [each._node for each in self.constraints])
+        self._envelopes = tuple(envelopes_in(self.model))
+        node = self._constrained(self._with_penalties(self._of_data()), [each._node for each in self.constraints])
         self._define(node, self.model._declared(), self._own_errordef)
 
     def _of_data(self) -> Node:
@@ -64,6 +68,32 @@ class ModelLoss(Loss):
         for constraint, term in zip(self.constraints, terms, strict=True):
             node += term * (self._own_errordef / constraint.errordef)
         return node
+
+    def _with_penalties(self, node: Node) -> Node:
+        by_index(self._envelopes)
+        counted = self._counted_elsewhere
+        for envelope in self._envelopes:
+            choices = [choice for _, choice, _ in envelope._penalised - counted]
+            for choice in range(len(envelope.pdfs)):
+                penalty = 2 * self._own_errordef * envelope.penalty * choices.count(choice)
+                node += envelope._if_chosen(choice, table(penalty))
+            counted |= envelope._penalised
+        return node
+
+    def _penalising(self, counted: frozenset[tuple[str, int, str]]) -> Loss:
+        shared = frozenset(each for envelope in self._envelopes for each in envelope._penalised & counted)
+        if shared == self._counted_elsewhere:
+            return self
+        other = object.__new__(type(self))
+        other.__setstate__(self.__getstate__() | {"_counted_elsewhere": shared})
+        return other
+
+    def _unused(self, values: Mapping[str, float]) -> frozenset[str]:
+        known = vars(self).setdefault("_unused_by_choice", {(): frozenset()})
+        if (choice := tuple(values[each.index.name] for each in self._envelopes)) not in known:
+            constrained = (name for each in self.constraints for name in each.names)
+            known[choice] = frozenset(self.names).difference(names_in_use(self.model, values), constrained)
+        return known[choice]  # type: ignore[no-any-return]
 
     def _is_current(self) -> bool:
         is_same = self.model._density_for(eager=is_eager()) is self._density
@@ -153,6 +183,8 @@ def constraint_list(constraints: Any) -> tuple[Loss, ...]:
     if not isinstance(listed, list | tuple) or not all(isinstance(item, Loss) and item._has_scale for item in listed):
         raise InputError(f"The constraints must be a list such as [fg.GaussianConstraint(...)], not {constraints!r}.")
     for each in listed:
+        if each._envelopes:
+            raise InputError("A likelihood with an Envelope cannot be a constraint. Add it to the loss with +.")
         if each._is_weighted:
             raise InputError("A weighted likelihood cannot be a constraint. Add it to the loss with +.")
     return tuple(listed)

@@ -7,7 +7,8 @@ import math
 import operator
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.objective import Earlier
 from fitgraph.likelihood.compiled.terms import CompiledSum, CompiledTerm
+from fitgraph.likelihood.cumulative import Cumulatives
 from fitgraph.likelihood.loss import Auxiliary, CountedBins, Draw, Loss, NamedConstraint, Prediction, Tables, all_of
 from fitgraph.model.density.blinding import blindings_in
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.parameter_table import ParameterTable
+from fitgraph.model.pdf.envelope import by_index
 
 
 class LossSum(Loss):
@@ -35,12 +38,13 @@ class LossSum(Loss):
         self._table = ParameterTable()
         self._constraints_by_key: dict[object, tuple[Any, ...]] = {}
         self._kinked_at_zero, self._is_weighted, self._blindings = frozenset(), False, ()
+        self._envelopes = ()
         self.device, self._errordefs = "cpu", frozenset[float]()
         self._append([each._up_to_date() for term in terms for each in term._terms()])
 
     def _append(self, terms: Sequence[Loss]) -> None:
         """Looks at the new terms alone, so that the built-in `sum` takes a time in proportion to their number."""
-        constraints = dict(self._constraints_by_key)
+        constraints, terms = dict(self._constraints_by_key), list(map(self._with_envelopes_of, terms))
         for term in terms:
             if not term._has_scale:
                 raise InputError("A LeastSquares with errors=None has no scale of its own, so it cannot be added.")
@@ -64,6 +68,24 @@ class LossSum(Loss):
                 if blinding.name in term._positions and blinding not in term._blindings:
                     # This raises, unless that term only names the parameter.
                     blindings_in(self._make_node())
+
+    def _with_envelopes_of(self, term: Loss) -> Loss:
+        """Take note of a new term's envelopes. A parameter that several terms share is penalised once."""
+        if not term._envelopes:
+            return term
+        own = {each.index.name for each in term._envelopes}
+        earlier = [each for each in self._envelopes if each.index.name in own]
+        by_index([*earlier, *term._envelopes])
+        self._envelopes += term._envelopes
+        return term._penalising(frozenset().union(*(each._penalised for each in earlier)))
+
+    @functools.cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(name for term in self.terms for name in term.names)
+
+    def _unused(self, values: Mapping[str, float]) -> frozenset[str]:
+        unused = Counter(name for term in self.terms if term._envelopes for name in term._unused(values))
+        return frozenset(name for name, count in unused.items() if count == self._uses[name])
 
     def _is_current(self) -> bool:
         return all(term._is_current() for term in self.terms)
@@ -138,6 +160,16 @@ class LossSum(Loss):
 
     def _with_tables(self, tables: Tables) -> Loss:
         return LossSum([term._with_tables(tables) for term in self.terms])
+
+    def _resampled(self) -> Draw:
+        return all_of([term._resampled() for term in self.terms])
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        found = filter(None, (term._data_tables() for term in self.terms))
+        return {(place, key) if place else key: node for place, own in enumerate(found) for key, node in own.items()}
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[Cumulatives]:
+        return [each for term in self.terms for each in term._cumulatives(values)]
 
     def _toys_share_graph(self) -> bool:
         return all(term._toys_share_graph() for term in self.terms)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from fitgraph.errors import InputError
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, is_constant, table
 from fitgraph.graph.structural import stack, sum_along
-from fitgraph.likelihood import event_limits
+from fitgraph.likelihood import cumulative, event_limits
 from fitgraph.likelihood.loss import Draw, Loss, Prediction, Tables, all_of, is_eager
 from fitgraph.likelihood.pdf_loss import ModelLoss
 from fitgraph.likelihood.simultaneous import SimultaneousLoss
@@ -206,6 +206,26 @@ class NLL(ModelLoss):
     def _with_tables(self, tables: Tables) -> NLL:
         data = Events({name: tables[node] for name, node in self._tables.items()}, tables.get(self._weights))  # type: ignore[arg-type]
         return self._with(data, [constraint._with_tables(tables) for constraint in self.constraints])
+
+    def _resampled(self) -> Draw:
+        """Each event is taken a Poisson number of times."""
+        columns, weights = {node: self._data.columns[name] for name, node in self._tables.items()}, self._data.weights
+
+        def draw(generator: Generator) -> Tables:
+            copies = generator.poisson(1, len(self._data))
+            if self._weights is None or weights is None:
+                return {node: np.repeat(column, copies) for node, column in columns.items()}
+            return {node: node.attr.array for node in columns} | {self._weights: weights * copies}
+
+        return all_of([draw, *(constraint._resampled() for constraint in self.constraints)])
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        return {(name, str(self.ranges.get(name))): node for node, name in self._events().items()}
+
+    def _cumulatives(self, values: Mapping[str, float]) -> list[cumulative.Cumulatives]:
+        if self._weights is not None and not (self._weights.attr.array == 1).all():
+            raise InputError("The statistics 'ks' and 'ad' need events with no weights, which Asimov data have too.")
+        return [cumulative.of_events(self._density, self._region, self._tables, values)]
 
     def _toys_share_graph(self) -> bool:
         """Not where the normalisation is laid out for these events' conditional columns, and toys have others."""

@@ -37,12 +37,18 @@ class Minima(NamedTuple):
     converged: Mask
 
 
-def minimise(problem: BoundedProblem, evaluate: Evaluate, start: Floats, information: Callable[[], Floats]) -> Minima:
-    """`information` gives a positive-definite matrix that stands in for a Hessian that is not."""
-    x, active = start.copy(), np.arange(len(start))
+def minimise(
+    problem: BoundedProblem,
+    evaluate: Evaluate,
+    start: Floats,
+    information: Callable[[], Floats],
+    rows: Rows | None = None,
+) -> Minima:
+    """Of these `rows`, or all. `information` gives a matrix that stands in for a Hessian that is not positive."""
+    x, active = start.copy(), np.arange(len(start)) if rows is None else rows
     latest, gradient, hessian = evaluate(active, x)
     value = latest.copy()
-    converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value)]
+    converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value[active])]
     halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.unit(0.0)
     curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
     for _ in range(_MAX_ITERATIONS):

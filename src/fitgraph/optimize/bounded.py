@@ -33,6 +33,8 @@ class Point(NamedTuple):
     notes: tuple[str, ...] = ()
     # Whether the last step is known to have left the Hessian nearly as it was.
     is_steady: bool = False
+    # The minima with other densities of envelopes, as far as they are low enough to matter.
+    alternatives: tuple[Any, ...] = ()
 
     def doubted(self, *doubts: str) -> Point:
         return self._replace(doubts=(*self.doubts, *doubts))

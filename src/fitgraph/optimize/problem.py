@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Problem(BoundedProblem):
     errors: str = "sandwich"
     # Toys are drawn from a density's normalising sample, which for them is the truth and has no error.
     samples_are_exact: bool = False
+    # The envelopes' indices that a fit chooses. They count as fixed, since they have no derivative.
+    switching: tuple[int, ...] = ()
+    # With envelopes, the parameters that are fixed only because their densities are not chosen.
+    unused: Mask | None = None
 
     @classmethod
     def of(cls, loss: Loss, start: Any = None, fixed: Any = None, bounds: Any = None) -> Problem:
@@ -47,10 +51,45 @@ class Problem(BoundedProblem):
             x[index] = x[index] if flag else number(value, f"The fixed value of '{name}'")
         for index in np.flatnonzero(~((lower <= x) & (x <= upper) & np.isfinite(x))).tolist():
             check_start(loss.names[index], x[index], lower[index], upper[index])
-        return cls(loss._objective(x), x, lower, upper, held | (lower == upper), loss=loss)
+        held |= lower == upper
+        indices = sorted({loss._positions[each.index.name] for each in loss._envelopes})
+        for index in indices:
+            lower[index], upper[index] = max(np.ceil(lower[index]), 0), min(upper[index] // 1, loss._defaults[2][index])
+            if x[index] % 1 or not lower[index] <= x[index] <= upper[index]:
+                raise InputError(
+                    f"'{loss.names[index]}' is the index of an Envelope, so it must be a whole number from 0 to "
+                    f"{upper[index]:g}, not {x[index]:g}."
+                )
+        switching, held[indices] = tuple(index for index in indices if not held[index]), True
+        unused = np.zeros_like(held) if indices else None
+        return cls(loss._objective(x), x, lower, upper, held, loss=loss, switching=switching, unused=unused).matching(x)
+
+    def matching(self, x: Floats) -> Self:
+        """With those parameters free that the envelopes use at `x`."""
+        if self.unused is None:
+            return self
+        held, unused = self.fixed & ~self.unused, np.zeros_like(self.fixed)
+        unused[[self.loss._positions[name] for name in self.loss._unused(self.named(x))]] = True
+        return dataclasses.replace(self, fixed=held | unused, unused=unused & ~held)
+
+    def starting(self, x: Floats, holding: Iterable[int] = ()) -> Self:
+        if self.unused is None:
+            return super().starting(x, holding)
+        holding, unused = list(holding), self.unused.copy()
+        unused[holding] = False
+        switching = tuple(index for index in self.switching if index not in holding)
+        return dataclasses.replace(super().starting(x, holding), switching=switching, unused=unused).matching(x)
+
+    @property
+    def held(self) -> Mask:
+        """Those that stay fixed whatever the envelopes choose."""
+        if self.unused is None:
+            return self.fixed
+        return self.fixed & ~self.unused & ~np.isin(np.arange(len(self.fixed)), self.switching)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.start, self.lower, self.upper, self.fixed, None, False, self.errors
+        settings: tuple[Any, ...] = self.start, self.lower, self.upper, self.fixed, None, False, self.errors
+        settings += self.samples_are_exact, self.switching, self.unused
         return _with_objective, (self.objective.level, self.loss, *settings)
 
     def unit(self, value: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.linalg import blas_threads
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize import trust_region
+from fitgraph.optimize import envelopes
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 
@@ -33,7 +33,7 @@ class Profile:
     """Conditional fits near one minimum. Each starts from the nearest solution so far, moved along the valley."""
 
     def __init__(self, problem: Problem, best: Point) -> None:
-        self.problem, self.best = problem, best
+        self.problem, self.best = problem.matching(best.x), best
         self._held: list[int] = []
         self._solved: deque[Point] = deque(maxlen=8)
 
@@ -72,7 +72,7 @@ class Profile:
         problem = self.problem.starting(plain, self._held)
         for x in self._starts(problem, nearest):
             if problem.is_finite(start := problem.at(x)):
-                self.learn(found := trust_region.minimise(problem, start, for_errors=False))
+                self.learn(found := envelopes.minimise(problem, start, for_errors=False))
                 return found
         return None
 
@@ -89,16 +89,19 @@ class Profile:
             yield np.where(problem.fixed, problem.start, np.clip(x, problem.lower, problem.upper))
 
     def _refit(self, lower: Point) -> None:
-        problem = self.problem
+        problem = self.problem.matching(lower.x)
         start = problem.at(np.clip(lower.x, problem.lower, problem.upper))
-        if problem.is_finite(start) and (found := trust_region.minimise(problem, start)).value < self.best.value:
-            self.best = found
+        if problem.is_finite(start) and (found := envelopes.minimise(problem, start)).value < self.best.value:
+            self.best, self.problem = found, problem.matching(found.x)
 
     def crossing(self, index: int, direction: int, rise: float, guess: float) -> tuple[float, bool]:
         """How far a parameter moves until the profile has risen by `rise`; and whether it stopped short of that."""
         first, centre = self.best, self.best.x[index]
         reach = abs((self.problem.upper if direction > 0 else self.problem.lower)[index] - centre)
-        inside, outside, distance = 0.0, math.inf, min(guess, reach)
+        # An envelope may dip below that height again, and the interval takes in every such dip.
+        dips = (each for each in first.alternatives if each.rise * self.problem.unit(first.value) < rise)
+        inside = max([0.0, *(direction * (each.x[index] - centre) for each in dips if each.errors[index] > 0)])
+        outside, distance = math.inf, min(inside + guess, reach)
         for _ in range(_MAX_FITS if reach else 0):
             point = self.at({index: centre + direction * distance})
             risen = math.inf if point is None else (point.value - self.best.value) / rise

@@ -39,6 +39,10 @@ class Checkpoint:
     def __init__(self, stream: BinaryIO | None = None) -> None:
         self._stream, self._synced = stream, time.monotonic()
 
+    @property
+    def is_open(self) -> bool:
+        return self._stream is not None
+
     def records(self) -> Iterator[Any]:
         """Those of earlier runs. Read them before adding any."""
         return filter(None, map(_parsed, self._stream or ()))

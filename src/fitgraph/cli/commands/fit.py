@@ -49,17 +49,20 @@ def fit(
     with messages.progress("Fitting"):
         if sample.model is None:
             events.refuse(events.FOR_EVENTS, bins=bins)
-            result = Study(source.load(), settings).fit(minimizer)
+            study = Study(source.load(), settings)
+            result = study.fit(minimizer)
             extra: dict[str, Any] = {"mle_parameters": _by_modifier(result), "twice_nll": 2 * result.fval}
+            blind = study.blind
         else:
             events.refuse(events.FOR_WORKSPACES, plot_kind=look.get("prefit"))
             result, extra = sample.fit(file, settings, minimizer)
+            blind = settings.blind.record({}) if settings.blind else {}
         intervals = {each: result.minos(each) for each in minos or [] if result.valid}
         if plot is not None:
             result.plot(plot, **look)
         answer = fit_answer(result, extra, intervals)
         answer = with_verdict(answer, result.check()) if check else answer
-    output.answer(answer)
+    output.answer(answer.blinded(blind))
 
 
 def _plot_options(plot: Path | None, kind: str | None, bins: int | None, log: bool | None) -> dict[str, Any]:

@@ -5,21 +5,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from fitgraph.cli import executors, messages, options
+from fitgraph.cli import options
 from fitgraph.cli.answer import Answer
-from fitgraph.cli.output import Output, OutputOptions
-from fitgraph.cli.settings import Settings, SettingsOptions
+from fitgraph.cli.asking import SharingOptions, ask, of_toys
+from fitgraph.cli.assignments import assignments, interval
+from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.text import summaries
 from fitgraph.errors import InputError
 from fitgraph.inference.hypothesis import hypotest, limits
-from fitgraph.inference.toys.ensemble import checked_seed
-from fitgraph.parallel import checkpoints
+
+_SEARCH_HELP = "Scan this parameter of the signal, and allow for looking elsewhere. Twice for two."
+_SEARCH_TOYS = 1000
 
 
 def cls(
@@ -32,41 +35,34 @@ def cls(
     seed: options.Seed = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    checkpoint: options.Checkpoint = None,
+    sharing: SharingOptions,
     output: OutputOptions,
 ) -> None:
     """Compute CLs and its expected band, asymptotically or from toys."""
-    source = Source(workspace, patching, choices)
-    source.protect(output.output_file, checkpoint)
-    question = functools.partial(_cls, value=test_poi, statistic=test_stat, toys=_toy_options(toys, seed, checkpoint))
-    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
+    question = functools.partial(cls_answer, value=test_poi, statistic=test_stat, toys=sharing.toy_options(toys, seed))
+    ask(question, Source(workspace, patching, choices), settings, sharing, output, no_signal=True)
 
 
 def limit(
     *,
     workspace: options.Workspace = "-",
     patching: PatchingOptions,
-    level: Annotated[float, typer.Option(metavar="CL", help="The confidence level.")] = 0.95,
+    level: options.Level = 0.95,
     test_stat: options.TestStat = "qtilde",
+    toys: options.Toys = None,
+    seed: options.Seed = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    checkpoint: options.Checkpoint = None,
+    sharing: SharingOptions,
     plot: options.Plot = None,
     output: OutputOptions,
 ) -> None:
-    """Find the asymptotic CLs upper limit and its expected band."""
-    source = Source(workspace, patching, choices)
-    source.protect(plot, output.output_file, checkpoint)
-    if plot is not None and source.is_whole_patchset:
-        raise InputError("--plot draws one limit. Choose a point of the patchset with --name.")
-    if not 0 < level < 1:
-        raise InputError(f"--level must be between 0 and 1, such as 0.95, not {level:g}.")
-    question = functools.partial(limit_answer, level=level, statistic=test_stat, plot=plot)
-    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
+    """Find the CLs upper limit and its expected band, asymptotically or from toys."""
+    options.check_level(level)
+    question = functools.partial(
+        limit_answer, level=level, statistic=test_stat, plot=plot, toys=sharing.toy_options(toys, seed)
+    )
+    ask(question, Source(workspace, patching, choices), settings, sharing, output, no_signal=True)
 
 
 def significance(
@@ -75,86 +71,92 @@ def significance(
     patching: PatchingOptions,
     toys: options.Toys = None,
     seed: options.Seed = None,
+    search: Annotated[list[str] | None, typer.Option(metavar="NAME=LOW:HIGH", help=_SEARCH_HELP)] = None,
+    method: Annotated[
+        Literal["toys", "upcrossings"] | None, typer.Option(help="For a search: count toys, or extrapolate from them.")
+    ] = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    checkpoint: options.Checkpoint = None,
+    sharing: SharingOptions,
+    plot: options.Plot = None,
     output: OutputOptions,
 ) -> None:
     """Compute the significance of an excess over the background."""
-    source = Source(workspace, patching, choices)
-    source.protect(output.output_file, checkpoint)
-    question = functools.partial(_significance, toys=_toy_options(toys, seed, checkpoint))
-    _ask(question, source, settings, jobs, scheduler, checkpoint, output)
+    if ranges := assignments("--search", search, interval, "NAME=LOW:HIGH, such as mass=110:150"):
+        drawn = sharing.toy_options(toys or _SEARCH_TOYS, seed)
+        question = functools.partial(_search, search=ranges, method=method, plot=plot, toys=drawn)
+    elif plot or method:
+        raise InputError("--plot and --method apply only to a search. Add --search NAME=LOW:HIGH.")
+    else:
+        question = functools.partial(_significance, toys=sharing.toy_options(toys, seed))
+    ask(question, Source(workspace, patching, choices), settings, sharing, output)
 
 
-def _toy_options(toys: int | None, seed: int | None, checkpoint: Path | None) -> dict[str, Any]:
-    """A new seed is chosen here, so that it can be reported, and so that every point of a patchset has the same."""
-    if toys is None and seed is not None:
-        raise InputError("--seed applies only to toys. Add --toys N.")
-    if toys is None:
-        return {}
-    return {"toys": toys, "seed": checked_seed(checkpoints.seed_in(checkpoint) if seed is None else seed)}
-
-
-def _of_toys(toys: Mapping[str, Any], failed: int) -> tuple[dict[str, Any], str]:
-    """What toys add to the JSON, and to the table's heading."""
-    if not toys:
-        return {}, ""
-    return {**toys, "failed_toys": failed}, f", from {toys['toys']:,} toys (seed {toys['seed']}, {failed:,} failed)"
-
-
-def _ask(
-    question: functools.partial[Answer],
-    source: Source,
-    settings: Settings,
-    jobs: int | None,
-    scheduler: str | None,
-    checkpoint: Path | None,
-    output: Output,
-) -> None:
-    if source.is_whole_patchset:
-        from fitgraph.cli import batch
-
-        with executors.resumable(checkpoint):
-            found = batch.run(batch.Job(question, source.points(), settings), jobs, scheduler, checkpoint)
-        batch.emit(found, output)
-        return
-    if checkpoint is not None:
-        raise InputError("--checkpoint keeps the points of a whole patchset. Add --patchset FILE, without --name.")
-    if scheduler is not None and not question.keywords.get("toys"):
-        raise InputError("--scheduler shares out toys or the points of a whole patchset, and this has neither.")
-    with executors.chosen(jobs, scheduler) as executor, messages.progress("Fitting"):
-        answer = question(Study(source.load(), settings, executor))
-    output.answer(answer)
-
-
-def _cls(study: Study, *, value: float, statistic: str, toys: Mapping[str, Any] = {}) -> Answer:
+def cls_answer(study: Study, *, value: float, statistic: str, toys: Mapping[str, Any]) -> Answer:
     test = hypotest.hypotest(
-        study.loss, study.poi, value, statistic=statistic, executor=study.executor, **study.options(), **toys
+        study.loss, study.poi, value, statistic=statistic, **study.running, **study.options(), **toys
     )
-    more, how = _of_toys(toys, test.failed_toys)
+    more, how = of_toys(toys, test.failed_toys)
     record = {"CLs_obs": test.cls, "CLs_exp": test.expected, "CLsb": test.p_value, "CLb": test.clb}
     record |= {"poi": study.poi, "test_poi": value, "test_stat": statistic, **more}
+    record |= {"monte_carlo_error": test.error} if toys else {}
     band = summaries.band(test.cls, test.expected)
     heading = f"CLs for {study.poi} = {value:g}, by {statistic}{how}"
     return Answer.of(test, record, summaries.numbers(heading, band), band)
 
 
-def limit_answer(study: Study, *, level: float = 0.95, statistic: str = "qtilde", plot: Path | None = None) -> Answer:
-    found = limits.upper_limit(study.loss, study.poi, level=level, statistic=statistic, **study.options())
+def limit_answer(
+    study: Study,
+    *,
+    level: float = 0.95,
+    statistic: str = "qtilde",
+    plot: Path | None = None,
+    toys: Mapping[str, Any] = {},
+) -> Answer:
+    found = limits.upper_limit(
+        study.loss, study.poi, level=level, statistic=statistic, **study.running, **study.options(), **toys
+    )
     if plot is not None:
         found.plot(plot)
+    more, how = of_toys(toys, found.failed_toys)
     record = {"observed": found.observed, "expected": found.expected, "quantiles": found.quantiles, "level": level}
-    record |= {"poi": study.poi, "test_stat": statistic}
-    band, heading = summaries.band(found.observed, found.expected), f"Upper limit on {study.poi} at {100 * level:g}% CL"
-    return Answer.of(found, record, summaries.numbers(heading, band), band)
+    record |= {"poi": study.poi, "test_stat": statistic, **more}
+    band = summaries.band(found.observed, found.expected)
+    errors = [found.error, *found.expected_errors] if toys else []
+    if toys:
+        record |= {"monte_carlo_error": found.error, "expected_errors": found.expected_errors, "points": found.points}
+    table = summaries.numbers(f"Upper limit on {study.poi} at {100 * level:g}% CL{how}", band, errors)
+    return Answer.of(found, record, table, band)
 
 
-def _significance(study: Study, *, toys: Mapping[str, Any] = {}) -> Answer:
-    found = hypotest.significance(study.loss, study.poi, executor=study.executor, **study.options(), **toys)
-    more, how = _of_toys(toys, found.failed_toys)
+def _significance(study: Study, *, toys: Mapping[str, Any]) -> Answer:
+    found = hypotest.significance(study.loss, study.poi, **study.running, **study.options(), **toys)
+    more, how = of_toys(toys, found.failed_toys)
     numbers = {"z": found.z, "p_value": found.p_value}
-    table = summaries.numbers(f"Significance of {study.poi} above 0{how}", numbers)
-    return Answer.of(found, {**numbers, "poi": study.poi, **more}, table, numbers)
+    record = {**numbers, "poi": study.poi, **more} | ({"monte_carlo_error": found.error} if toys else {})
+    return Answer.of(found, record, summaries.numbers(f"Significance of {study.poi} above 0{how}", numbers), numbers)
+
+
+def _search(
+    study: Study, *, search: Mapping[str, Any], method: str | None, plot: Path | None, toys: Mapping[str, Any]
+) -> Answer:
+    found = hypotest.significance(
+        study.loss, study.poi, search=search, method=method, **study.running, **study.options(), **toys
+    )
+    if plot is not None:
+        found.plot(plot)
+    more, how = of_toys(toys, found.failed_toys)
+    numbers = {"z": found.z, "p_value": found.p_value, "local_z": found.local_z, "local_p_value": found.local_p_value}
+    best = {name: found.best[name] for name in (*found.names, study.poi)}
+    record = {
+        **numbers,
+        "monte_carlo_error": found.error,
+        "method": found.method,
+        "poi": study.poi,
+        "best": best,
+        **more,
+    }
+    points = found.points.tolist() if len(found.names) == 1 else [each.tolist() for each in found.points]
+    record |= {"names": found.names, "points": points, "local_p_values": found.local_p_values.tolist()}
+    heading = f"Global significance of {study.poi} above 0{' by up-crossings' * (found.method != 'toys')}{how}"
+    return Answer.of(found, record, summaries.numbers(heading, numbers | best), numbers | best)

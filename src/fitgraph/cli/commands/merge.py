@@ -8,9 +8,9 @@ import typer
 
 from fitgraph._iterables import first_of
 from fitgraph.cli import options
+from fitgraph.cli.assignments import assignments
 from fitgraph.cli.cards import filled
 from fitgraph.cli.commands.convert import save_whole
-from fitgraph.cli.settings import assignments
 from fitgraph.cli.source import Choices, Patching, Source
 from fitgraph.errors import InputError
 from fitgraph.formats import merging

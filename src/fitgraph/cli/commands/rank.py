@@ -50,4 +50,4 @@ def rank(
         "shifts": ranking.shifts,
         "pulls": ranking.pulls,
     }
-    output.answer(Answer.of(ranking, record, ranking_table(ranking, top)))
+    output.answer(study.marked(Answer.of(ranking, record, ranking_table(ranking, top))))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fitgraph.cli import events, messages, options
+from fitgraph.cli.blinding import described
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -43,12 +44,14 @@ def report(
             study = Study(source.load(), settings)
             # A background-only workspace names a parameter of interest that it lacks, and is still worth a report.
             poi = study.poi if poi is not None or study.has_poi else None
-            result = study.fit(minimizer)
+            result, blind = study.fit(minimizer), study.blind
         else:
             result, _ = sample.fit(file, settings, minimizer)
+            blind = settings.blind.record({}) if settings.blind else {}
         files = [Path(each).name for each in [file, *(patching.patch or [])] if each != "-"]
         named = [*files, *filter(None, [patching.name, sample.model])]
-        page = result.report(output_file, title=title or ", ".join(named) or "Fit report", poi=poi)
+        title = (title or ", ".join(named) or "Fit report") + (f". {described(blind)}" if blind else "")
+        page = result.report(output_file, title=title, poi=poi)
     if output_file is None:
         typer.echo(page.encode(), nl=False)
     else:

@@ -5,10 +5,12 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from fitgraph.cli import executors, messages, options
+from fitgraph.cli import options
 from fitgraph.cli.answer import Answer
+from fitgraph.cli.asking import SharingOptions
+from fitgraph.cli.assignments import assignments, interval
 from fitgraph.cli.output import OutputOptions
-from fitgraph.cli.settings import SettingsOptions, assignments, interval
+from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.text.summaries import scan_table
@@ -29,25 +31,30 @@ def scan(
     points: Annotated[
         int | None, typer.Option(min=2, max=1000, metavar="N", help="For each parameter: 41 for one, and 21 for two.")
     ] = None,
+    toys: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Calibrate the rise with N toys, as a weighted fit needs.")
+    ] = None,
+    seed: options.Seed = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
+    sharing: SharingOptions,
     plot: options.Plot = None,
     output: OutputOptions,
 ) -> None:
     """Profile the likelihood in one parameter or two."""
-    source = Source(workspace, patching, choices)
-    source.protect(plot, output.output_file)
+    source, drawn = Source(workspace, patching, choices), sharing.toy_options(toys, seed)
+    source.protect(plot, output.output_file, sharing.checkpoint)
     ranges = assignments("--over", over, lambda text: interval(text or ":"), "NAME or NAME=LOW:HIGH, such as mu=0:5")
     if len(ranges) > 2:
         raise InputError(f"A scan takes one parameter or two, and --over names {len(ranges)}.")
-    with executors.chosen(jobs, scheduler) as executor, messages.progress("Scanning"):
+    if sharing.checkpoint is not None and not drawn:
+        raise InputError("--checkpoint keeps the toys of a scan. Add --toys N.")
+    with sharing.running("Scanning", bool(drawn)) as running:
         study = Study(source.load(), settings)
         ranges = ranges or {study.poi: interval(":")}
         result, names = study.fit(), list(ranges)
         axes = [np.linspace(*_closed(result, *each), points or _POINTS[len(names)]) for each in ranges.items()]
-        found = scans.scan(study.loss, names, axes, executor=executor, **study.options(result))
+        found = scans.scan(study.loss, names, axes, **running, **study.options(result), **drawn)
         if plot is not None:
             found.plot(plot)
     record = {
@@ -55,8 +62,9 @@ def scan(
         "points": axes[0].tolist() if len(axes) == 1 else [axis.tolist() for axis in axes],
         "twice_delta_nll": found.twice_delta_nll.tolist(),
         "best": {each: found.best[each] for each in names},
+        **drawn,
     }
-    output.answer(Answer.of(found, record, scan_table(found)))
+    output.answer(study.marked(Answer.of(found, record, scan_table(found))))
 
 
 def _closed(result: Result, name: str, given: tuple[float, float]) -> tuple[float, float]:

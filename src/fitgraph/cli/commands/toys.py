@@ -1,19 +1,21 @@
 """`fitgraph toys`."""
 
-import sys
+import dataclasses
 from typing import Annotated, Any
 
 import typer
 
-from fitgraph.cli import executors, options
+from fitgraph.cli import options
 from fitgraph.cli.answer import Answer
+from fitgraph.cli.asking import SharingOptions
+from fitgraph.cli.assignments import assignments, finite
 from fitgraph.cli.output import OutputOptions
-from fitgraph.cli.settings import SettingsOptions, assignments, finite
+from fitgraph.cli.settings import Settings, SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.display.text.toy_tables import PullSummary, toy_table, valid_pulls
 from fitgraph.errors import FitgraphError
-from fitgraph.inference.hypothesis.toy_calculator import MAX_FAILED
+from fitgraph.inference.hypothesis.toy_statistics import MAX_FAILED
 from fitgraph.inference.toys import run as toy_studies
 from fitgraph.inference.toys.study import ToyStudy
 
@@ -28,43 +30,39 @@ def toys(
     seed: options.Seed = None,
     first: Annotated[int, typer.Option(min=0, metavar="N", help="The first toy's number, to split a study.")] = 0,
     at: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help=_AT_HELP)] = None,
+    drawn_from: Annotated[
+        str | None, typer.Option(metavar="WORKSPACE", help="For a bias study, draw from this other model of the data.")
+    ] = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    checkpoint: options.Checkpoint = None,
+    sharing: SharingOptions,
     plot: options.Plot = None,
     output: OutputOptions,
 ) -> None:
     """Draw toys at the fitted values, fit each, and give the pulls and the coverage."""
     source = Source(workspace, patching, choices)
+    other = None if drawn_from is None else dataclasses.replace(source, workspace=drawn_from)
     held = assignments("--at", at, finite, "NAME=VALUE, such as mu=1")
-    source.protect(plot, output.output_file, checkpoint)
+    for each in filter(None, [source, other]):
+        each.protect(plot, output.output_file, sharing.checkpoint)
     if plot is not None:
         from fitgraph.display.plots.figures import plot_file
 
         plot_file(plot)  # Before the toys, which may take hours.
     study = Study(source.load(), settings)
-    result = study.fit(held=held)
+    result = (Study(other.load(), Settings(device=settings.device, blind=settings.blind)) if other else study).fit(
+        held=held
+    )
     if not result.valid:
         raise FitgraphError(f"Toys are drawn at the fit, which is not valid. {result.problems[0]}")
-    bar = typer.progressbar(length=count, label="Toys", hidden=not sys.stderr.isatty(), show_pos=True, file=sys.stderr)
-    with executors.resumable(checkpoint), executors.chosen(jobs, scheduler) as executor, bar:
+    truth: dict[str, Any] = {"drawn_from": result} if other else {"values": result.values}
+    with sharing.running("Toys", True) as running:
         found = toy_studies.toys(
-            study.loss,
-            count,
-            seed=seed,
-            values=result.values,
-            first=first,
-            fixed=settings.fixed,
-            bounds=settings.bounds,
-            progress=lambda done: bar.update(done - bar.pos),
-            executor=executor,
-            checkpoint=checkpoint,
+            study.loss, count, seed=seed, first=first, fixed=settings.fixed, bounds=settings.bounds, **truth, **running
         )
     if plot is not None:
         found.plot(plot)
-    output.answer(Answer(_record(found), toy_table(found)))
+    output.answer(study.marked(Answer(_record(found), toy_table(found))))
 
 
 def _record(found: ToyStudy) -> dict[str, Any]:

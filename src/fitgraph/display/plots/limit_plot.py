@@ -28,9 +28,10 @@ def plot_limit(
     title: str | None = None,
     xlabel: str | None = None,
 ) -> Figure:
-    """Draw CLs at `points`, by default from 0 to beyond the highest limit. Each point takes two fits."""
+    """Draw CLs at `points`, by default from 0 to beyond the highest limit. Without toys, each takes two fits."""
     if points is None:
-        x = np.union1d(np.linspace(0, 1.15 * max([limit.observed, *limit.expected]), _POINTS), [limit.observed])
+        end = max(limit.points, default=1.15 * max([limit.observed, *limit.expected]))
+        x = np.union1d(np.linspace(0, end, _POINTS), [limit.observed, *limit.points])
     else:
         x = np.unique(finite_floats(points, "The list of points"))
     if len(x) < 2 or x[0] < 0:
@@ -39,7 +40,11 @@ def plot_limit(
     figure = new_figure(6.4, 4.8)
     axes = figure.add_subplot()
     (line,) = axes.plot(x, observed, color="black", linewidth=1.8, zorder=4)
-    entries: list[tuple[Any, str]] = [(line, f"Observed, limit {limit.observed:.3g}")]
+    error = f" ± {limit.error:.2g}" if limit.points else ""
+    entries: list[tuple[Any, str]] = [(line, f"Observed, limit {limit.observed:.3g}{error}")]
+    if limit.points:
+        (dots,) = axes.plot(limit.points, limit.curve(limit.points)[0], "o", color="black", markersize=4, zorder=5)
+        entries.append((dots, "Tested with toys"))
     order = np.argsort(limit.quantiles).tolist()
     # Quantiles pair up from the outside in, and the one left over is a line.
     if len(order) % 2:

@@ -11,21 +11,22 @@ from fitgraph.display.text.columns import aligned, printable
 from fitgraph.display.text.rounding import rounded
 
 if TYPE_CHECKING:
+    from fitgraph.inference.bayes.posterior import Posterior
     from fitgraph.inference.diagnostics.fit_fractions import FitFractions
     from fitgraph.inference.diagnostics.impacts import Ranking
     from fitgraph.inference.diagnostics.scans import Scan
     from fitgraph.inference.diagnostics.verification import Verdict
     from fitgraph.inference.fit.result import Result
+    from fitgraph.inference.hypothesis.exclusion import Exclusion
 
 
 def band(observed: float, expected: Sequence[float]) -> dict[str, float]:
     return dict(zip(("observed", "-2σ", "-1σ", "expected", "+1σ", "+2σ"), (observed, *expected), strict=True))
 
 
-def numbers(heading: str, row: Mapping[str, float]) -> str:
-    return f"{printable(heading)}\n\n" + aligned(
-        [list(row), [f"{value:.4g}" for value in row.values()]], ">" * len(row)
-    )
+def numbers(heading: str, row: Mapping[str, float], errors: Sequence[float] = ()) -> str:
+    rows = [list(row), [f"{value:.4g}" for value in row.values()], [f"±{error:.2g}" for error in errors]]
+    return f"{printable(heading)}\n\n" + aligned(rows if errors else rows[:2], ">" * len(row))
 
 
 def minos_table(result: Result, intervals: Mapping[str, tuple[float, float]]) -> str:
@@ -74,3 +75,30 @@ def ranking_table(ranking: Ranking, top: int) -> str:
         rows.append([name, *(f"{shift:+.3g}" for shift in ranking.shifts[name]), pull])
     more = f"\nand {len(ranking.names) - top:,} more" if len(ranking.names) > top else ""
     return f"Impacts on {printable(ranking.poi)} = {value} ± {error}\n\n{aligned(rows, '<>>>')}{more}"
+
+
+def posterior_table(posterior: Posterior) -> str:
+    rows = [["parameter", "mean", "sd", "16%", "84%", "R-hat", "effective", ""]]
+    for name, draws in posterior.draws.items():
+        spread = float(draws.std())
+        ends = [rounded(end, spread)[0] for end in posterior.interval(name, 0.68)]
+        checks = f"{posterior.r_hat[name]:.3f}", f"{posterior.effective_draws[name]:,.0f}"
+        rows.append([name, *rounded(float(draws.mean()), spread), *ends, *checks, "blind" * (name in posterior.blind)])
+    heading = (
+        f"{'Valid' if posterior.valid else 'INVALID'} posterior: {posterior.chains} chains of "
+        f"{len(draws) // posterior.chains:,} draws from seed {posterior.seed}, {posterior.divergences:,} divergences"
+    )
+    return f"{heading}\n\n{aligned(rows, '<>>>>>><')}"
+
+
+def exclusion_table(exclusion: Exclusion) -> str:
+    rows, excluded = [["point", *exclusion.coordinates, *band(0, [0] * 5), ""]], set(exclusion.excluded)
+    for row, name in enumerate(exclusion.names):
+        place = (f"{each[row]:g}" for each in exclusion.coordinates.values())
+        if math.isnan(exclusion.observed[row]):
+            rows.append([name, *place, *[""] * 6, "INVALID"])
+        else:
+            cls = (f"{each:.3g}" for each in (exclusion.observed[row], *exclusion.expected[row]))
+            rows.append([name, *place, *cls, "excluded" * (name in excluded)])
+    heading = f"CLs at {len(exclusion.names):,} points, of which {len(excluded):,} are excluded at {100 * exclusion.level:g}% CL"
+    return f"{heading}\n\n{aligned(rows, '<' + '>' * (len(rows[0]) - 2) + '<')}"

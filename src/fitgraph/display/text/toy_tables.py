@@ -36,9 +36,9 @@ class PullSummary(NamedTuple):
 
 
 def valid_pulls(study: ToyStudy) -> dict[str, Floats]:
-    """For each free parameter."""
-    pulls, fixed = study.pulls, set(study.fixed)
-    return {name: each[study.valid & np.isfinite(each)] for name, each in pulls.items() if name not in fixed}
+    """For each free parameter that has a true value."""
+    pulls, known = study.pulls, study.coverage()
+    return {name: each[study.valid & np.isfinite(each)] for name, each in pulls.items() if name in known}
 
 
 def toy_heading(study: ToyStudy) -> str:

@@ -243,6 +243,7 @@ _ARGUMENTS: dict[type, Callable[[Any], Content]] = {
         "resolution": m.resolution and m._of_resolution,
         "sides": None if m.sides == "positive" else m.sides,
     },
+    pdf.Envelope: lambda m: {"pdfs": m.pdfs, "index": m.index.name, "penalty": m.penalty},
     pdf.Histogram: _histogram_arguments,
     pdf.Morphing: _morphing_arguments,
     pdf.Product: lambda m: {"factors": m.factors},

@@ -32,6 +32,7 @@ CLASSES: dict[str, dict[str, str]] = {
     **{name: {"coefficients": "values"} for name in ("Bernstein", "Chebyshev", "Legendre", "Polynomial")},
     "Histogram": dict.fromkeys(("x", "counts", "edges", "shift", "scale", "about"), "nested")
     | {"order": "plain", "density": "plain"},
+    "Envelope": {"pdfs": "factors", "index": "plain", "penalty": "plain"},
     "Morphing": {"templates": "templates", "method": "plain"},
     "Spline": {"knots": "values", "heights": "values", "order": "plain"},
     "Convolution": {"signal": "pdf", "kernel": "pdf", "points": "plain"},

@@ -14,9 +14,12 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, problem_for, reported
 from fitgraph.inference.fit.refits import refits
+from fitgraph.inference.hypothesis.calibration import calibration
+from fitgraph.inference.toys.ensemble import checked_seed
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.data.columns import finite_floats
 from fitgraph.optimize.problem import Problem
+from fitgraph.parallel.campaign import Progress, Running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +29,8 @@ if TYPE_CHECKING:
 class Scan(Outcome):
     """With two parameters, `points` is a pair of arrays, and `twice_delta_nll[i, j]` is at their i-th and j-th.
 
-    It is infinite where the likelihood is zero or undefined. `best` holds the free fit's values.
+    It is infinite where the likelihood is zero or undefined. `best` holds the free fit's values. `uncalibrated` is
+    the rise before toys, drawn from `seed`, corrected it.
     """
 
     names: tuple[str, ...]
@@ -34,18 +38,39 @@ class Scan(Outcome):
     twice_delta_nll: Floats
     best: dict[str, float]
     blind: tuple[str, ...] = ()
+    uncalibrated: Floats
+    seed: int | None = None
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
         """Draw the profile, or its contours in two parameters; and save that if `path` is given."""
         return display.plot_scan(self, path, **options)
 
 
-def scan(loss: Loss, poi: Any, points: Any, *, executor: Any = None, **options: Unpack[FitOptions]) -> Scan:
-    """The loss minimised over the other parameters: for one `poi` at `points`, or for a pair on a grid `(xs, ys)`."""
+def scan(
+    loss: Loss,
+    poi: Any,
+    points: Any,
+    *,
+    executor: Any = None,
+    toys: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = None,
+    **options: Unpack[FitOptions],
+) -> Scan:
+    """The loss minimised over the other parameters: for one `poi` at `points`, or for a pair on a grid `(xs, ys)`.
+
+    Args:
+        toys: How many calibrate the rise, so that it can be read as a χ². A weighted fit needs them.
+        executor, checkpoint, progress: As for `toys`. The executor also shares out the points.
+
+    Example:
+        fg.scan(weighted_nll, "lifetime", np.linspace(1.4, 1.6, 21), toys=2000, seed=1).plot("scan.png")
+    """
+    running = Running(executor, checkpoint, progress)
     several = isinstance(poi, list | tuple)
     pois = list(poi) if several else [poi]
     given = list(points) if several and np.iterable(points) else [points]
-    problem, indices = problem_for(loss, pois, options)
+    problem, indices = problem_for(loss, pois, options, takes_weights=toys is not None)
     if len(set(indices)) != len(indices) or len(indices) not in (1, 2) or len(given) != len(indices):
         raise InputError("A scan takes one parameter and its points, or two different ones and a pair (xs, ys).")
     axes = [_checked_points(problem, index, values) for index, values in zip(indices, given, strict=True)]
@@ -57,10 +82,17 @@ def scan(loss: Loss, poi: Any, points: Any, *, executor: Any = None, **options: 
     targets = [{index: axis[i] for index, axis, i in zip(indices, axes, place, strict=True)} for place in places]
     for place, point in zip(places, refits(fits, targets, executor), strict=True):
         minima[place] = point.value if point else np.inf
+    rise, seed = np.maximum(minima - fits.best.value, 0) / problem.unit(fits.best.value), None
+    calibrated = rise
+    if toys is not None:
+        seed = checked_seed(options.get("seed"), checkpoint)
+        calibrated = calibration(fits, indices, toys, seed, running)(rise)
     return Scan(
         names=tuple(loss.names[index] for index in indices),
         points=tuple(axes) if several else axes[0],
-        twice_delta_nll=np.maximum(minima - fits.best.value, 0) / problem.unit(fits.best.value),
+        twice_delta_nll=calibrated,
+        uncalibrated=rise,
+        seed=seed,
         best=problem.named(fits.best.x),
         blind=tuple(each.name for each in loss._blindings),
         problems=reported(problems),

@@ -148,9 +148,8 @@ def _minuit(result: Result) -> Iterator[Comparison]:
     room = dict(
         zip(result.names, np.minimum(result._point.x - problem.lower, problem.upper - result._point.x), strict=True)
     )
-    if not corners.moving(problem, result._point.x) and all(
-        room[n] > 2 * sigmas[n] for n in result.names if n not in result.fixed
-    ):
+    is_smooth = not (problem.switching or corners.moving(problem, result._point.x))
+    if is_smooth and all(room[n] > 2 * sigmas[n] for n in result.names if n not in result.fixed):
         errors = minuit.hesse().errors
         worst = max(names, key=lambda name: abs(math.log(errors[name] / sigmas[name])))
         is_close = abs(errors[worst] / sigmas[worst] - 1) < 0.1 if minuit.accurate else None
@@ -159,7 +158,9 @@ def _minuit(result: Result) -> Iterator[Comparison]:
 
 def _toys(result: Result, count: int, seed: int) -> Iterator[Comparison]:
     problem = result._problem
-    fixed = {name: result.values[name] if name in result.fixed else False for name in result.names}
+    fixed = {
+        name: result.values[name] if held else False for name, held in zip(result.names, problem.held, strict=True)
+    }
     bounds = dict(zip(result.names, zip(problem.lower, problem.upper, strict=True), strict=True))
     try:
         study = toy_study(

@@ -58,16 +58,21 @@ def poi_index(loss: Loss, poi: Any) -> int:
     return loss._positions[name]
 
 
-def problem_for(loss: Loss, pois: list[Any], options: FitOptions) -> tuple[Problem, list[int]]:
+def problem_for(
+    loss: Loss, pois: list[Any], options: FitOptions, *, takes_weights: bool = False
+) -> tuple[Problem, list[int]]:
     """The parameters of interest float, even if the model fixes them."""
     if (key := first_of(options.keys() - FitOptions.__annotations__.keys())) is not None:
         raise unknown_name(key, FitOptions.__annotations__, "option")
     problem = Problem.of(loss, options.get("start"), options.get("fixed"), options.get("bounds"))
-    refuse_weights(problem.loss)
+    if not takes_weights:
+        refuse_weights(problem.loss)
     indices = [poi_index(loss, poi) for poi in pois]
+    if (envelope := first_of(each for each in loss._envelopes if poi_index(loss, each.index) in indices)) is not None:
+        raise InputError(f"'{envelope.index.name}' is the index of an Envelope. To compare its choices, fix it.")
     fixed = problem.fixed.copy()
     fixed[indices] = False
-    problem = dataclasses.replace(problem, fixed=fixed)
+    problem = dataclasses.replace(problem, fixed=fixed).matching(problem.start)
     if restarts := options.get("restarts"):
         # The free fit then starts from the lowest minimum found.
         problem = problem.starting(lowest_minima(problem, restarts, options.get("seed", 0))[0].x)
@@ -78,11 +83,15 @@ class Fits:
     """A free fit, and conditional ones. `problems` gets a sentence for each that cannot be trusted."""
 
     def __init__(self, problem: Problem, problems: list[str], best: Point | None = None, data: str = "") -> None:
-        self.problem, self.problems, self._data = problem, problems, data
+        self.problems, self._data = problems, data
         self.profile = Profile(problem, best or find_minimum(problem, for_errors=False))
         if best is None:
-            self._check(problem, self.best, {})
-        self._corners = corners.moving(problem, self.best.x)
+            self._check(self.problem, self.best, {})
+        self._corners = corners.moving(self.problem, self.best.x)
+
+    @property
+    def problem(self) -> Problem:
+        return self.profile.problem
 
     @property
     def best(self) -> Point:
@@ -125,20 +134,23 @@ class Fits:
         return max(0.0, (point.value - self.best.value) / self.problem.unit(self.best.value))
 
     def _check(self, problem: Problem, point: Point, held: Mapping[int, float]) -> None:
-        found = [*point.doubts, *problem.loss._problems(problem.named(point.x))]
-        if not has_converged(problem, point):
-            found.append("It did not converge.")
-        if found:
+        if found := doubts_about(problem, point):
             which = describe({problem.loss.names[index]: value for index, value in held.items()})
             self.problems.append(f"The {'' if held else 'free '}fit{self._data}{which} is not valid. {found[0]}")
 
 
-def reported(problems: list[str]) -> tuple[str, ...]:
+def doubts_about(problem: Problem, point: Point) -> list[str]:
+    """Why the value at a point may not be that of the minimum."""
+    found = [*point.doubts, *problem.loss._problems(problem.named(point.x))]
+    return found if has_converged(problem.matching(point.x), point) else [*found, "It did not converge."]
+
+
+def reported(problems: list[str], stacklevel: int = 3) -> tuple[str, ...]:
     """The problems, each once, after a warning about the first."""
     distinct = tuple(dict.fromkeys(problems))
     if distinct:
         more = f" There are {len(distinct) - 1} more problems." if len(distinct) > 1 else ""
-        warnings.warn(distinct[0] + more, FitgraphWarning, stacklevel=3)
+        warnings.warn(distinct[0] + more, FitgraphWarning, stacklevel=stacklevel)
     return distinct
 
 

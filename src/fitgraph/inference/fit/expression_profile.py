@@ -19,7 +19,7 @@ from fitgraph.graph.node import Node
 from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.sum import LossSum
 from fitgraph.model.variables import Parameter
-from fitgraph.optimize import trust_region
+from fitgraph.optimize import envelopes, trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.convergence import has_converged
 from fitgraph.optimize.problem import Problem
@@ -74,7 +74,18 @@ class ExpressionProfile:
             for own, default in zip((best.x, problem.lower, problem.upper, problem.fixed), loss._defaults, strict=True)
         )
         objective = loss._objective(x).at_level(problem.objective.level, x)
-        self._problem = _Penalised(objective, x, lower, upper, fixed, loss=loss, fitted_unit=problem.unit(best.value))
+        unused = None if problem.unused is None else np.pad(problem.unused, (0, len(_CONTROLS)))
+        self._problem = _Penalised(
+            objective,
+            x,
+            lower,
+            upper,
+            fixed,
+            loss=loss,
+            switching=problem.switching,
+            unused=unused,
+            fitted_unit=problem.unit(best.value),
+        )
         self._start = _Place(best._replace(x=x), self._expression_at(x), 0.0)
 
     def spread(self, errors: Floats) -> float:
@@ -142,7 +153,7 @@ class ExpressionProfile:
             start = problem.at(problem.moved(x, np.where(x < problem.upper, step, -step)))
         if not problem.is_finite(start):
             raise FitgraphError(f"The derivatives of the expression are not finite where it is {near.expression:.6g}.")
-        point = trust_region.minimise(problem, start, for_errors=False)
+        point = envelopes.minimise(problem, start, for_errors=False)
         expression = self._expression_at(point.x)
         offset = expression - near.expression
         risen = (point.value - (stiffness * offset - force) * offset - self._best.value) / rise

@@ -21,8 +21,9 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.python_check import compare_with_python
 from fitgraph.likelihood.unbinned import NLL
 from fitgraph.linalg import blas_threads
+from fitgraph.model.pdf.envelope import by_index
 from fitgraph.model.variables import ByName, describe
-from fitgraph.optimize import corners, external, flat_minima, other_starts, refinement, trust_region
+from fitgraph.optimize import corners, envelopes, external, flat_minima, other_starts, refinement, trust_region
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.conditioning import Whitened
 from fitgraph.optimize.convergence import check_convergence, listed
@@ -94,6 +95,19 @@ def find_minimum(
     first = subsample_prefit(problem)
     point = minimise(problem, first) if first else staged(problem, _checked_start(problem))
     point = other_starts.lowest(problem, point, staged)
+    point = envelopes.lowest(problem, point, lambda own, start: other_starts.lowest(own, staged(own, start), staged))
+    if problem.switching:
+        problem = _with_choice_of(problem, point)
+        return _checked(problem, point, minimise, for_errors, refines)._replace(alternatives=point.alternatives)
+    return _checked(problem, point, minimise, for_errors, refines)
+
+
+def _with_choice_of(problem: Problem, point: Point) -> Problem:
+    chosen = problem.matching(point.x)
+    return chosen.starting(np.where(chosen.fixed, point.x, problem.start))
+
+
+def _checked(problem: Problem, point: Point, minimise: Minimiser, for_errors: bool, refines: bool) -> Point:
     compare_with_python(problem.loss, problem.named(point.x))
     if refines:
         point = refinement.with_remarks(problem, refinement.refined(problem, point, minimise))
@@ -133,6 +147,7 @@ def _checked_start(problem: Problem) -> Point:
 
 
 def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: Sequence[Point] = ()) -> Result:
+    problem = _with_choice_of(problem, point) if problem.switching else problem
     loss, floating = problem.loss, ~problem.fixed
     names, values = np.array(loss.names, object), problem.named(point.x)
     with np.errstate(all="ignore"), blas_threads.suited_to(len(point.x), inverts=True):
@@ -162,6 +177,11 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
     except LowerMinimumError as lower:
         point = find_minimum(problem.starting(lower.point.x), minimizer)
         return result_at(problem, point, minimizer, [point, *found] if found else ())
+    if problem.switching:
+        factors = envelopes.widening(point.x, np.sqrt(np.maximum(plain, 0)) * covered, point.alternatives)
+        covariance, plain = np.asarray(covariance) * np.outer(factors, factors), plain * factors**2
+        root = None if root is None else factors[:, None] * root
+        notes.append(_note_on_envelopes(problem, values))
     problems += [*point.doubts, *loss._problems(values)]
     samples = [term for term in loss._terms() if isinstance(term, NLL)]
     return Result(
@@ -186,6 +206,14 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
         _problem=problem,
         _point=point._replace(factor=None),
     )
+
+
+def _note_on_envelopes(problem: Problem, values: Mapping[str, float]) -> str:
+    free = [
+        each for name, each in by_index(problem.loss._envelopes).items() if problem.index(name) in problem.switching
+    ]
+    chosen = (f"{each.index.name} chose '{each.pdfs[int(values[each.index.name])].label}'" for each in free[:5])
+    return f"Errors come from the envelope, in which {', '.join(chosen)}{' and so on' * (len(free) > 5)}."
 
 
 def _one_sided_error(problem: Problem, point: Point, index: int) -> float:

@@ -35,7 +35,7 @@ def refits(fits: Fits, targets: Sequence[Held], executor: Any) -> Iterator[Refit
     for _, (found, problems, lower) in sorted(workers.map(tasks), key=lambda pair: pair[0][0]):
         fits.problems += problems
         if lower is not None and lower.value < fits.best.value:
-            fits.profile.best = lower
+            fits.profile.best, fits.profile.problem = lower, fits.problem.matching(lower.x)
         yield from found
 
 

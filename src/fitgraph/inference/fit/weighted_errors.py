@@ -51,5 +51,5 @@ def refuse_weights(loss: Loss) -> None:
     if loss._is_weighted:
         raise InputError(
             "The events have weights, so the likelihood ratio is not χ², and tests, limits and scans of it would be "
-            "wrong. Use the fit's corrected errors or minos, or fit the unweighted events."
+            "wrong. Use the fit's corrected errors or minos, give a scan toys=, or fit the unweighted events."
         )

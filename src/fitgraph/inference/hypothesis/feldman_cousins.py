@@ -14,11 +14,15 @@ import numpy as np
 
 from fitgraph import display
 from fitgraph._typing import Floats
-from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
-from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, check_level, reported
-from fitgraph.inference.hypothesis.hypotest import Tester
-from fitgraph.inference.hypothesis.toy_calculator import ToyStatistics, share_from
+from fitgraph.errors import FitgraphError, FitgraphWarning
+from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, check_level
+from fitgraph.inference.hypothesis.tester import Tester
+from fitgraph.inference.hypothesis.toy_calculator import ToyCalculator
+from fitgraph.inference.hypothesis.toy_limits import check_enough
+from fitgraph.inference.hypothesis.toy_statistics import share_from
+from fitgraph.inference.toys.ensemble import checked_count
 from fitgraph.likelihood.loss import Loss
+from fitgraph.parallel.campaign import Progress, Running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,27 +51,37 @@ class Interval(Outcome):
 
 
 def feldman_cousins(
-    loss: Loss, poi: Any, *, level: float = 0.9, toys: int = 2000, executor: Any = None, **options: Unpack[FitOptions]
+    loss: Loss,
+    poi: Any,
+    *,
+    level: float = 0.9,
+    toys: int = 2000,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = None,
+    **options: Unpack[FitOptions],
 ) -> Interval:
     """The outermost values of `poi` where over 1 - `level` of `toys` have a worse likelihood ratio than the data.
 
-    The lower bound of `poi` is taken for a physical limit. `seed` is that of the toys, which an `executor` may fit.
+    The lower bound of `poi` is taken for a physical limit. `seed` is that of the toys, and `executor`, `checkpoint`
+    and `progress` are as for `toys`.
     """
     check_level(level)
-    tester = Tester(loss, poi, "t", options)
-    statistics, p_values = ToyStatistics(tester, toys, options.get("seed"), executor), dict[float, float]()
-    if statistics.count * (1 - level) < 10:
-        raise InputError(
-            f"An interval at the level {level:g} needs at least {math.ceil(10 / (1 - level) - 1e-9):,} toys."
-        )
+    running, tester, p_values = (
+        Running(executor, checkpoint, progress),
+        Tester(loss, poi, "t", options),
+        dict[float, float](),
+    )
+    check_enough(checked_count(toys, "The number of toys"), level, "An interval")
 
     def is_accepted(value: float) -> bool:
         if value not in p_values:
             q = tester.q(tester.observed, value)
-            p_values[value] = share_from(statistics.of(value, value), q) if q < math.inf else 0.0
+            p_values[value] = share_from(calculator.statistics(value, value), q) if q < math.inf else 0.0
         return p_values[value] > 1 - level
 
-    lower, upper = (_end(tester, direction, level, is_accepted) for direction in (-1, 1))
+    with ToyCalculator.opened(tester, toys, options.get("seed"), running) as calculator:
+        lower, upper = (_end(tester, direction, level, is_accepted) for direction in (-1, 1))
     if upper == tester.upper:
         message = (
             f"The interval ends on the upper bound of '{tester.name}' ({upper:g}). Widen it unless it is physical."
@@ -81,10 +95,8 @@ def feldman_cousins(
         level=level,
         points=points,
         p_values=np.array([p_values[point] for point in points.tolist()]),
-        seed=statistics.seed,
-        failed_toys=statistics.failed,
         blind=tuple(each.name for each in loss._blindings),
-        problems=reported(tester.problems + statistics.problems()),
+        **calculator.account(),
     )
 
 

@@ -1,26 +1,35 @@
-"""Goodness of fit, from the likelihood ratio to the saturated model."""
+"""Goodness of fit: the likelihood ratio to the saturated model, and distances between distribution functions."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any, Unpack
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fitgraph import display
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.diagnostics.impacts import fitted
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, reported
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.fit.weighted_errors import refuse_weights
 from fitgraph.inference.hypothesis.binned_chi2 import binned_chi2
-from fitgraph.inference.hypothesis.toy_calculator import share_from, too_few_toys, too_many_failed
-from fitgraph.inference.toys.ensemble import Ensemble, Streams, checked_count, checked_seed
-from fitgraph.inference.toys.sources import fitted_groups
+from fitgraph.inference.hypothesis.goodness_toys import distance_for, toy_statistics
+from fitgraph.inference.hypothesis.toy_statistics import binomial_error, share_from, too_few_toys, too_many_failed
+from fitgraph.inference.toys.ensemble import checked_count, checked_seed
 from fitgraph.likelihood.loss import Loss
+from fitgraph.optimize.convergence import listed
 from fitgraph.optimize.problem import Problem
+from fitgraph.parallel.campaign import Progress, Running
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _TOYS = 1000
+_TESTS = ("saturated", "ks", "ad")
 # How far, in σ, sparse bins may move the χ² p-value before toys are needed.
 _MAX_BIAS = 0.25
 # From this expected count on, a bin's term is χ² to a part in a thousand.
@@ -31,48 +40,104 @@ _LARGE_COUNT = 200.0
 class GoodnessOfFit(Outcome):
     """`p_value` is from that many `toys`. With none, it takes `statistic` to be χ² with `ndof` degrees of freedom.
 
-    For an unbinned fit `ndof` is the statistic's expected value, which need not be a whole number.
+    For an unbinned fit `ndof` is the statistic's expected value, which need not be a whole number. `test` names the
+    statistic. With toys, `distribution` has theirs, and `error` is the Monte Carlo error of `p_value`.
     """
 
     statistic: float
     ndof: float
     p_value: float
     toys: int = 0
+    test: str = "saturated"
+    error: float = 0.0
+    seed: int | None = None
+    failed_toys: int = 0
+    distribution: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+
+    def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
+        """Draw the data's statistic over those of the toys; and save that if `path` is given."""
+        return display.plot_goodness(self, path, **options)
 
 
 def goodness_of_fit(
-    loss: Loss | Result, *, toys: int | None = None, bins: Any = None, **options: Unpack[FitOptions]
+    loss: Loss | Result,
+    *,
+    toys: int | None = None,
+    bins: Any = None,
+    statistic: str | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = None,
+    **options: Unpack[FitOptions],
 ) -> GoodnessOfFit:
     """Twice the log-likelihood ratio to the saturated model, which predicts each bin and constraint exactly.
 
     The p-value is that of a χ², unless the bins are too sparse for that. Then it is from 1,000 toys, drawn from `seed`.
-    `toys` chooses another number, and 0 insists on the χ².
 
-    An unbinned fit needs `bins`, and gets Pearson's χ² in those, with sparse ones merged. That is a number for each
-    observable, a list of edges, or a mapping of either for the observables to be tested.
+    Args:
+        toys: Another number of toys, which is used in any case. 0 insists on the χ².
+        bins: For Pearson's χ² of an unbinned fit, with sparse bins merged: a number for each observable, a list of
+            edges, or a mapping of either for the observables to be tested.
+        statistic: "saturated"; or "ks" or "ad" for the distance of Kolmogorov and Smirnov or of Anderson and Darling,
+            which always take toys. An unbinned fit that is given `toys` gets "ad" by default.
+        executor, checkpoint, progress: As for `toys`.
 
-        fg.goodness_of_fit(result, bins={"mass": 40}).p_value
+    Example:
+        fg.goodness_of_fit(nll, statistic="ks", toys=2000, seed=1).p_value
     """
     from scipy.special import chdtrc
 
-    (loss.loss if isinstance(loss, Result) else Problem.of(loss).loss)._require_model()
+    running, own = (
+        Running(executor, checkpoint, progress),
+        loss.loss if isinstance(loss, Result) else Problem.of(loss).loss,
+    )
+    own._require_model()
+    test = _checked_test(statistic, bins, bool(toys) and any(term._takes_bins for term in own._terms()))
     seed = options.pop("seed", 0) if isinstance(loss, Result) else options.get("seed", 0)
     result = fitted(loss, options)
     if bins is not None:
-        statistic, mean, p_value, problems = _of_events(result, bins, toys)
-        return GoodnessOfFit(statistic=statistic, ndof=mean, p_value=p_value, problems=reported(problems))
+        value, mean, p_value, problems = _of_events(result, bins, toys)
+        return GoodnessOfFit(statistic=value, ndof=mean, p_value=p_value, test=test, problems=reported(problems))
     refuse_weights(result.loss)
-    statistic, observations = result.loss._deviance(result.values, set(result.fixed))
-    ndof, problems = observations - (len(result.names) - len(result.fixed)), list(result.problems)
-    p_value = float(chdtrc(ndof, max(statistic, 0.0))) if ndof > 0 else np.nan
-    is_sparse = ndof > 0 and result.valid and _is_too_sparse(result, statistic, ndof)
-    count = _TOYS * is_sparse if toys is None else checked_count(toys, "The number of toys", 0)
-    if count:
-        p_value, failed = _from_toys(result, statistic, count, checked_seed(seed))
-        problems += too_many_failed(failed, count) + [too_few_toys(count)] * (not p_value)
-    elif is_sparse:
-        problems.append("The bins are too sparse for the statistic to be χ². Use toys, or merge bins.")
-    return GoodnessOfFit(statistic=statistic, ndof=ndof, p_value=p_value, toys=count, problems=reported(problems))
+    ndof, p_value, problems, is_sparse = math.nan, math.nan, list(result.problems), True
+    if test == "saturated":
+        value, observations = result.loss._deviance(result.values, set(result.fixed))
+        ndof = observations - (len(result.names) - len(result.fixed))
+        p_value = float(chdtrc(ndof, max(value, 0.0))) if ndof > 0 else math.nan
+        is_sparse = ndof > 0 and result.valid and _is_too_sparse(result, value, ndof)
+    else:
+        value = distance_for(test, result.loss, result.values)({}, result.values)
+    count = _TOYS * is_sparse if toys is None else checked_count(toys, "The number of toys", int(test != "saturated"))
+    if not count:
+        problems += ["The bins are too sparse for the statistic to be χ². Use toys, or merge bins."] * is_sparse
+        return GoodnessOfFit(statistic=value, ndof=ndof, p_value=p_value, problems=reported(problems))
+    seed = checked_seed(seed, checkpoint)
+    found = toy_statistics(result, test, count, seed, running)
+    p_value, failed = share_from(found.arrays["statistic"], value), len(found.problems)
+    return GoodnessOfFit(
+        statistic=value,
+        ndof=ndof,
+        p_value=p_value,
+        toys=count,
+        test=test,
+        error=binomial_error(p_value, count),
+        seed=seed,
+        failed_toys=failed,
+        distribution=found.arrays["statistic"],
+        problems=reported(problems + too_many_failed(failed, count) + [too_few_toys(count)] * (not p_value)),
+    )
+
+
+def _checked_test(statistic: Any, bins: Any, is_unbinned: bool) -> str:
+    if bins is not None:
+        if statistic is not None:
+            raise InputError("With bins the statistic is Pearson's χ². Leave out statistic= or bins=.")
+        return "chi2"
+    if statistic is None:
+        return "ad" if is_unbinned else "saturated"
+    if not isinstance(statistic, str) or statistic.lower() not in _TESTS:
+        raise InputError(f"There is no statistic {statistic!r}. The choices are {listed(_TESTS)}.")
+    return statistic.lower()
 
 
 def _of_events(result: Result, bins: Any, toys: int | None) -> tuple[float, float, float, list[str]]:
@@ -117,22 +182,3 @@ def _sigmas(statistic: float, mean: float, variance: float) -> Any:
     """For a scaled χ², by Wilson and Hilferty's cube root."""
     spread = variance / (9 * mean**2)
     return (np.cbrt(statistic / mean) - 1 + spread) / math.sqrt(spread)
-
-
-def _from_toys(result: Result, statistic: float, count: int, seed: int) -> tuple[float, int]:
-    """The p-value, and how many fits failed."""
-    problem, statistics, failed = result._problem, [], 0
-
-    def of_toy(tables: Any, x: Any) -> float:
-        return problem.loss._with_tables(tables)._deviance(problem.named(x), set(result.fixed))[0]
-
-    for group, found in fitted_groups(Ensemble(problem, result._point.x, Streams(seed)), None, range(count)):
-        failed += len(found.problems)
-        # Most losses are a deviance but for a constant, which spares building each toy's.
-        guesses = statistic + (found.fval - result.fval) / problem.loss.errordef
-        worst = np.unique(guesses.round(6), return_index=True)[1][-4:]
-        is_constant = len(worst) == 4 and np.allclose(
-            [of_toy(group[i], found.x[i]) for i in worst], guesses[worst], 0, 1e-6
-        )
-        statistics += list(guesses if is_constant else map(of_toy, group, found.x))
-    return share_from(np.array(statistics), statistic), failed

@@ -1,124 +1,108 @@
-"""The distribution of a test statistic, from toys."""
+"""Tests and limits from toys."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.errors import FitgraphError
-from fitgraph.inference.fit.conditional_fits import Fits
-from fitgraph.inference.toys.ensemble import Ensemble, Streams, checked_count, checked_seed, tasks_of
-from fitgraph.likelihood.loss import Tables
-from fitgraph.linalg import blas_threads
-from fitgraph.parallel.executors import Workers
-
-if TYPE_CHECKING:
-    from fitgraph.inference.hypothesis.hypotest import Tester
-
-# Counts give equal statistics, which the fits' rounding must not tell apart.
-_TIE = 1e-5
-MAX_FAILED = 0.01
-
-
-def share_from(statistics: Floats, q: float) -> float:
-    """The share that is at least `q`. A toy with no statistic counts, which errs towards a larger p-value."""
-    return float(np.mean(~(statistics < q - _TIE)))
+from fitgraph.inference.fit.conditional_fits import reported
+from fitgraph.inference.hypothesis.asymptotic_calculator import AsymptoticCalculator
+from fitgraph.inference.hypothesis.asymptotics import BAND, tail
+from fitgraph.inference.hypothesis.calculator import Calculator, Limits, PValues
+from fitgraph.inference.hypothesis.tester import Tester
+from fitgraph.inference.hypothesis.toy_limits import Tested, toy_limits
+from fitgraph.inference.hypothesis.toy_statistics import (
+    Hypothesis,
+    RatioFitter,
+    binomial_error,
+    share_from,
+    too_few_toys,
+    too_many_failed,
+)
+from fitgraph.inference.toys.ensemble import checked_count, checked_seed, fingerprint
+from fitgraph.parallel.campaign import Campaign, Running
 
 
-def too_few_toys(count: int) -> str:
-    return (
-        f"None of the {count:,} toys of a hypothesis is as extreme as the data, so its p-value is only known to be "
-        f"below about {3 / count:.1g}."
-    )
+def sigmas_of(p_value: float) -> float:
+    """A one-sided significance, which is 0 for no excess."""
+    return math.inf if not p_value else -NormalDist().inv_cdf(p_value) if p_value < 0.5 else 0.0
 
 
-def too_many_failed(failed: int, made: int) -> list[str]:
-    if failed <= MAX_FAILED * made:
-        return []
-    return [f"The fits of {failed:,} of {made:,} toys are not valid. They are counted as they came out."]
-
-
-class _Hypothesis(NamedTuple):
-    truth: tuple[float, ...]
-    family: int
-
-
-class ToyStatistics:
+class ToyCalculator:
     """Toys are drawn with the nuisance parameters as the data give them at the value that is drawn at."""
 
-    def __init__(self, tester: Tester, count: Any, seed: Any, executor: Any = None) -> None:
-        self._tester, self.count, self.seed = tester, checked_count(count, "The number of toys"), checked_seed(seed)
-        self.made = self.failed = 0
-        own = self._own = _Fitter(tester, self.seed)
-        self._workers = Workers(
-            executor, (lambda: own) if executor is None else functools.partial(_Fitter, tester, self.seed)
-        )
+    def __init__(self, tester: Tester, count: int, seed: int, fitter: RatioFitter, campaign: Campaign) -> None:
+        self._tester, self.count, self._seed, self._fitter, self._campaign = tester, count, seed, fitter, campaign
+        self._made = self._failed = 0
+        self._truths: dict[float, tuple[float, ...]] = {}
 
-    def of(self, tested: float, drawn_at: float) -> Floats:
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, tester: Tester, count: Any, seed: Any, running: Running) -> Iterator[ToyCalculator]:
+        count, seed = checked_count(count, "The number of toys"), checked_seed(seed, running.checkpoint)
+        problem, settings = tester.observed.problem, [tester.statistic, tester.name, tester.alternative]
+        fitter = RatioFitter(problem, tester.ratio, seed)
+        with running.campaign(
+            fitter.for_thread if running.executor else lambda: fitter,
+            lambda: fingerprint("test", seed, problem, problem.start, test=settings),
+        ) as campaign:
+            yield cls(tester, count, seed, fitter, campaign)
+
+    def statistics(self, tested: float, drawn_at: float) -> Floats:
         """Every tested value takes the same random numbers, so that p-values vary smoothly with it."""
-        hypothesis = _Hypothesis(tuple(self._tester.held(drawn_at).x.tolist()), 1 if drawn_at == tested else 2)
-        runs = tasks_of(range(self.count), self._own.ensemble(hypothesis).batch, self._workers)
-        found = np.empty(self.count)
-        for (*_, run), (statistics, failed) in self._workers.map([(hypothesis, tested, run) for run in runs]):
-            found[run.start : run.stop] = statistics
-            self.failed += failed
-        self.made += self.count
-        return found
+        if drawn_at not in self._truths:
+            self._truths[drawn_at] = tuple(self._tester.held(drawn_at).x.tolist())
+        hypothesis = Hypothesis(self._truths[drawn_at], 1 if drawn_at == tested else 2)
+        found = self._fitter.run(self._campaign, self.count, hypothesis, [tested])
+        self._made, self._failed = self._made + self.count, self._failed + len(found.problems)
+        return found.arrays["q"]
 
-    def problems(self) -> list[str]:
-        return too_many_failed(self.failed, self.made)
+    def test(self, value: float, *, with_alternative: bool = True) -> PValues:
+        tester, alternative, count = self._tester, self._tester.alternative, self.count
+        null = self.statistics(value, value)
+        with_alternative &= tester.lower <= alternative <= tester.upper or tester.statistic != "t"
+        other = null if value == alternative else self.statistics(value, alternative) if with_alternative else None
+        tester.check_finite(q := tester.q(tester.observed, value))
+        p_value, clb, expected = share_from(null, q), math.nan, [math.nan] * len(BAND)
+        if other is not None:
+            clb = share_from(other, q)
+            band = np.quantile(np.nan_to_num(other), [tail(sigmas) for sigmas in BAND], method="inverted_cdf")
+            expected = [share_from(null, each) / (share_from(other, each) if tester.has_cls else 1) for each in band]
+        if not p_value or (tester.has_cls and not clb):
+            tester.problems.append(too_few_toys(count))
+        cls, error = p_value, binomial_error(p_value, count)
+        if tester.has_cls:
+            cls = p_value / clb if clb else math.nan
+            error = math.hypot(error, cls * binomial_error(clb, count)) / clb if clb else math.nan
+        return PValues(cls, tuple(expected), p_value, clb, q, math.nan, error)
+
+    def discovery(self) -> tuple[float, float, float]:
+        test = self.test(0.0, with_alternative=False)
+        return sigmas_of(test.p_value), test.p_value, test.error
+
+    def limits(self, level: float, quantiles: Sequence[float]) -> Limits:
+        tester = self._tester
+
+        def tested(value: float) -> Tested:
+            return Tested(self.statistics(value, value), self.statistics(value, 0.0), tester.q(tester.observed, value))
+
+        return toy_limits(tester, tested, self.count, level, quantiles)
+
+    def account(self) -> dict[str, Any]:
+        problems = reported(self._tester.problems + too_many_failed(self._failed, self._made), stacklevel=4)
+        return {"problems": problems, "failed_toys": self._failed, "seed": self._seed}
 
 
-class _Fitter:
-    """Gives the statistics of a run of toys, and how many of their fits failed. It is for one thread."""
-
-    def __init__(self, tester: Tester, seed: int) -> None:
-        self._tester, self._seed = tester, seed
-        self._last: tuple[_Hypothesis, Ensemble] | None = None
-
-    def ensemble(self, hypothesis: _Hypothesis) -> Ensemble:
-        if self._last is None or self._last[0] != hypothesis:
-            streams = Streams(self._seed, hypothesis.family)
-            self._last = hypothesis, Ensemble(self._tester.observed.problem, np.array(hypothesis.truth), streams)
-        return self._last[1]
-
-    def __call__(self, task: tuple[_Hypothesis, float, range]) -> tuple[Floats, int]:
-        hypothesis, tested, numbers = task
-        ensemble, found, failures = self.ensemble(hypothesis), [], 0
-        for group in ensemble.groups(numbers):
-            with np.errstate(all="ignore"), blas_threads.suited_to(len(hypothesis.truth), inverts=True):
-                statistics = self._together(ensemble, group, tested)
-            known: dict[bytes, tuple[float, bool]] = {}
-            for row in np.flatnonzero(np.isnan(statistics)).tolist():
-                key = b"".join(array.tobytes() for array in group[row].values())
-                statistics[row], failed = known.get(key) or known.setdefault(
-                    key, self._alone(ensemble, group[row], tested)
-                )
-                failures += failed
-            found.append(statistics)
-        return np.concatenate(found), failures
-
-    def _together(self, ensemble: Ensemble, group: Sequence[Tables], tested: float) -> Floats:
-        """NaN where that does not settle it."""
-        tester, problem = self._tester, ensemble.problem
-        if (evaluate := ensemble.evaluator(group)) is None:
-            return np.full(len(group), math.nan)
-        start = np.tile(problem.start, (len(group), 1))
-        free = ensemble.minima(problem, evaluate, start)
-        start[:, tester.index] = tested
-        held = ensemble.minima(problem.starting(start[0], [tester.index]), evaluate, start)
-        rise = (held.value - free.value) / problem.loss.errordef
-        rise = np.where(held.converged & (rise > -_TIE), np.maximum(rise, 0), math.nan)
-        return np.where(free.converged, np.where(tester.is_zero(free.x[:, tester.index], tested), 0, rise), math.nan)
-
-    def _alone(self, ensemble: Ensemble, tables: Tables, tested: float) -> tuple[float, bool]:
-        problems: list[str] = []
-        try:
-            return self._tester.q(Fits(ensemble.problem_of(tables), problems), tested), bool(problems)
-        except FitgraphError:
-            return math.nan, True
+def calculator_for(
+    tester: Tester, toys: Any, seed: Any, running: Running
+) -> contextlib.AbstractContextManager[Calculator]:
+    """With that many `toys` for each hypothesis, or for None the asymptotic formulae."""
+    if toys is None:
+        return contextlib.nullcontext(AsymptoticCalculator(tester))
+    return ToyCalculator.opened(tester, toys, seed, running)

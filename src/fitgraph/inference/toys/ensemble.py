@@ -6,19 +6,22 @@ import dataclasses
 import functools
 import numbers
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import PCG64, Generator, SeedSequence
 
-from fitgraph._typing import Floats, Mask
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.likelihood.compiled.terms import AnyCompiled
-from fitgraph.likelihood.loss import Tables, is_eager
+from fitgraph.likelihood.loss import Draw, Tables, is_eager
 from fitgraph.likelihood.python_check import compare_with_python
-from fitgraph.optimize import batched_newton, corners
+from fitgraph.model.integration.conditional import RowIntegral
+from fitgraph.optimize import batched_newton, corners, envelopes
+from fitgraph.optimize.batched_newton import Evaluate, Minima, Rows
 from fitgraph.optimize.problem import Problem
-from fitgraph.parallel.executors import Workers
+from fitgraph.parallel import checkpoints
+from fitgraph.parallel.checkpoints import Where
 from fitgraph.tracing import modes
 
 _MAX_IN_GROUP = 256
@@ -36,16 +39,33 @@ def checked_count(count: Any, what: str, least: int = 1) -> int:
     return int(count)
 
 
-def checked_seed(seed: Any) -> int:
-    """A fresh one for None."""
+def checked_seed(seed: Any, checkpoint: Where | None = None) -> int:
+    """For None, that of the run in the checkpoint, or else a fresh one."""
+    seed = checkpoints.seed_in(checkpoint) if seed is None else seed
     if seed is not None and (not isinstance(seed, numbers.Integral) or int(seed) < 0):
         raise InputError(f"The seed of toys must be a whole number, 0 or more, not {seed!r}.")
     return int(SeedSequence().generate_state(1)[0] if seed is None else seed)
 
 
-def tasks_of(numbers: range, batch: int, workers: Workers[Any, Any]) -> list[range]:
-    """A task for a worker has several batches, to outweigh its cost; and more where many share one scheduler."""
-    return workers.split(numbers, batch if workers.count == 1 else 8 * batch * (1 + workers.count // 128))
+def fingerprint(kind: str, seed: int | None, problem: Problem, near: Floats, **more: Any) -> dict[str, Any]:
+    """For a checkpoint. The model and its data are known by the loss at a few points, which outlasts a release."""
+    steps = np.sin(np.arange(1, len(near) + 1)) * np.where(near == 0, 1, near)
+    steps[[problem.index(each.index) for each in problem.loss._envelopes]] = 0
+    points = [np.clip(near + share * steps, problem.lower, problem.upper) for share in (0, 1e-3, -3e-2)]
+    for index in problem.switching:
+        choices = np.arange(problem.lower[index], problem.upper[index] + 1)
+        points += [np.where(np.arange(len(near)) == index, choice, near) for choice in choices]
+    held, objective = problem.held, problem.loss._objective()
+    return {
+        "kind": kind,
+        "seed": seed,
+        "parameters": problem.loss.names,
+        "bounds or fixed parameters": [
+            each.tolist() for each in (problem.lower, problem.upper, held, problem.start[held])
+        ],
+        **{key.replace("_", " "): value for key, value in more.items()},
+        "model or data": [objective.value(point) for point in points],
+    }
 
 
 class Streams:
@@ -63,21 +83,31 @@ class Streams:
 
 
 class Ensemble:
-    """`problem` has the bounds and the fixed parameters of the toys' fits, which start at `truth`."""
+    """`problem` has the bounds and the fixed parameters of the toys' fits, which start at `truth`.
 
-    def __init__(self, problem: Problem, truth: Floats, streams: Streams) -> None:
+    The toys come from the model at `truth`, unless there is another way to `draw` them.
+    """
+
+    def __init__(self, problem: Problem, truth: Floats, streams: Streams, draw: Draw | None = None) -> None:
         loss, named = problem.loss, problem.named(truth)
         loss._require_model()
         compare_with_python(loss, named)
-        self._draw, self._streams = loss._toys(named), streams
+        self._draw, self._streams = draw or loss._toys(named), streams
         self.problem = dataclasses.replace(problem, samples_are_exact=True).starting(
-            np.where(problem.fixed, problem.start, np.clip(truth, problem.lower, problem.upper))
+            np.where(problem.held, problem.start, np.clip(truth, problem.lower, problem.upper))
         )
         # Kinks need the full minimiser's care, and a wrong formula is to be reported for each toy.
         is_plain = not (loss._kinked_at_zero or corners.moving(problem, truth) or loss._problems(named))
-        size = sum(array.size for array in self._draw(Streams(0, _PILOT_FAMILY).of(0)).values()) + 2 * len(truth) ** 2
+        is_plain &= envelopes.combinations(problem) is not None
+        (pilot,) = self.pilots(1)
+        if draw and any(isinstance(each, RowIntegral) for each in loss._at_start.grids):
+            # Such a normalisation is laid out for the data's own columns.
+            columns = (node for node, name in loss._events().items() if name != "weights")
+            is_plain &= all(pilot.get(node) is node.attr.array for node in columns)
+        size = sum(array.size for array in pilot.values()) + 2 * len(truth) ** 2
         self._pilots = min(_MAX_NUMBERS // size + 1, _MAX_PILOTS)
         self.compiled: AnyCompiled | None = None
+        self._informations: dict[envelopes.Choice, Floats] = {}
         if (
             is_plain
             and loss._toys_share_graph()
@@ -92,6 +122,11 @@ class Ensemble:
     def data(self, number: int) -> Tables:
         return self._draw(self._streams.of(number))
 
+    def pilots(self, count: int) -> list[Tables]:
+        """Toys that are the same for every seed."""
+        streams = Streams(0, _PILOT_FAMILY)
+        return [self._draw(streams.of(number)) for number in range(count)]
+
     def groups(self, numbers: range) -> Iterator[list[Tables]]:
         group, size = list[Tables](), 0
         for number in numbers:
@@ -105,13 +140,13 @@ class Ensemble:
         loss = self.problem.loss._with_tables(tables)
         return dataclasses.replace(self.problem, loss=loss, objective=loss._objective())
 
-    def evaluator(self, group: Sequence[Tables], compiled: AnyCompiled | None = None) -> batched_newton.Evaluate | None:
+    def evaluator(self, group: Sequence[Tables], compiled: AnyCompiled | None = None) -> Evaluate | None:
         """None if the toys must be fitted one by one."""
         batch = (compiled or self.compiled).on(self.problem.loss.device).batch(group) if self.compiled else None
         if batch is None:
             return None
 
-        def evaluate(rows: batched_newton.Rows, x: Floats) -> tuple[Floats, Floats, Floats]:
+        def evaluate(rows: Rows, x: Floats) -> tuple[Floats, Floats, Floats]:
             gradient, hessian, value, *errors = batch(rows, x)
             for error in errors:
                 value[rows[~(error[rows] <= 1)]] = np.nan
@@ -119,18 +154,46 @@ class Ensemble:
 
         return evaluate
 
-    @functools.cached_property
-    def _information(self) -> Floats:
-        """The mean Hessian at the start, over toys that are the same for every seed."""
-        streams = Streams(0, _PILOT_FAMILY)
-        evaluate = self.evaluator([self._draw(streams.of(number)) for number in range(self._pilots)])
-        assert evaluate
-        return evaluate(np.arange(self._pilots), np.tile(self.problem.start, (self._pilots, 1)))[2].mean(axis=0)  # type: ignore[no-any-return]
+    def _information(self, choice: envelopes.Choice) -> Floats:
+        """The mean Hessian at the start, over the pilots."""
+        if choice not in self._informations:
+            evaluate, x = self.evaluator(self.pilots(self._pilots)), self.problem.start.copy()
+            assert evaluate
+            x[list(self.problem.switching)] = choice
+            self._informations[choice] = evaluate(np.arange(self._pilots), np.tile(x, (self._pilots, 1)))[2].mean(
+                axis=0
+            )
+        return self._informations[choice]
 
-    def minima(self, problem: Problem, evaluate: batched_newton.Evaluate, start: Floats) -> batched_newton.Minima:
-        """Those at which the model may make no sense do not count as converged."""
-        found = batched_newton.minimise(problem, evaluate, start, lambda: self._information)
-        sound: Mask = found.converged & ~np.asarray(
-            problem.loss._may_be_negative(dict(zip(problem.loss.names, found.x.T, strict=True)))
-        )
-        return found._replace(converged=sound)
+    def minima_by_choice(
+        self, evaluate: Evaluate, start: Floats, held: Sequence[int] = (), rows: Rows | None = None
+    ) -> Iterator[tuple[Problem, Minima]]:
+        """For each choice of the envelopes. Minima at which the model may make no sense do not count as converged."""
+        for choice in envelopes.combinations(self.problem) or ():
+            start = start.copy()
+            start[:, list(self.problem.switching)] = choice
+            problem = self.problem.starting(start[0], held)
+            found = batched_newton.minimise(
+                problem, evaluate, start, functools.partial(self._information, choice), rows
+            )
+            if len(sound := np.flatnonzero(found.converged)):
+                points = dict(zip(problem.loss.names, found.x[sound].T, strict=True))
+                found.converged[sound] = ~np.asarray(problem.loss._may_be_negative(points))
+            yield problem, found
+
+    def minima(self, evaluate: Evaluate, start: Floats, held: Sequence[int] = (), rows: Rows | None = None) -> Lowest:
+        return Lowest.among([found for _, found in self.minima_by_choice(evaluate, start, held, rows)])
+
+
+class Lowest(NamedTuple):
+    """For each toy, the lowest minimum over the envelopes' choices, and its number. NaN unless all have converged."""
+
+    x: Floats
+    value: Floats
+    choice: Rows
+
+    @classmethod
+    def among(cls, found: Sequence[Minima]) -> Lowest:
+        values = np.array([np.where(each.converged, each.value, np.nan) for each in found])
+        choice = values.argmin(axis=0)
+        return cls(np.array([each.x for each in found])[choice, np.arange(len(choice))], values.min(axis=0), choice)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import functools
+import math
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,13 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from fitgraph.errors import FitgraphWarning
-from fitgraph.inference.toys.ensemble import checked_count, checked_seed, tasks_of
-from fitgraph.inference.toys.sources import Fitted, ModelToys, UserToys
+from fitgraph.errors import FitgraphWarning, InputError
+from fitgraph.inference.fit.result import Result
+from fitgraph.inference.toys.ensemble import checked_count, checked_seed, fingerprint
+from fitgraph.inference.toys.sources import ModelToys, OtherModel, UserToys, shapes_of
 from fitgraph.inference.toys.study import ToyStudy
 from fitgraph.likelihood.loss import Loss
-from fitgraph.parallel import checkpoints
-from fitgraph.parallel.executors import Workers, check_executor
+from fitgraph.optimize.problem import Problem
+from fitgraph.parallel.campaign import Progress, Rows, Running, Work
 
 
 def toys(
@@ -31,44 +33,54 @@ def toys(
     fixed: Any = None,
     bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
     errors: str = "sandwich",
-    progress: Callable[[int], Any] | None = None,
+    progress: Progress = None,
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    drawn_from: Loss | Result | None = None,
 ) -> ToyStudy:
     """Draw `count` toys at `values`, by default those of a fit to the loss, and fit each from there.
 
     Toy number i depends only on `seed` and i, and `first` is the number to begin with. `fixed`, `bounds` and `errors`
-    are as for `fit`. `progress` is called with the number of toys that are done. In place of a loss, a function may
-    make each toy's from a random generator, for an analysis of several steps. It needs the true `values`.
+    are as for `fit`. `progress` is True for a bar, or is called with the number of toys that are done. In place of a
+    loss, a function may make each toy's from a random generator, for an analysis of several steps. It needs `values`.
+
+    For a bias study, the data are `drawn_from` another loss of the same data, or from a fit's result, and `values` are
+    that model's. Parameters are matched by name:
+
+        fg.toys(exponential_nll, 1000, drawn_from=fg.fit(power_law_nll), values={"ns": 50}).pulls["ns"].mean()
 
     `executor` is a `concurrent.futures.Executor` or a Dask client, and changes no result. Finished toys are added to
     the file `checkpoint`, and those already in it are not fitted again.
     """
-    check_executor(executor)
-    count, first, seed = (
-        checked_count(count, "The number of toys"),
-        checked_count(first, "first", 0),
-        checked_seed(checkpoints.seed_in(checkpoint) if seed is None else seed),
-    )
-    source = (ModelToys if isinstance(loss, Loss) or not callable(loss) else UserToys)(
-        loss, seed, values, (fixed, bounds, errors), first
-    )
-    problem = source.problem
-    found = _campaign(source, range(first, first + count), executor, checkpoint, progress)
-    valid = np.ones(count, bool)
+    running, seed = Running(executor, checkpoint, progress), checked_seed(seed, checkpoint)
+    count, first = checked_count(count, "The number of toys"), checked_count(first, "first", 0)
+    source: ModelToys | UserToys
+    if isinstance(loss, Loss) or not callable(loss):
+        other = None if drawn_from is None else OtherModel.of(drawn_from, values)
+        source = ModelToys(loss, seed, values, (fixed, bounds, errors), other)
+    elif drawn_from is None:
+        source = UserToys(loss, seed, values, (fixed, bounds, errors), first)
+    else:
+        raise InputError("A function draws its own toys, so it takes no drawn_from=.")
+    problem, batch = source.problem, source.batch
+    with running.campaign(functools.partial(_fitter, source), functools.partial(_fingerprint, source)) as campaign:
+        found = campaign.run(range(first, first + count), shapes_of(problem), batch)
+    valid, truth = np.ones(count, bool), problem.named(source.truth)
     valid[list(found.problems)] = False
     for position, problems in list(found.problems.items())[:1]:
         message = f"{len(found.problems):,} of {count:,} toys are not valid. The first is number {first + position:,}."
         warnings.warn(f"{message} {problems[0]}", FitgraphWarning, stacklevel=2)
     names = problem.loss.names
     return ToyStudy(
-        values=dict(zip(names, found.x.T, strict=True)),
-        errors=dict(zip(names, found.errors.T, strict=True)),
-        fval=found.fval,
+        values=dict(zip(names, found.arrays["values"].T, strict=True)),
+        errors=dict(zip(names, found.arrays["errors"].T, strict=True)),
+        fval=found.arrays["fval"],
         valid=valid,
         problems=found.problems,
-        truth=problem.named(source.truth),
-        fixed=tuple(np.array(names, object)[problem.fixed]),
+        truth={name: source.other.values.get(name, math.nan) for name in names} if source.other else truth,
+        fixed=tuple(
+            np.array(names, object)[problem.matching(np.where(problem.held, problem.start, source.truth)).fixed]
+        ),
         blind=tuple(each.name for each in problem.loss._blindings),
         seed=seed,
         first=first,
@@ -76,34 +88,11 @@ def toys(
     )
 
 
-def _campaign(
-    source: ModelToys | UserToys, numbers: range, executor: Any, path: Any, progress: Callable[[int], Any] | None
-) -> Fitted:
-    found, missing = Fitted.blank(len(numbers), len(source.truth)), np.ones(len(numbers), bool)
-    workers, batch = Workers(executor, functools.partial(_fitter, source)), source.batch
-    with checkpoints.opened(path, {} if path is None else _fingerprint(source)) as checkpoint:
-        for record in checkpoint.records():
-            missing[found.put(record["first"] - numbers.start, Fitted.of(record))] = False
-        if (done := len(numbers) - int(missing.sum())) and progress:
-            progress(done)
-        gaps = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2).tolist()
-        tasks = [task for low, high in gaps for task in tasks_of(numbers[low:high], batch, workers)]
-        with contextlib.closing(workers.map(tasks)) as finished:
-            for task, part in finished:
-                found.put(task.start - numbers.start, part)
-                if path is not None:
-                    checkpoint.add(part.record(task.start))
-                done += len(task)
-                if progress:
-                    progress(done)
-    return found._replace(problems=dict(sorted(found.problems.items())))
-
-
-def _fitter(source: ModelToys | UserToys) -> Callable[[range], Fitted]:
+def _fitter(source: ModelToys | UserToys) -> Work:
     fitted = source.fitter()
 
-    def run(numbers: range) -> Fitted:
-        found, done = Fitted.blank(len(numbers), len(source.truth)), 0
+    def run(_: None, numbers: range) -> Rows:
+        found, done = Rows.blank(len(numbers), shapes_of(source.problem)), 0
         for group in fitted(numbers):
             done = found.put(done, group).stop
         return found
@@ -112,19 +101,11 @@ def _fitter(source: ModelToys | UserToys) -> Callable[[range], Fitted]:
 
 
 def _fingerprint(source: ModelToys | UserToys) -> dict[str, Any]:
-    """The model and its data are known by the loss at a few points, which unlike its graph outlasts a release."""
-    problem, truth = source.problem, source.truth
-    loss = source.loss_of(0) if isinstance(source, UserToys) else problem.loss
-    steps = np.sin(np.arange(1, len(truth) + 1)) * np.where(truth == 0, 1, truth)
-    points = [np.clip(truth + share * steps, problem.lower, problem.upper) for share in (0, 1e-3, -3e-2)]
-    return {
-        "kind": "toys",
-        "seed": source.seed,
-        "parameters": loss.names,
-        "bounds or fixed parameters": [
-            each.tolist() for each in (problem.lower, problem.upper, problem.fixed, problem.start[problem.fixed])
-        ],
-        "kind of errors": problem.errors,
-        "true values": truth.tolist(),
-        "model or data": [loss._up_to_date()._objective().value(point) for point in points],
-    }
+    problem, truth, drawn_from = source.problem, source.truth, None
+    if isinstance(source, UserToys):
+        problem = dataclasses.replace(problem, loss=source.loss_of(0)._up_to_date())
+    if source.other:
+        near = np.array(list(source.other.values.values()))
+        drawn_from = [*near.tolist(), *fingerprint("", None, Problem.of(source.other.loss), near)["model or data"]]
+    settings = {"kind_of_errors": problem.errors, "true_values": truth.tolist(), "source_of_toys": drawn_from}
+    return fingerprint("toys", source.seed, problem, truth, **settings)

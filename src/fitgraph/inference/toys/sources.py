@@ -10,64 +10,42 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
+from fitgraph._iterables import first_of
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.inference.fit import weighted_errors
 from fitgraph.inference.fit.fitting import find_minimum, result_at
-from fitgraph.inference.toys.ensemble import Ensemble, Streams
-from fitgraph.likelihood.loss import Loss, Tables
+from fitgraph.inference.fit.result import Result
+from fitgraph.inference.toys.ensemble import Ensemble, Lowest, Streams
+from fitgraph.likelihood.loss import Draw, Loss, Tables
 from fitgraph.linalg import blas_threads
-from fitgraph.model.variables import by_element, complete
+from fitgraph.model.variables import by_element, complete, unknown_name
 from fitgraph.optimize import batched_newton
+from fitgraph.optimize.envelopes import Alternative, widening
 from fitgraph.optimize.problem import Problem
-from fitgraph.parallel import checkpoints
+from fitgraph.parallel.campaign import Rows, Shapes
 
 
-class Fitted(NamedTuple):
-    """For a group of toys."""
+def shapes_of(problem: Problem) -> Shapes:
+    """What a study keeps of each toy."""
+    return {"values": problem.start.shape, "errors": problem.start.shape, "fval": ()}
 
-    x: Floats
-    errors: Floats
-    fval: Floats
-    problems: dict[int, tuple[str, ...]]
 
-    @classmethod
-    def blank(cls, count: int, width: int) -> Fitted:
-        return cls(np.full((count, width), math.nan), np.full((count, width), math.nan), np.full(count, math.nan), {})
-
-    def put(self, start: int, part: Fitted) -> slice:
-        """From row `start` on, leaving out what falls outside. Returns the rows."""
-        low, high = (min(max(end, 0), len(self.x)) for end in (start, start + len(part.x)))
-        for own, given in zip(self[:3], part[:3], strict=True):
-            own[low:high] = given[low - start : high - start] if low < high else own[:0]
-        self.problems.update((start + row, each) for row, each in part.problems.items() if low <= start + row < high)
-        return slice(low, high)
-
-    def record(self, first: int) -> dict[str, Any]:
-        arrays = dict(zip(("values", "errors", "fval"), map(checkpoints.packed, self[:3]), strict=True))
-        return {"first": first, **arrays, "problems": list(self.problems.items())}
-
-    @classmethod
-    def of(cls, record: Mapping[str, Any]) -> Fitted:
-        x, errors, fval = (checkpoints.unpacked(record[key]) for key in ("values", "errors", "fval"))
-        problems = {row: tuple(each) for row, each in record["problems"]}
-        return cls(x.reshape(len(fval), -1), errors.reshape(len(fval), -1), fval, problems)
-
-    def fit(self, row: int, problem: Callable[[], Problem]) -> None:
-        """With the full minimiser."""
-        try:
-            result = result_at(own := problem(), find_minimum(own))
-        except FitgraphError as error:
-            self.problems[row] = (str(error),)
-            return
-        self.x[row], self.errors[row], self.fval[row] = (
-            [*result.values.values()],
-            [*result.errors.values()],
-            result.fval,
-        )
-        if result.problems:
-            self.problems[row] = result.problems
+def _fit_alone(found: Rows, row: int, problem: Callable[[], Problem]) -> None:
+    """With the full minimiser."""
+    for array in found.arrays.values():
+        array[row] = math.nan
+    try:
+        result = result_at(own := problem(), find_minimum(own))
+    except FitgraphError as error:
+        found.problems[row] = (str(error),)
+        return
+    found.arrays["values"][row], found.arrays["errors"][row] = [*result.values.values()], [*result.errors.values()]
+    found.arrays["fval"][row] = result.fval
+    if result.problems:
+        found.problems[row] = result.problems
 
 
 def _problem(loss: Any, options: tuple[Any, Any, str]) -> Problem:
@@ -80,24 +58,69 @@ def _truth(problem: Problem, values: Mapping[Any, float]) -> Floats:
     return np.array([chosen[name] if name in given else start for name, start in problem.named(problem.start).items()])
 
 
-class ModelToys:
-    """Toys that a loss draws from its own model."""
+def _fitted_values(problem: Problem) -> Mapping[str, float]:
+    result = result_at(problem, find_minimum(problem))
+    if not result.valid:
+        raise FitgraphError(f"Toys are drawn at the fit, which is not valid. {result.problems[0]} Or give values=.")
+    return result.values
 
-    def __init__(self, loss: Any, seed: int, values: Any, options: tuple[Any, Any, str], first: int) -> None:
-        self.problem, self.seed, self._local = _problem(loss, options), seed, threading.local()
+
+class OtherModel(NamedTuple):
+    """The model that a bias study draws from."""
+
+    loss: Loss
+    values: Mapping[str, float]
+
+    @classmethod
+    def of(cls, given: Any, values: Any) -> OtherModel:
+        if not isinstance(given, Loss | Result):
+            raise InputError(f"drawn_from= takes a loss or the result of a fit, not a {type(given).__name__}.")
+        problem = Problem.of(given.loss if isinstance(given, Result) else given)
+        problem.loss._require_model()
+        if isinstance(given, Result):
+            given._warn_if_invalid()
+            values = given.values | by_element(values, given.values)
+            if (name := first_of(values.keys() - given.values.keys())) is not None:
+                raise unknown_name(name, given.values)
+        return cls(problem.loss, problem.named(_truth(problem, _fitted_values(problem) if values is None else values)))
+
+    def draw_for(self, loss: Loss, values: Mapping[str, float]) -> Draw:
+        """The data are this model's, and the centres of constraints are drawn from those of the loss."""
+        theirs, ours = self.loss._data_tables(), loss._data_tables()
+        if theirs.keys() != ours.keys():
+            raise InputError(
+                "drawn_from= must be a model of the same data: the same terms, observables, ranges and bins."
+            )
+        data, rest = self.loss._toys(self.values), loss._toys(values)
+
+        def draw(generator: Generator) -> Tables:
+            drawn = data(generator)
+            return rest(generator) | {ours[key]: drawn[node] for key, node in theirs.items() if node in drawn}
+
+        return draw
+
+
+class ModelToys:
+    """Toys that a loss draws from its own model, or that come from `other`."""
+
+    def __init__(
+        self, loss: Any, seed: int, values: Any, options: tuple[Any, Any, str], other: OtherModel | None = None
+    ) -> None:
+        self.problem, self.seed, self.other, self._local = _problem(loss, options), seed, other, threading.local()
         self.problem.loss._require_model()
-        if values is None:
-            result = result_at(self.problem, find_minimum(self.problem))
-            if not result.valid:
-                raise FitgraphError(
-                    f"Toys are drawn at the fit, which is not valid. {result.problems[0]} Or give values=."
-                )
-            values = result.values
-        self.truth = _truth(self.problem, values)
+        if other:
+            own = self.problem.named(find_minimum(self.problem, for_errors=False).x)
+            indices = {each.index.name for each in self.problem.loss._envelopes}
+            values = own | {name: value for name, value in other.values.items() if name in own.keys() - indices}
+        self.truth = _truth(self.problem, _fitted_values(self.problem) if values is None else values)
+
+    def _draw(self) -> Draw | None:
+        return self.other and self.other.draw_for(self.problem.loss, self.problem.named(self.truth))
 
     def loss_of(self, number: int) -> Loss:
         loss = self.problem.loss
-        return loss._with_tables(loss._toys(self.problem.named(self.truth))(Streams(self.seed).of(number)))
+        draw = self._draw() or loss._toys(self.problem.named(self.truth))
+        return loss._with_tables(draw(Streams(self.seed).of(number)))
 
     @property
     def batch(self) -> int:
@@ -106,7 +129,7 @@ class ModelToys:
     def _ensemble(self) -> Ensemble:
         """Each thread has its own, since drawing changes it."""
         if not hasattr(self._local, "ensemble"):
-            self._local.ensemble = Ensemble(self.problem, self.truth, Streams(self.seed))
+            self._local.ensemble = Ensemble(self.problem, self.truth, Streams(self.seed), self._draw())
         return self._local.ensemble  # type: ignore[no-any-return]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,7 +138,7 @@ class ModelToys:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _local=threading.local())
 
-    def fitter(self) -> Callable[[range], Iterator[Fitted]]:
+    def fitter(self) -> Callable[[range], Iterator[Rows]]:
         """For one thread."""
         ensemble, loss, scatter = self._ensemble(), self.problem.loss, None
         if ensemble.compiled and loss._is_weighted and self.problem.errors != "uncorrected":
@@ -123,37 +146,45 @@ class ModelToys:
         return lambda numbers: (found for _, found in fitted_groups(ensemble, scatter, numbers))
 
 
-def fitted_groups(ensemble: Ensemble, scatter: Any, numbers: range) -> Iterator[tuple[list[Tables], Fitted]]:
+def fitted_groups(ensemble: Ensemble, scatter: Any, numbers: range) -> Iterator[tuple[list[Tables], Rows]]:
     """The data and the fits of each group of toys. `scatter` is what corrects errors for weights, if anything does."""
     for group in ensemble.groups(numbers):
         with np.errstate(all="ignore"), blas_threads.suited_to(len(ensemble.problem.start), inverts=True):
             found = _together(ensemble, group, scatter)
-        for row in np.flatnonzero(~(found.errors >= 0).all(axis=1)).tolist():
-            found.x[row] = found.errors[row] = found.fval[row] = math.nan
-            found.fit(row, functools.partial(ensemble.problem_of, group[row]))
+        for row in np.flatnonzero(~(found.arrays["errors"] >= 0).all(axis=1)).tolist():
+            _fit_alone(found, row, functools.partial(ensemble.problem_of, group[row]))
         yield group, found
 
 
-def _together(ensemble: Ensemble, group: Sequence[Tables], scatter: Any) -> Fitted:
+def _together(ensemble: Ensemble, group: Sequence[Tables], scatter: Any) -> Rows:
     """A toy that this cannot settle has errors of NaN."""
-    problem, evaluate = ensemble.problem, ensemble.evaluator(group)
+    problem, evaluate, rows = ensemble.problem, ensemble.evaluator(group), np.arange(len(group))
     of_scatter = scatter and ensemble.evaluator(group, scatter)
-    if evaluate is None or (scatter and of_scatter is None):
-        return Fitted.blank(len(group), len(problem.start))
-    x, value, hessian, converged = ensemble.minima(problem, evaluate, np.tile(problem.start, (len(group), 1)))
-    covariance = batched_newton.inverses(hessian, ~problem.fixed)
-    if of_scatter:
-        middle_value, _, middle = of_scatter(np.arange(len(group)), x)
-        covariance = covariance @ np.where(np.outer(~problem.fixed, ~problem.fixed), middle, 0) @ covariance
-        converged &= np.isfinite(middle_value)
-    errors = np.sqrt(2 * problem.loss.errordef * covariance.diagonal(axis1=1, axis2=2))
-    return Fitted(x, np.where(converged[:, None], errors, math.nan), value, {})
+    if evaluate is None or (scatter and (of_scatter is None or problem.switching)):
+        return Rows.blank(len(group), shapes_of(problem))
+    unit, minima, errors = problem.loss.errordef, [], []
+    for own, found in ensemble.minima_by_choice(evaluate, np.tile(problem.start, (len(group), 1))):
+        covariance = batched_newton.inverses(found.hessian, ~own.fixed)
+        if of_scatter:
+            middle_value, _, middle = of_scatter(rows, found.x)
+            covariance = covariance @ np.where(np.outer(~own.fixed, ~own.fixed), middle, 0) @ covariance
+            found.converged[~np.isfinite(middle_value)] = False
+        minima.append(found)
+        errors.append(np.sqrt(2 * unit * covariance.diagonal(axis1=1, axis2=2)))
+    x, value, choice = Lowest.among(minima)
+    chosen = np.array(errors)[choice, rows]
+    if problem.switching:
+        others = [
+            Alternative(0, each.x, (each.value - value) / unit, own) for each, own in zip(minima, errors, strict=True)
+        ]
+        chosen = chosen * widening(x, chosen, others)
+    return Rows({"values": x, "errors": np.where(np.isnan(value)[:, None], math.nan, chosen), "fval": value}, {})
 
 
 class UserToys:
     """Toys that the user's function makes."""
 
-    batch = 1
+    batch, other = 1, None
 
     def __init__(self, make: Any, seed: int, values: Any, options: tuple[Any, Any, str], first: int) -> None:
         if values is None:
@@ -170,14 +201,14 @@ class UserToys:
         if problem.loss.names != self.problem.loss.names:
             raise InputError(f"This toy has other parameters than the first: {', '.join(problem.loss.names)}.")
         return problem.starting(
-            np.where(problem.fixed, problem.start, np.clip(self.truth, problem.lower, problem.upper))
+            np.where(problem.held, problem.start, np.clip(self.truth, problem.lower, problem.upper))
         )
 
-    def fitter(self) -> Callable[[range], Iterator[Fitted]]:
+    def fitter(self) -> Callable[[range], Iterator[Rows]]:
         return self._fitted
 
-    def _fitted(self, numbers: range) -> Iterator[Fitted]:
+    def _fitted(self, numbers: range) -> Iterator[Rows]:
         for each in numbers:
-            found = Fitted.blank(1, len(self.truth))
-            found.fit(0, functools.partial(self._problem_of, each))
+            found = Rows.blank(1, shapes_of(self.problem))
+            _fit_alone(found, 0, functools.partial(self._problem_of, each))
             yield found

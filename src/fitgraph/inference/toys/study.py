@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class ToyStudy:
     """Arrays with an entry for each toy, failed ones included. `problems` has the reasons, by position.
 
-    A toy that could not be fitted at all has NaN. `truth` has the values that the toys were drawn at.
+    A toy that could not be fitted at all has NaN. `truth` has the values that the toys were drawn at, and NaN
+    for a parameter that their model lacks.
     """
 
     values: dict[str, Floats]
@@ -62,7 +63,9 @@ class ToyStudy:
         check_level(level)
         reach, pulls = NormalDist().inv_cdf((1 + level) / 2), self.pulls
         return {
-            name: float(np.mean(self.valid & (abs(pulls[name]) <= reach))) for name in pulls if name not in self.fixed
+            name: float(np.mean(self.valid & (abs(pulls[name]) <= reach)))
+            for name in pulls
+            if name not in self.fixed and not np.isnan(self.truth[name])
         }
 
     def loss(self, position: int) -> Loss:

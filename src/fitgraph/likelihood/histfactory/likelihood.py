@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -133,6 +133,13 @@ class WorkspaceNLL(ObservedLoss):
             return symmetric(generator) | {data: means + split_normal_offsets(generator, below, above)}
 
         return draw
+
+    def _data_tables(self) -> dict[Hashable, Node]:
+        return {tuple((each.name, len(each.observed)) for each in self._channels): self._observations[0].data}
+
+    def _channel_bins(self) -> list[slice]:
+        ends = itertools.accumulate((len(channel.observed) for channel in self._channels), initial=0)
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
     def _named_constraints(self) -> list[NamedConstraint]:
         _, normal, counted = self._observations

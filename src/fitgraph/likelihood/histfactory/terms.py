@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,18 @@ def likelihood_of(contents: Contents) -> Loss:
 def masked_in(loss: Loss) -> list[Loss]:
     """The terms that masks have left out of a loss."""
     return [each for term in loss._terms() for each in term._masked]
+
+
+def with_other_data(
+    loss: Loss, values: Mapping[str, float], change: Callable[[Loss, Mapping[str, float]], Loss]
+) -> Loss:
+    """The loss after a `change` of its data at these values, which its masked channels undergo too."""
+    other = change(loss, values)
+    for term in other._terms():
+        if term._masked:
+            starts = ({p.name: p.start for p in each.parameters} | dict(values) for each in term._masked)
+            term._masked = tuple(map(change, term._masked, starts))
+    return other
 
 
 def predictions_of(loss: Loss) -> Iterator[Prediction]:

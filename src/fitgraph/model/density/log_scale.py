@@ -17,8 +17,17 @@ from fitgraph.graph.structural import BROADCAST, GATHER, SUM, broadcast_to, max_
 
 # An exponent beyond this is taken out. A Hessian holds the inverse square of the rest, which must not overflow.
 FAR = 100.0
-# erfc(x)·exp(x²)·x√π as a series in 1/x², which from x² = FAR on is exact to rounding.
-_ERFC_SERIES = [(-0.5) ** k * math.prod(range(1, 2 * k, 2)) for k in range(12)]
+# erfc(x)·exp(x²)·x as a polynomial in 1/x², which from x² = FAR on is exact to rounding.
+_ERFC_SERIES = [
+    0.5641895835477563,
+    -0.2820947917737517,
+    0.4231421873944058,
+    -1.057855254668037,
+    3.7024089789521626,
+    -16.642731388655065,
+    89.38174670207435,
+    -447.6080596121696,
+]
 
 
 class Scaled(NamedTuple):
@@ -90,10 +99,11 @@ def _of_node(node: Node, found: Mapping[Node, Scaled]) -> Scaled | None:
 def _of_erfc(node: Node) -> Scaled:
     (x,) = node.args
     is_far, inverse = (x > math.sqrt(FAR)) & (x < 1e150), 1 / x
-    series, square = constant(_ERFC_SERIES[-1]), inverse * inverse
-    for coefficient in reversed(_ERFC_SERIES[:-1]):
+    square = inverse * inverse
+    series = square * _ERFC_SERIES[-1] + _ERFC_SERIES[-2]
+    for coefficient in reversed(_ERFC_SERIES[:-2]):
         series = series * square + coefficient
-    value = ops.where(is_far, series * inverse * (1 / math.sqrt(math.pi)), node)
+    value = ops.where(is_far, series * inverse, node)
     shift = ops.stop_gradient(ops.where(is_far, -(x * x), 0))
     return Scaled(ops.given_erfc(value, x, shift), shift)
 

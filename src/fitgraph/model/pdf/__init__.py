@@ -9,6 +9,7 @@ from fitgraph.model.pdf.convolution import Convolution
 from fitgraph.model.pdf.custom import Custom
 from fitgraph.model.pdf.decay import Decay
 from fitgraph.model.pdf.dstar import DstarBackground
+from fitgraph.model.pdf.envelope import Envelope
 from fitgraph.model.pdf.formula import Formula
 from fitgraph.model.pdf.histogram import Histogram
 from fitgraph.model.pdf.hypatia import Hypatia
@@ -39,6 +40,7 @@ __all__ = [
     "Decay",
     "DoubleCrystalBall",
     "DstarBackground",
+    "Envelope",
     "Exponential",
     "Formula",
     "Gamma",

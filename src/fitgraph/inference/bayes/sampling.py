@@ -1,0 +1,174 @@
+"""`posterior`: chains of the No-U-Turn sampler, from nutpie, on the compiled gradient."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from fitgraph._typing import Floats
+from fitgraph.errors import FitgraphError, InputError
+from fitgraph.inference.bayes.density import PosteriorDensity
+from fitgraph.inference.bayes.posterior import Posterior, imported
+from fitgraph.inference.bayes.priors import with_priors
+from fitgraph.inference.fit.conditional_fits import FitOptions, problem_for, reported
+from fitgraph.inference.toys.ensemble import Streams, checked_count, checked_seed, fingerprint
+from fitgraph.likelihood.loss import Loss
+from fitgraph.model.variables import number
+from fitgraph.optimize.convergence import listed
+from fitgraph.optimize.problem import Problem
+from fitgraph.parallel.campaign import Progress, Rows, Running, Work
+
+# Vehtari et al., Bayesian Analysis 16 (2021) 667.
+_MAX_R_HAT, _MIN_EFFECTIVE = 1.01, 400
+_MAX_PARAMETERS, _MAX_CHECKED = 4000, 50
+
+
+def posterior(
+    loss: Loss,
+    *,
+    priors: Mapping[Any, Any] | None = None,
+    draws: int = 4000,
+    chains: int = 4,
+    warmup: int = 400,
+    target_accept: float = 0.85,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = None,
+    **options: Unpack[FitOptions],
+) -> Posterior:
+    """Sample the posterior of the free parameters. It needs `pip install 'fitgraph[bayes]'`.
+
+    Constraints act as priors, and every parameter is otherwise flat within its bounds.
+
+    Args:
+        priors: By name, a continuous distribution from `scipy.stats`, or a function that gives the logarithm of a
+            density, up to a constant. It multiplies any constraint.
+        draws: How many each chain keeps, after `warmup` that tune it.
+        chains: How many are run, from different starts. Chain number i depends only on `seed` and i.
+        target_accept: Nearer to 1 takes smaller steps, which is the first remedy for divergences.
+        executor, checkpoint, progress: As for `toys`, with a chain as the unit of work.
+
+    Example:
+        posterior = fg.posterior(nll, priors={"mu": lambda mu: -0.5 * np.log(mu)}, seed=1)
+        posterior.upper_limit("mu", 0.95), posterior.interval("mu", 0.68), posterior.valid
+    """
+    arviz, running = imported("arviz"), Running(executor, checkpoint, progress)
+    draws, chains = checked_count(draws, "The number of draws", 10), checked_count(chains, "The number of chains", 2)
+    if not 0 < number(target_accept, "target_accept") < 1:
+        raise InputError(f"target_accept must be between 0 and 1, such as 0.95, not {target_accept}.")
+    settings = {"draws": draws, "tune": checked_count(warmup, "warmup", 10), "target_accept": target_accept}
+    seed = checked_seed(options.get("seed"), checkpoint)
+    problem, given = with_priors(_checked_problem(loss, options), priors)
+    density = PosteriorDensity(problem, given)
+    shapes = {"values": (draws, len(problem.start)), "diverging": (draws,)}
+
+    def identity() -> dict[str, Any]:
+        probes = [
+            density(np.full(len(density.free), each))[0] - density(np.zeros(len(density.free)))[0] for each in (-0.5, 1)
+        ]
+        return fingerprint(
+            "posterior", seed, problem, problem.start, sampler=settings, priors=np.round(probes, 3).tolist()
+        )
+
+    with running.campaign(functools.partial(_prepared, density, seed, settings), identity, "Chains") as campaign:
+        found = campaign.run(range(chains), shapes, 1).arrays
+    by_name = {loss.names[index]: found["values"][..., index] for index in density.free.tolist()}
+    r_hat = {name: float(arviz.rhat(each)) for name, each in by_name.items()}
+    effective = {name: float(min(arviz.ess(each), arviz.ess(each, method="tail"))) for name, each in by_name.items()}
+    diverging = found["diverging"] != 0
+    problems = _problems(int(diverging.sum()), r_hat, effective) + _meaningless(problem, found["values"])
+    return Posterior(
+        draws={name: each.ravel() for name, each in by_name.items()},
+        r_hat=r_hat,
+        effective_draws=effective,
+        divergences=int(diverging.sum()),
+        chains=chains,
+        seed=seed,
+        blind=tuple(each.name for each in loss._blindings),
+        _diverging=diverging,
+        problems=reported(problems),
+    )
+
+
+def _checked_problem(loss: Loss, options: FitOptions) -> Problem:
+    problem, _ = problem_for(loss, [], options, takes_weights=True)
+    if problem.loss._is_weighted or not problem.loss._has_scale:
+        raise InputError(
+            "A posterior needs a likelihood, which a weighted fit or a LeastSquares with no errors is not."
+        )
+    if problem.switching:
+        raise InputError(
+            f"The sampler cannot choose among an Envelope's densities. Fix '{loss.names[problem.switching[0]]}'."
+        )
+    if not 0 < (count := int((~problem.fixed).sum())) <= _MAX_PARAMETERS:
+        raise InputError(f"A posterior takes from 1 to {_MAX_PARAMETERS:,} free parameters, and this has {count:,}.")
+    return problem
+
+
+def _prepared(shared: PosteriorDensity, seed: int, settings: Mapping[str, Any]) -> Work:
+    nutpie, from_pyfunc = imported("nutpie"), imported("nutpie.compiled_pyfunc").from_pyfunc
+    count = len(shared.free)
+
+    def chain(number: int) -> tuple[Floats, Floats]:
+        # On the grids of the start, so that no chain depends on what this worker did before.
+        density, generator = shared.afresh(), Streams(seed).of(number)
+        model = from_pyfunc(
+            count,
+            lambda: density,
+            lambda *_: lambda z: {"z": z.copy()},
+            [np.dtype(float)],
+            [(count,)],
+            ["z"],
+            make_initial_point_fn=lambda own: np.random.default_rng(own).normal(0, 1, count),
+        )
+        try:
+            trace = nutpie.sample(
+                model, chains=1, seed=int(generator.integers(2**62)), save_warmup=False, progress_bar=False, **settings
+            )
+        except RuntimeError as error:
+            raise FitgraphError(f"The sampler failed: {error}") from error
+        if len(z := np.asarray(trace.posterior["z"])[0]) < settings["draws"]:
+            # That is how nutpie answers an interrupt.
+            raise KeyboardInterrupt
+        return density.values(z), np.asarray(trace.sample_stats["diverging"], float)[0]
+
+    def run(_: None, numbers: range) -> Rows:
+        values, diverging = map(np.array, zip(*map(chain, numbers), strict=True))
+        return Rows({"values": values, "diverging": diverging}, {})
+
+    return run
+
+
+def _problems(divergences: int, r_hat: Mapping[str, float], effective: Mapping[str, float]) -> list[str]:
+    problems = []
+    if divergences:
+        problems.append(
+            f"There were {divergences:,} divergences, so part of the posterior may be missed. Raise target_accept, or "
+            "bound the parameters to where the likelihood is finite."
+        )
+    if apart := [name for name, each in r_hat.items() if not each <= _MAX_R_HAT]:
+        problems.append(
+            f"The chains disagree on {listed(apart)}: R-hat is up to {max(r_hat[name] for name in apart):.3f}, and "
+            f"should be below {_MAX_R_HAT}. Take more draws, and look for a second mode."
+        )
+    if scarce := [name for name, each in effective.items() if not each >= _MIN_EFFECTIVE]:
+        problems.append(
+            f"There are too few effective draws of {listed(scarce)}: as few as "
+            f"{min(effective[name] for name in scarce):.0f}, where {_MIN_EFFECTIVE} are needed. Take more draws."
+        )
+    return problems
+
+
+def _meaningless(problem: Problem, values: Floats) -> list[str]:
+    """A likelihood can be finite where a density or rate is negative between the events."""
+    rows, loss = values.reshape(-1, values.shape[-1]), problem.loss
+    rows = rows[:: -(-len(rows) // 2000)]
+    suspects = rows[np.broadcast_to(loss._may_be_negative(dict(zip(loss.names, rows.T, strict=True))), len(rows))]
+    for x in suspects[:: len(suspects) // _MAX_CHECKED + 1]:
+        if found := loss._problems(problem.named(x)):
+            return [f"Some draws lie where the model makes no sense, so bound their parameters. {found[0]}"]
+    return []

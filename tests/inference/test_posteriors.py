@@ -1,0 +1,113 @@
+"""Posteriors, against closed forms and quadrature."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from inference_models import counting, line, search
+from scipy import special, stats
+
+import fitgraph as fg
+
+pytest.importorskip("nutpie")
+
+
+def exact_limit(observed, background=3.0):
+    return special.gammainccinv(observed + 1, 0.05 * special.gammaincc(observed + 1, background)) - background
+
+
+def limit_pulls(counts, seeds):
+    pulls = []
+    for observed in counts:
+        nll = fg.PoissonConstraint(fg.Parameter("signal", 1, 0) + 3, observed=observed)
+        found = [fg.posterior(nll, seed=100 * observed + seed, draws=2000) for seed in seeds]
+        assert all(each.valid for each in found)
+        pulls.append([(each.upper_limit("signal") - exact_limit(observed)) / each.error("signal") for each in found])
+    return np.array(pulls)
+
+
+def test_one_bin_gives_the_closed_form_within_the_stated_error():
+    assert abs(limit_pulls([0, 3, 6], [1])).max() < 3
+
+
+@pytest.mark.exhaustive
+def test_the_stated_error_is_the_spread_over_seeds():
+    pulls = limit_pulls(range(7), range(20))
+    assert abs(pulls.mean(axis=1)).max() < 0.75 and 0.8 < pulls.std() < 1.2
+
+
+def test_a_linear_model_with_a_normal_prior_is_conjugate():
+    loss, design, y = line()
+    found = fg.posterior(loss, priors={"gradient": stats.norm(0.5, 0.1)}, seed=1, draws=2000)
+    covariance = np.linalg.inv(design.T @ design / 0.25 + np.diag([0, 100]))
+    mean, draws = covariance @ (design.T @ y / 0.25 + [0, 50]), np.array(list(found.draws.values()))
+    assert found.valid and (abs(draws.mean(axis=1) - mean) < 0.05 * np.sqrt(covariance.diagonal())).all()
+    np.testing.assert_allclose(np.cov(draws), covariance, rtol=0.08)
+    wanted = stats.norm.interval(0.68, mean[1], np.sqrt(covariance[1, 1]))
+    assert found.interval("gradient") == pytest.approx(wanted, abs=0.006)
+
+
+def test_two_bounds_and_a_prior_that_is_a_function():
+    share = fg.Parameter("share", 0.5, 0, 1)
+    loss = fg.Loss(lambda p: -2 * np.log(p) - 1 * np.log1p(-p), [share])
+    found = fg.posterior(loss, priors={share: lambda p: -0.5 * np.log(p * (1 - p))}, seed=1)
+    assert found.valid and stats.kstest(found.draws["share"][::10], stats.beta(2.5, 1.5).cdf).pvalue > 0.01
+    low, high = found.interval(share, 0.68, shortest=True)
+    assert stats.beta.pdf(low, 2.5, 1.5) == pytest.approx(stats.beta.pdf(high, 2.5, 1.5), rel=0.1)
+
+
+def test_a_constraint_acts_as_a_prior():
+    signal, background = fg.Parameter("signal", 1, 0), fg.Parameter("background", 4, 0)
+    nll = fg.PoissonConstraint(signal + background, observed=5) + fg.GaussianConstraint(background, 4, 2)
+    s, b = np.meshgrid(np.arange(0.005, 30, 0.01), np.arange(0.01, 16, 0.02))
+    shares = np.cumsum((stats.poisson.pmf(5, s + b) * stats.norm.pdf(b, 4, 2)).sum(axis=0))
+    found = fg.posterior(nll, seed=1)
+    assert abs(found.upper_limit("signal") - np.interp(0.95, shares / shares[-1], s[0])) < 3.5 * found.error("signal")
+
+
+def test_combines_counting_tutorial(shared_data):
+    card = fg.load(shared_data / "combine/repository/data/tutorials/CAT23001/datacard-1-counting-experiment.txt")
+    found = fg.posterior(card.nll(), seed=1, draws=40_000)
+    assert found.valid and found.upper_limit("r", 0.95) == pytest.approx(2.23, abs=0.03)
+
+
+def test_each_failure_is_named():
+    x, y = fg.Parameter("x", 0.3), fg.Parameter("y", 0.1)
+    with pytest.warns(fg.FitgraphWarning):
+        short = fg.posterior(line()[0], draws=30, seed=1)
+        funnel = fg.posterior(
+            fg.Loss(lambda x, y: x**2 / 18 + x + 0.5 * (y * np.exp(-x)) ** 2, [x, y]), draws=500, seed=1
+        )
+    assert not short.valid and "too few effective draws" in " ".join(short.problems)
+    assert "R-hat" in " ".join(short.problems) and max(short.r_hat.values()) > 1.01
+    assert not funnel.valid and funnel.divergences and "divergences" in funnel.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "priors", "words"),
+    [
+        (lambda a, b: (a + b) ** 2, None, "improper"),
+        (lambda a, b: (a - 1) ** 2 + 0 * b, None, "improper.*'b'"),
+        (lambda a, b: (a - 1) ** 2 - np.exp(-(b**2)), None, "improper.*'b'"),
+        (lambda a, b: a**2 + b**2, {"a": 3}, "prior of 'a'"),
+        (lambda a, b: a**2 + b**2, {"c": stats.norm()}, "'c'"),
+    ],
+)
+def test_bad_posteriors_are_refused(function, priors, words):
+    with pytest.raises(fg.InputError, match=words):
+        fg.posterior(fg.Loss(function, [fg.Parameter("a", 0.5), fg.Parameter("b", 0.2)]), priors=priors)
+
+
+def test_a_prior_that_diverges_at_a_bound_is_refused():
+    with pytest.raises(fg.InputError, match=r"improper.*'mu' falls to its bound"):
+        fg.posterior(counting(1, 3, 3), priors={"mu": lambda mu: -np.log(mu)})
+
+
+def test_workers_and_checkpoints_change_nothing(tmp_path):
+    nll, options = search().nll(), {"seed": 3, "draws": 1000}
+    wanted = fg.posterior(nll, **options)
+    with ThreadPoolExecutor(2) as pool:
+        fg.posterior(nll, chains=2, executor=pool, checkpoint=tmp_path / "kept", **options)
+    found = fg.posterior(nll, checkpoint=tmp_path / "kept", **options)
+    np.testing.assert_array_equal(found.draws["mu"], wanted.draws["mu"])
+    assert found.to_arviz().posterior["mu"].shape == (4, 1000)
