@@ -83,8 +83,8 @@ class RootEnvironment(PeerEnvironment):
 _OWN = Environment("fitgraph", ("fitgraph", "llvmlite", "numpy", "scipy"))
 _JAX = PeerEnvironment(
     "jax",
-    reported_packages=("jax", "iminuit", "numba", "numba-stats", "pyhf", "nextstat"),
-    requirements=("jax", "iminuit", "numba-stats", "pyhf", "nextstat", "pyarrow"),
+    reported_packages=("jax", "iminuit", "numba", "numba-stats", "pyhf", "nextstat", "numpyro"),
+    requirements=("jax", "iminuit", "numba-stats", "pyhf", "nextstat", "pyarrow", "numpyro"),
 )
 _ZFIT = PeerEnvironment("zfit", reported_packages=("zfit", "tensorflow", "iminuit"), requirements=("zfit",))
 _OPENMDAO = PeerEnvironment("openmdao", reported_packages=("openmdao",), requirements=("openmdao",))

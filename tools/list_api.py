@@ -18,9 +18,21 @@ import typer.main
 
 import fitgraph as fg
 from fitgraph.cli.app import app
-from fitgraph.display.plots import interval_plot, limit_plot, ranking_plot, result_plot, scan_plot, toy_plot
+from fitgraph.display.plots import (
+    exclusion_plot,
+    goodness_plot,
+    interval_plot,
+    limit_plot,
+    posterior_plot,
+    ranking_plot,
+    result_plot,
+    scan_plot,
+    search_plot,
+    toy_plot,
+)
 from fitgraph.formats.hs3.workspace import HS3Workspace
 from fitgraph.inference.fit.summary import Summary
+from fitgraph.inference.hypothesis.search import Search
 from fitgraph.likelihood.combine.workspace import Datacard
 
 INTRODUCTION = """\
@@ -45,8 +57,8 @@ MEANINGS = {
 
 # Left out of `__all__`, where `from fitgraph import *` would hide Python's own.
 UNLISTED = ["print", "random"]
-# What `fg.load` returns besides exported classes, which its annotation does not say.
-LOADED = [Datacard, HS3Workspace, Summary]
+# What `fg.load` and `fg.significance` return besides the classes that their annotations name.
+LOADED = [Search, Datacard, HS3Workspace, Summary]
 # Exported for annotations and `isinstance`. Their constructors are internal.
 NOT_MADE_DIRECTLY = (fg.Array, fg.Graph, fg.Result)
 # The graph's own classes are not for users, and neither is a member that hands one out.
@@ -70,10 +82,14 @@ INTERNAL_MEMBERS = {
 INTERNAL_ARGUMENTS = {fg.Workspace: "origin"}
 PLOTS = {
     **{f'Result.plot(kind="{kind}")': function for kind, function in result_plot._KINDS.items()},
+    "Exclusion.plot()": exclusion_plot.plot_exclusion,
+    "GoodnessOfFit.plot()": goodness_plot.plot_goodness,
     "Interval.plot()": interval_plot.plot_interval,
     "Limit.plot()": limit_plot.plot_limit,
+    "Posterior.plot()": posterior_plot.plot_posterior,
     "Ranking.plot()": ranking_plot.plot_ranking,
     "Scan.plot()": scan_plot.plot_scan,
+    "Search.plot()": search_plot.plot_search,
     "ToyStudy.plot()": toy_plot.plot_toys,
 }
 PROPERTIES = (property, functools.cached_property)

@@ -38,7 +38,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("background.json").write_text(json.dumps(BACKGROUND))
     Path("two.json").write_text(json.dumps(two_bins()))
-    write_patchset([[first, second] for first in range(100, 601, 50) for second in range(0, 201, 50)])
+    write_patchset([[first, second] for first in range(100, 601, 50) for second in range(0, 101, 25)])
 
 
 def run(line):
@@ -60,7 +60,7 @@ def test_each_command_gives_the_librarys_answer():
     assert (found["observed"], found["monte_carlo_error"]) == pytest.approx((wanted.observed, wanted.error))
     found = answer("gof two.json --statistic ks --toys 200 --seed 1 --plot gof.png")
     assert found["p_value"] == fg.goodness_of_fit(nll, statistic="ks", toys=200, seed=1).p_value
-    found = answer("scan two.json --toys 200 --seed 1 --points 3 --range mu=0:1 --fix xsec=0 --bounds mu=-5:5")
+    found = answer("scan two.json --toys 200 --seed 1 --points 3 --fix xsec=0 --bounds mu=-5:5")
     assert found["seed"] == 1 and Path("limit.png").exists() and Path("gof.png").exists()
 
 
@@ -80,7 +80,7 @@ def test_a_search_and_a_bias_study():
     )
     shapes = {"flat": fg.pdf.Uniform(x), "falling": fg.pdf.Exponential(x, fg.Parameter("slope", -0.1, -1, 1))}
     models = {name: fg.pdf.Sum([peak, each], yields=yields) for name, each in shapes.items()}
-    counts = np.histogram(models["falling"].sample(seed=1)["x"], edges)[0]
+    counts = np.histogram(models["falling"].sample(seed=1), edges)[0]
     losses = {name: fg.BinnedNLL(each, counts, edges) for name, each in models.items()}
     for name, each in losses.items():
         fg.save(each, f"{name}.json", format="hs3")

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import fitgraph as fg
 from fitgraph.cli import batch
 from fitgraph.cli.app import app
+from fitgraph.cli.asking import Sharing
 from fitgraph.cli.commands import hypotheses
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Choices, Patching, Source
@@ -172,7 +173,7 @@ def test_a_worker_that_dies_costs_only_its_own_point():
 
     points = Source("background.json", Patching(patchset="points.json"), Choices()).points()
     points = dataclasses.replace(points, signals={"fatal": Fatal(), **points.signals})
-    reports = batch.run(batch.Job(hypotheses.limit_answer, points, Settings()), 2)
+    reports = batch.run(batch.Job(hypotheses.limit_answer, points, Settings()), Sharing(jobs=2))
     assert {name: report.status for name, report in reports.items()} == {"fatal": 1, "light": 0, "heavy": 0}
 
 

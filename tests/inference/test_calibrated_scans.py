@@ -29,7 +29,7 @@ def test_the_rise_is_one_at_the_error_of_a_weighted_mean():
 
 
 def test_equal_weights_change_nothing():
-    times, points = weighted()[0], np.linspace(0.85, 1.05, 5)
+    times, points = np.random.default_rng(1).exponential(1.5, 2000), np.linspace(1.4, 1.6, 5)
     plain = fg.scan(fg.NLL(DECAY, times), "lifetime", points)
     found = fg.scan(fg.NLL(DECAY, times, weights=np.full(len(times), 7.0)), "lifetime", points, toys=3000, seed=1)
     np.testing.assert_allclose(found.twice_delta_nll, plain.twice_delta_nll, rtol=0.15)

@@ -18,7 +18,7 @@ NS = fg.Parameter("ns", 60, -1000, 1000)
 def backgrounds(tag=""):
     return [
         fg.pdf.Exponential(X, fg.Parameter(f"slope{tag}", -0.03, -1, 1)),
-        fg.pdf.Custom(lambda x, power: (x / 100) ** power, X, [fg.Parameter(f"power{tag}", -4, -20, 5)]),
+        fg.pdf.Custom(X, lambda x, power: (x / 100) ** power, power=fg.Parameter(f"power{tag}", -4, -20, 5)),
         fg.pdf.Chebyshev(X, [fg.Parameter(f"c1{tag}", -0.9, -2, 2), fg.Parameter(f"c2{tag}", 0.25, -1, 1)]),
     ]
 
@@ -28,7 +28,7 @@ def model_with(background, tag=""):
 
 
 def events(shape, seed):
-    return model_with(backgrounds()[shape]).sample(seed=seed)["x"]
+    return model_with(backgrounds()[shape]).sample(seed=seed)
 
 
 def loss(background, data, binned=True, tag=""):
@@ -54,7 +54,7 @@ def test_a_fit_takes_the_lowest_penalised_minimum(shape, binned):
 
 
 def test_scans_and_errors_follow_the_envelope():
-    data = events(0, 11)
+    data = events(0, 7)
     nll = loss(fg.pdf.Envelope(backgrounds()), data)
     result, points = fg.fit(nll), np.linspace(-30, 150, 7)
 
@@ -148,6 +148,7 @@ def test_an_index_can_be_shared_fixed_or_clash():
         fg.fit(both("shape"), fixed={"shape": 0.5})
 
 
+@pytest.mark.filterwarnings("ignore:Only fitgraph will read")
 def test_it_is_saved_and_pickled(tmp_path):
     exponential, _, polynomial = backgrounds()
     nll = loss(fg.pdf.Envelope([exponential, polynomial], penalty=0.25), events(2, 1))

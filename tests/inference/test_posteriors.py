@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from inference_models import counting, line, search
-from scipy import special, stats
+from scipy import optimize, signal, special, stats
 
 import fitgraph as fg
+from fitgraph.inference.bayes.diagnostics import diagnosed
+from fitgraph.inference.bayes.posterior import imported
 
 pytest.importorskip("nutpie")
 
@@ -57,8 +59,8 @@ def test_two_bounds_and_a_prior_that_is_a_function():
 
 
 def test_a_constraint_acts_as_a_prior():
-    signal, background = fg.Parameter("signal", 1, 0), fg.Parameter("background", 4, 0)
-    nll = fg.PoissonConstraint(signal + background, observed=5) + fg.GaussianConstraint(background, 4, 2)
+    excess, background = fg.Parameter("signal", 1, 0), fg.Parameter("background", 4, 0)
+    nll = fg.PoissonConstraint(excess + background, observed=5) + fg.GaussianConstraint(background, 4, 2)
     s, b = np.meshgrid(np.arange(0.005, 30, 0.01), np.arange(0.01, 16, 0.02))
     shares = np.cumsum((stats.poisson.pmf(5, s + b) * stats.norm.pdf(b, 4, 2)).sum(axis=0))
     found = fg.posterior(nll, seed=1)
@@ -67,8 +69,15 @@ def test_a_constraint_acts_as_a_prior():
 
 def test_combines_counting_tutorial(shared_data):
     card = fg.load(shared_data / "combine/repository/data/tutorials/CAT23001/datacard-1-counting-experiment.txt")
-    found = fg.posterior(card.nll(), seed=1, draws=40_000)
-    assert found.valid and found.upper_limit("r", 0.95) == pytest.approx(2.23, abs=0.03)
+    # No event is seen, so the sideband and the signal strength integrate in closed form.
+    points, weights = np.polynomial.hermite_e.hermegauss(40)
+    lumi, cross_section = 1.11**points, 1.2 ** points[:, None]
+    rate = 1.47 * lumi * cross_section
+    weights = np.outer(weights, weights) * np.exp(-0.22 * lumi) / (1 + 0.16 * lumi) ** 5 / rate
+    exact = optimize.brentq(lambda r: np.average(np.exp(-r * rate), weights=weights) - 0.05, 1, 5)
+    found = fg.posterior(card.nll(), seed=1, draws=10_000)
+    assert exact == pytest.approx(2.23, abs=0.03), "Combine's own figure"
+    assert found.valid and abs(found.upper_limit("r", 0.95) - exact) < 3 * found.error("r") < 0.1
 
 
 def test_each_failure_is_named():
@@ -111,3 +120,32 @@ def test_workers_and_checkpoints_change_nothing(tmp_path):
     found = fg.posterior(nll, checkpoint=tmp_path / "kept", **options)
     np.testing.assert_array_equal(found.draws["mu"], wanted.draws["mu"])
     assert found.to_arviz().posterior["mu"].shape == (4, 1000)
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.9, -0.3])
+def test_diagnostics_are_those_of_arviz(memory):
+    arviz, noise = imported("arviz"), np.random.default_rng(1).normal(size=(3, 4, 1001))
+    draws = np.exp(signal.lfilter([1], [1, -memory], noise)) * [[[1], [1], [1], [1.3]]]
+    r_hat, effective = diagnosed(draws)
+    np.testing.assert_allclose(r_hat, [arviz.rhat(each) for each in draws], rtol=1e-4)
+    wanted = [min(arviz.ess(each), arviz.ess(each, method="tail")) for each in draws]
+    np.testing.assert_allclose(effective, wanted, rtol=0.05)
+
+
+def test_a_numerical_integral_and_a_fixed_parameter():
+    x = fg.Observable("x", 0, 3)
+    model = fg.pdf.Custom(x, lambda x, a, b: np.exp(-a * x**b), a=fg.Parameter("a", 1, 0.1, 5), b=fg.Parameter("b", 1))
+    events = np.random.default_rng(1).exponential(0.7, 30).clip(0, 2.9)
+    grid = np.linspace(0.1, 5, 5000)
+    shares = np.cumsum(np.exp(-grid * events.sum()) * (grid / -np.expm1(-3 * grid)) ** 30)
+    found = fg.posterior(fg.NLL(model, events), fixed=["b"], seed=1, draws=1500)
+    assert found.names == ("a",)
+    assert abs(found.upper_limit("a", 0.9) - np.interp(0.9, shares / shares[-1], grid)) < 3.5 * found.error("a", 0.9)
+
+
+def test_an_error_in_a_prior_reaches_the_caller():
+    def prior(gradient):
+        return {True: 0.0}[bool(abs(gradient) < 0.45 or abs(gradient) > 5)]
+
+    with pytest.raises(KeyError):
+        fg.posterior(line()[0], priors={"gradient": prior}, seed=1)

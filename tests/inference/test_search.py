@@ -71,7 +71,9 @@ def test_two_parameters():
     z, p_value = oracle(counts, np.arange(125, 155.1, 0.25), np.geomspace(1, 4, 10), 1200)
     ranges = {"mass": (125, 155), "width": (1, 4)}
     found = fg.significance(nll, "ns", search=ranges, toys=400, seed=1)
-    assert found.local_z == pytest.approx(z, abs=0.01) and found.local_p_values.shape == tuple(map(len, found.points))
+    (finely,) = highest_q(counts, np.arange(135, 145, 0.02), np.geomspace(1, 4, 60))
+    assert found.local_z == pytest.approx(np.sqrt(finely), abs=0.002) and found.local_z > z
+    assert found.local_p_values.shape == tuple(map(len, found.points))
     assert abs(found.p_value - p_value) < 3.5 * np.hypot(found.error, np.sqrt(p_value / 1200))
 
 

@@ -16,7 +16,7 @@ NORMAL = fg.pdf.Gaussian(X, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.
 
 @pytest.mark.parametrize("statistic", ["ks", "ad"])
 def test_unbinned_distances_are_scipys_with_fitted_parameters(statistic):
-    events = np.random.default_rng(1).standard_t(6, 150)
+    events = np.random.default_rng(1).standard_t(30, 150)
     found = fg.goodness_of_fit(fg.NLL(NORMAL, events), statistic=statistic, toys=1500, seed=1)
     # The estimate of the width is the likelihood's, which SciPy's normal distribution does not use.
     fitted = {"loc": events.mean(), "scale": events.std()}
@@ -55,7 +55,7 @@ def test_a_binned_distance_is_that_of_the_fitted_contents():
 @pytest.mark.parametrize("statistic", ["ks", "ad"])
 def test_a_missing_peak_is_noticed(statistic, binned):
     model = bump()
-    events, smooth = model.sample(values={"nsig": 150}, seed=1)["x"], model.pdfs[1]
+    events, smooth = model.sample(values={"nsig": 150}, seed=1), model.pdfs[1]
 
     def p_value(pdf):
         nll = fg.BinnedNLL(pdf, *np.histogram(events, 40, (0, 10))) if binned else fg.NLL(pdf, events)

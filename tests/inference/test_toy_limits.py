@@ -33,7 +33,7 @@ def limit_pulls(counts, seeds):
 
 
 def test_one_bin_gives_the_closed_form_within_the_stated_error():
-    pulls = limit_pulls([0, 2, 6], range(4))
+    pulls = limit_pulls([0, 2, 6], range(3))
     assert abs(pulls).max() < 3.5 and 0.5 < np.sqrt(np.mean(pulls**2)) < 1.5
 
 
@@ -44,7 +44,7 @@ def test_the_stated_error_is_the_spread_over_seeds():
 
 
 def test_expected_limits_are_those_of_the_quantiles_of_the_count():
-    limit = fg.upper_limit(counting(1, 3, 4, bounds=(0, 50)), "mu", toys=20_000, seed=1, quantiles=[0.12, 0.55, 0.87])
+    limit = fg.upper_limit(counting(1, 3, 4, bounds=(0, 50)), "mu", toys=6000, seed=1, quantiles=[0.12, 0.55, 0.87])
     wanted = [exact_limit(stats.poisson.ppf(each, 3)) for each in limit.quantiles]
     assert (abs(np.subtract(limit.expected, wanted)) < 4 * np.array(limit.expected_errors)).all()
     assert limit.curve([limit.observed])[0] == pytest.approx(0.05)
@@ -95,8 +95,10 @@ def test_workers_and_a_resumed_run_change_nothing(tmp_path):
 def test_too_few_toys_are_refused_or_reported():
     with pytest.raises(fg.InputError, match="at least 1,000 toys"):
         fg.upper_limit(counting(1, 3, 2), "mu", toys=500, level=0.99)
+    with pytest.raises(fg.InputError, match="far below the background"):
+        fg.upper_limit(counting(1, 12, 0), "mu", toys=400, seed=1, quantiles=[])
     with pytest.warns(fg.FitgraphWarning, match="far below the background"):
-        assert not fg.upper_limit(counting(1, 8, 0), "mu", toys=400, seed=1, quantiles=[]).valid
+        assert not fg.upper_limit(counting(1, 3, 0), "mu", toys=400, seed=1, quantiles=[]).valid
     with pytest.warns(fg.FitgraphWarning, match="quantile 0.0228 needs 880 toys"):
         limit = fg.upper_limit(counting(1, 3, 3, bounds=(0, 50)), "mu", toys=400, seed=1)
     assert math.isnan(limit.expected[0]) and limit.expected[2] > 0

@@ -443,6 +443,6 @@ def test_conformance(name, check):
 
 def test_every_density_has_a_case():
     covered = {type(case.model).__name__ for case in CASES.values()}
-    # Simultaneous is no shape of its own: see test_categories.py.
-    assert set(pdf.__all__) - covered == {"Pdf", "Simultaneous"}
+    # These are no shapes of their own: see test_categories.py and test_envelopes.py.
+    assert set(pdf.__all__) - covered == {"Pdf", "Simultaneous", "Envelope"}
     assert ROOFIT["format_version"] == 1 and ROOFIT["shapes"].keys() <= CASES.keys()

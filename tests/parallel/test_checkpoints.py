@@ -129,7 +129,7 @@ def test_a_patchset_resumes(monkeypatch):
     for option, named in (
         ("--test-poi 2", "its options"),
         ("--fix scale=0", "its parameters"),
-        ("--name light", "whole"),
+        ("--name light", "its kind"),
     ):
         assert named in run(f"{command} {option}").stderr
     write_patchset((56, 29))

@@ -14,8 +14,8 @@ from fitgraph.graph.node import Node, intern
 from fitgraph.graph.shapes import Length, broadcast_shapes
 from fitgraph.graph.structural import Structural, broadcast_to, checked_indices, reshape, stack, sum_along
 
-Kind = Literal["cells", "rows", "products"]
-_ARITY = {"cells": 3, "rows": 3, "products": 2}
+Kind = Literal["cells", "rows", "picked_rows", "products"]
+_ARITY = {"cells": 3, "rows": 3, "picked_rows": 4, "products": 2}
 T = TypeVar("T")
 
 
@@ -36,8 +36,18 @@ def rows(indices: Node, factors: Node, values: Node) -> Contribution:
     return Contribution("rows", (broadcast_to(indices, shape), broadcast_to(factors, shape), values))
 
 
+def picked_rows(indices: Node, factors: Node, values: Node, picks: Node) -> Contribution:
+    """matrix[indices[k], :] += factors[k] × values[picks[k], :], wherever the factor is not zero."""
+    shape = broadcast_shapes(broadcast_shapes(indices.shape, factors.shape), picks.shape) or (1,)
+    indices, factors, picks = (broadcast_to(node, shape) for node in (indices, factors, picks))
+    return Contribution("picked_rows", (indices, factors, values, picks))
+
+
 def products(left: Node, right: Node) -> Contribution:
-    """matrix += leftᵀ right, at a cost proportional to the elements of `left` that are not zero."""
+    """matrix += leftᵀ right, at a cost proportional to the elements of `left` that are not zero.
+
+    A row of zeros in `right` adds nothing, even beside NaN.
+    """
     return Contribution("products", (left, right))
 
 
@@ -61,9 +71,13 @@ def _add_up(attr: Any, shape: tuple[int, int], *values: Any) -> Any:
         elif kind == "rows":
             indices, factors = checked_indices(args[0], shape[0]).ravel(), args[1].reshape(-1, 1)
             np.add.at(matrix, indices, np.where(factors == 0, 0, factors * args[2].reshape(len(indices), shape[1])))
+        elif kind == "picked_rows":
+            indices, factors, picks = (each[args[1] != 0] for each in (args[0], args[1], args[3]))
+            picked = args[2][checked_indices(picks, len(args[2]))]
+            np.add.at(matrix, checked_indices(indices, shape[0]), factors[:, None] * picked)
         else:
-            axes = list(range(args[0].ndim - 1))
-            matrix += np.tensordot(args[0], args[1], (axes, axes))
+            axes, left = list(range(args[0].ndim - 1)), np.where(args[1].any(axis=-1, keepdims=True), args[0], 0)
+            matrix += np.tensordot(left, args[1], (axes, axes))
     return matrix + matrix.T if symmetrised else matrix
 
 

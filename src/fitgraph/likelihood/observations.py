@@ -152,13 +152,16 @@ class ObservedLoss(Loss):
             for each, mean, sigma in zip(self._observations, means, sigmas, strict=True)
         ]
 
+        # NumPy takes as long to draw no numbers as a few.
+        laws, empty = [each for each in laws if each[1].size], {data: mean for data, mean, _ in laws if not mean.size}
+
         def draw(generator: Generator) -> Tables:
             return {
                 data: np.asarray(generator.poisson(mean), float)
                 if sigma is None
                 else np.asarray(mean + sigma * generator.standard_normal(mean.shape))
                 for data, mean, sigma in laws
-            }
+            } | empty
 
         return draw
 

@@ -11,6 +11,8 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, table
+from fitgraph.likelihood.compiled.bound import grids_at
+from fitgraph.likelihood.compiled.structure import on_grids
 from fitgraph.likelihood.loss import Auxiliary, Loss, is_eager
 from fitgraph.likelihood.sum import joint_auxiliaries
 from fitgraph.model.density.checks import probes, problem_with, sign_witnesses
@@ -161,9 +163,13 @@ class ModelLoss(Loss):
         return [CancellationCheck(shape.integrator.expansions, shape.label) for shape in shapes]
 
     def _may_be_negative(self, points: Mapping[str, Floats]) -> Any:
-        return functools.reduce(
-            np.logical_or, (each._may_be_negative(points) for each in self.constraints), self._positivity(points)
-        )
+        own = self._positivity(points)
+        if own.any() and not self._density.conditions:
+            suspects = {name: points[name][own] for name in self.names}
+            nodes = self._density.on(sign_witnesses(self._density, of_sums=True), self._probes)[0]
+            grids = grids_at(nodes, self.names, np.array([each[0] for each in suspects.values()]))
+            own[own] = PositivityCheck(on_grids(nodes, grids)[: len(nodes)])(suspects)
+        return functools.reduce(np.logical_or, (each._may_be_negative(points) for each in self.constraints), own)
 
     def _problems(self, values: Mapping[str, float]) -> list[str]:
         """A density that is positive at every event may still be negative between them."""

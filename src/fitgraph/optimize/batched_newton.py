@@ -22,7 +22,8 @@ Evaluate = Callable[[Rows, Floats], tuple[Floats, Floats, Floats]]
 
 # The distance to the minimum, in units of errordef, from which one more step is taken and not evaluated: 0.001 σ.
 _TOLERANCE = 5e-7
-_MAX_ITERATIONS = 40
+_MAX_EVALUATIONS, _MAX_TRIALS = 100, 16
+
 # How much of the information is mixed into a Hessian, until that is positive definite.
 _SHARES = (0.0, 0.5, 0.9, 1.0)
 _SINGULAR = 1e-10
@@ -46,12 +47,11 @@ def minimise(
 ) -> Minima:
     """Of these `rows`, or all. `information` gives a matrix that stands in for a Hessian that is not positive."""
     x, active = start.copy(), np.arange(len(start)) if rows is None else rows
-    latest, gradient, hessian = evaluate(active, x)
-    value = latest.copy()
+    latest, gradient, hessian = evaluate(active, x[active])
+    value, unit, lines = latest.copy(), problem.unit(0.0), _LineSearches(len(x))
     converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value[active])]
-    halvings, waiting, unit = np.zeros(len(x), int), active[:0], problem.unit(0.0)
-    curvatures = hessian.diagonal(axis1=1, axis2=2).copy()
-    for _ in range(_MAX_ITERATIONS):
+    waiting, curvatures = active[:0], hessian.diagonal(axis1=1, axis2=2).copy()
+    for _ in range(_MAX_EVALUATIONS):
         shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
         # A curvature that goes on changing belongs to a loss that levels off, which has no minimum.
         now = hessian.diagonal(axis1=1, axis2=2)[moved]
@@ -60,18 +60,50 @@ def minimise(
         done = moved[gain < _TOLERANCE * unit]
         x[done], converged[done] = np.clip(x[done] + shift[done], problem.lower, problem.upper), True
         value[done] -= gain[gain < _TOLERANCE * unit]
-        active = np.concatenate([waiting, moved[~converged[moved] & np.isfinite(shift[moved]).all(axis=1)]])
-        if not len(active):
+        moved = moved[~converged[moved] & np.isfinite(shift[moved]).all(axis=1)]
+        lines.begin(moved, value[moved], _slopes(gradient[moved], shift[moved]))
+        if not len(active := np.concatenate([waiting, moved])):
             break
-        tried = problem.moved(x[active], shift[active])
+        tried = problem.moved(x[active], shift[active] * lines.lengths[active, None])
         latest, gradient, hessian = evaluate(active, tried)
         better = latest[active] <= value[active] + 1e-7 * unit
-        moved, waiting = active[better], active[~better]
+        better = lines.accepted(active, better, latest[active], _slopes(gradient[active], shift[active]))
+        moved, waiting = active[better], active[~better & (lines.trials[active] < _MAX_TRIALS)]
         x[moved], value[moved] = tried[better], latest[moved]
-        shift[waiting] /= 3
-        halvings[waiting] += 1
-        waiting = waiting[halvings[waiting] < 12]
     return Minima(x, value, hessian, converged)
+
+
+def _slopes(gradient: Floats, shift: Floats) -> Floats:
+    return np.where(shift == 0, 0, gradient * shift).sum(axis=1)  # type: ignore[no-any-return]
+
+
+class _LineSearches:
+    """After a step that went too far, each closes in on the minimum along it.
+
+    That may lie in a tight bend, as where a template is cut off at 0. Only within the bend does the Hessian show it.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.lengths, self.trials, self._first_slope = np.ones(count), np.zeros(count, int), np.zeros(count)
+        # The length, the value and the slope, at the near and at the far end of each bracket.
+        self._ends = np.zeros((count, 2, 3))
+
+    def begin(self, rows: Rows, values: Floats, slopes: Floats) -> None:
+        self.lengths[rows], self.trials[rows], self._first_slope[rows] = 1, 0, slopes
+        self._ends[rows, 0] = np.column_stack([np.zeros(len(rows)), values, slopes])
+
+    def accepted(self, rows: Rows, is_lower: Mask, values: Floats, slopes: Floats) -> Mask:
+        """The others get their next lengths."""
+        is_flat = abs(slopes) < 0.5 * abs(self._first_slope[rows])
+        accepted = is_lower & (is_flat | (self.trials[rows] == 0) | (self.trials[rows] >= _MAX_TRIALS // 2))
+        rows, is_far, found = rows[~accepted], ~(is_lower & (slopes < 0))[~accepted], (values, slopes)
+        self._ends[rows, is_far * 1] = np.column_stack([self.lengths[rows], *(each[~accepted] for each in found)])
+        (near, low, falling), (far, high, rising) = self._ends[rows].transpose(1, 2, 0)
+        # Where the tangents at the two ends meet.
+        share = (rising - (high - low) / (far - near)) / (rising - falling)
+        self.lengths[rows] = near + (far - near) * np.where(np.isfinite(share), share.clip(0.1, 0.7), 1 / 3)
+        self.trials[rows] += 1
+        return accepted
 
 
 class _Solver:
@@ -133,3 +165,12 @@ def inverses(hessian: Floats, floating: Mask) -> Floats:
     sizes = (found.diagonal(axis1=1, axis2=2) * hessian.diagonal(axis1=1, axis2=2))[:, floating]
     found[~(sizes < 1 / _SINGULAR).all(axis=1)] = np.nan
     return found
+
+
+def made_positive(matrix: Floats) -> Floats:
+    """With any negative curvature turned over, as a start within a bend has it."""
+    if not np.isfinite(matrix).all():
+        return matrix
+    scale = np.sqrt(np.where(matrix.diagonal() == 0, 1, abs(matrix.diagonal())))
+    curvatures, directions = np.linalg.eigh(matrix / scale / scale[:, None])
+    return (directions * abs(curvatures)) @ directions.T * scale * scale[:, None]  # type: ignore[no-any-return]

@@ -59,7 +59,7 @@ def test_every_built_in_density(again, name):
 
 def test_the_cases_leave_out_no_density():
     tested = {type(case.model).__name__ for case in CASES.values()}
-    assert tested == set(pdf.__all__) - {"Pdf", "Simultaneous"}
+    assert tested == set(pdf.__all__) - {"Pdf", "Simultaneous", "Envelope"}, "those have tests of their own"
 
 
 SIMULATED = dict(zip("xy", np.random.default_rng(0).uniform([0, 1], [4, 2], (50, 2)).T, strict=True))

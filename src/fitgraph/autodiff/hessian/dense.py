@@ -9,7 +9,7 @@ import numpy as np
 
 from fitgraph.autodiff.derive import gradient, jvp
 from fitgraph.autodiff.hessian.edge_pushing import TooDenseError, remaining_weights
-from fitgraph.autodiff.hessian.sparse_jacobian import jacobians, with_last_axis
+from fitgraph.autodiff.hessian.sparse_jacobian import Place, Rows, jacobians, with_last_axis
 from fitgraph.autodiff.hessian.wide import Pair
 from fitgraph.autodiff.linearise import linearised
 from fitgraph.autodiff.reverse import adjoints, is_element
@@ -18,7 +18,7 @@ from fitgraph.graph import assembly, ops
 from fitgraph.graph.assembly import Contribution
 from fitgraph.graph.node import Node, constant, table
 from fitgraph.graph.shapes import Length, Shape, broadcast_shapes
-from fitgraph.graph.structural import broadcast_to, gather, reshape, segment_sum, stack, zeros
+from fitgraph.graph.structural import ARANGE, arange, broadcast_to, gather, reshape, segment_sum, stack, zeros
 
 # Each contribution is a loop to compile.
 _MAX_CONTRIBUTIONS = 400
@@ -77,13 +77,20 @@ def _assembled(pairs: list[Pair], source: Node) -> Node:
             for second in blocks.get(v, {}).items():
                 half.add((u.shape, *first), (v.shape, *second), weight, joint)
     contributions = half.contributions()
-    if len(contributions) > _MAX_CONTRIBUTIONS:
+    if len(contributions) + half.inner_count > _MAX_CONTRIBUTIONS:
         raise TooDenseError
     return assembly.assemble(contributions, (width, width), symmetrised=True)
 
 
-# A node's shape, and one block of its Jacobian: the columns (None if dense) and the entries.
-_Block = tuple[Shape, Node | None, Term]
+# A node's shape, and one block of its Jacobian: where it lies, and its entries or factors.
+_Block = tuple[Shape, Place, Term]
+
+_Plain = tuple[Shape, Node | None, Term]
+
+
+def _plain(block: _Block) -> _Plain:
+    shape, place, term = block
+    return (shape, None, place.times(term)) if isinstance(place, Rows) else (shape, place, term)
 
 
 class _Half:
@@ -95,8 +102,23 @@ class _Half:
         self._rows: dict[tuple[Node, Shape], list[Term]] = {}
         self._scaled_rows: dict[tuple[Node, Node], list[Term]] = {}
         self._products: dict[tuple[Term, Shape], list[Term]] = {}
+        # By the left place, the weights with each of the right ones.
+        self._with_rows: dict[Node | Rows, dict[Rows, list[Term]]] = {}
 
     def add(self, first: _Block, second: _Block, weight: Term, joint: Shape) -> None:
+        if first[1] is None or second[1] is None or not (isinstance(first[1], Rows) or isinstance(second[1], Rows)):
+            self._add_plain(_plain(first), _plain(second), weight, joint)
+        elif (half := weight.times(first[2])) and (term := half.times(second[2])):
+            left, right = sorted((first[1], second[1]), key=self._rank)
+            assert isinstance(right, Rows)
+            self._with_rows.setdefault(left, {}).setdefault(right, []).append(term.spread(joint))
+
+    def _rank(self, place: Node | Rows) -> tuple[int, bool]:
+        """The left matrix sets the size of a sum of rows, and one that is gathered from is usually the smaller."""
+        kind = 1 + (place.picks.op is ARANGE) if isinstance(place, Rows) else 0
+        return kind, place not in self._with_rows
+
+    def _add_plain(self, first: _Plain, second: _Plain, weight: Term, joint: Shape) -> None:
         # The left factor is the picked one, or else the smaller one, or else one that is there already.
         (shape, columns, left), (_, others, right) = sorted(
             (first, second),
@@ -116,6 +138,10 @@ class _Half:
             shape = broadcast_shapes(columns.shape, others.shape)
             self._cells.setdefault((columns, others, shape), []).append(collected([term.spread(joint)], shape).node())
 
+    @property
+    def inner_count(self) -> int:
+        return sum(len(rights) for left, rights in self._with_rows.items() if isinstance(left, Rows))
+
     def contributions(self) -> list[Contribution]:
         cells = [(rows, columns, sum(values[1:], values[0])) for (rows, columns, _), values in self._cells.items()]
         found = [assembly.cells(*cell) for cell in cells if cell[2].shape]
@@ -131,7 +157,22 @@ class _Half:
                 # The left factor may be NaN in a branch that is not taken.
                 factor = ops.where(condition, factor, 0.0) if truth else ops.where(condition, 0.0, factor)
             found.append(assembly.products(broadcast_to(factor, (*shape, self._width)), right.node()))
-        return found
+        return found + self._of_rows()
+
+    def _of_rows(self) -> list[Contribution]:
+        """All that one matrix is multiplied with is added up first."""
+        found, by_matrix = [], dict[Node, list[Contribution]]()
+        for left, rights in self._with_rows.items():
+            for (matrix, picks), terms in rights.items():
+                indices = left.picks if isinstance(left, Rows) else left
+                weights = collected(terms, broadcast_shapes(indices.shape, picks.shape)).node()
+                if isinstance(left, Rows) and indices is picks and picks.ndim == 1 and picks.op is not ARANGE:
+                    weights, indices = segment_sum(weights, picks, matrix.shape[0]), arange(matrix.shape[0])
+                    picks = indices
+                own = by_matrix.setdefault(left.matrix, []) if isinstance(left, Rows) else found
+                own.append(assembly.picked_rows(indices, weights, matrix, picks))
+        sums = ((matrix, assembly.assemble(own, (matrix.shape[0], self._width))) for matrix, own in by_matrix.items())
+        return found + [assembly.products(*pair) for pair in sums]
 
     def _summed(self, terms: list[Term], shape: Shape) -> Term:
         return collected(terms, (*shape, self._width))

@@ -2,7 +2,8 @@
 
 A node's Jacobian is a sum of blocks. A *picked* block has one entry for each element of the node, in the
 column that an integer array names; elementwise operations and gathers keep that form. A sum mixes
-elements, so its block is *dense*: an array with one more axis, last, over the parameters.
+elements, so its block is *dense*: an array with one more axis, last, over the parameters. A segment sum's is kept
+as `Rows` of that array, each with a factor, so that what follows works on the factors and never on the array.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fitgraph.autodiff.partials import active_nodes, partials
 from fitgraph.autodiff.terms import Term, total
@@ -21,9 +22,28 @@ from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.node import Node, Op, constant, toposort
 from fitgraph.graph.shapes import Length, Shape
 
-# By the array of columns, or by None for the dense block.
-Blocks = dict[Node | None, Term]
+
+class Rows(NamedTuple):
+    """Each element has the row of `matrix` that `picks` names."""
+
+    matrix: Node
+    picks: Node
+
+    @classmethod
+    def all_of(cls, matrix: Node) -> Rows:
+        return cls(matrix, s.arange(matrix.shape[0]))
+
+    def times(self, factor: Term) -> Term:
+        """As a dense block."""
+        rows = self.matrix if self == Rows.all_of(self.matrix) else s.gather(self.matrix, self.picks, -2)
+        return with_last_axis(factor).times(Term(rows))  # type: ignore[return-value]
+
+
+# By the array of columns, by the rows, or by None for the dense block.
+Place = Node | Rows | None
+Blocks = dict[Place, Term]
 _MAX_PICKED = 6
+_ONE = Term(constant(1.0))
 
 
 def with_last_axis(term: Term) -> Term:
@@ -40,7 +60,7 @@ def jacobians(nodes: Sequence[Node], source: Node) -> dict[Node, Blocks]:
     (width,) = source.shape
     order = toposort(nodes, {source})
     active = active_nodes(order, [source])
-    found: dict[Node, Blocks] = {source: {s.arange(width): Term(constant(1.0))}}
+    found: dict[Node, Blocks] = {source: {s.arange(width): _ONE}}
     for node in order:
         if node is source or node not in active or not any(found.get(arg) for arg in node.args):
             continue
@@ -53,9 +73,17 @@ def dense(blocks: Blocks, shape: Shape, width: Length) -> Node:
     """The whole Jacobian, of shape (*shape, width)."""
     parts = [
         term.node() if columns is None else ops.where(_in_column(columns, width), with_last_axis(term).node(), 0.0)
-        for columns, term in blocks.items()
+        for columns, term in _without_rows(blocks).items()
     ]
     return s.broadcast_to(functools.reduce(operator.add, parts or [constant(0.0)]), (*shape, width))
+
+
+def _without_rows(blocks: Blocks) -> dict[Node | None, Term]:
+    """With those added to the dense block."""
+    found = {place: term for place, term in blocks.items() if not isinstance(place, Rows)}
+    if terms := [place.times(term) for place, term in blocks.items() if isinstance(place, Rows)]:
+        found[None] = total([*terms, *filter(None, [found.get(None)])])
+    return found
 
 
 def _in_column(columns: Node, width: Length) -> Node:
@@ -63,7 +91,7 @@ def _in_column(columns: Node, width: Length) -> Node:
 
 
 def _elementwise(node: Node, found: dict[Node, Blocks]) -> Blocks:
-    terms: dict[Node | None, list[Term]] = {}
+    terms: dict[Place, list[Term]] = {}
     for arg, slope in partials(node, found).items():
         for columns, block in found[arg].items():
             if term := block.times(with_last_axis(slope) if columns is None else slope):
@@ -81,8 +109,12 @@ def _structural(node: Node, found: dict[Node, Blocks], width: Length) -> Blocks:
         rows = s.transpose(dense(found[operands[0]], operands[0].shape, width), (-1, -2))
         return {None: Term(s.transpose(s.dense(rows, operands[1]), (-1, -2)))}
     if op in (s.SUM, s.SEGMENT_SUM, s.RUNNING_SUM):
-        return {None: Term(_summed(node, found[operands[0]], width))}
-    given = [found.get(arg, {}) for arg in operands]
+        summed = _summed(node, found[operands[0]], width)
+        return {Rows.all_of(summed): _ONE} if op is s.SEGMENT_SUM and node.ndim == 1 else {None: Term(summed)}
+    if op is s.GATHER and operands[0].ndim == 1 and node.shape and (merged := _merged(operands[0], found, width)):
+        matrix, factor = merged
+        return {Rows(matrix, indices[0]): Term(_moved(node, op, operands, [factor], indices))}
+    given = [_without_rows(found.get(arg, {})) for arg in operands]
     result: Blocks = {}
     if any(None in blocks for blocks in given):
         wholes = [
@@ -96,6 +128,26 @@ def _structural(node: Node, found: dict[Node, Blocks], width: Length) -> Blocks:
         columns, values = (_moved(node, op, operands, parts, indices) for parts in zip(*layer, strict=True))
         result[columns] = total([result[columns], Term(values)]) if columns in result else Term(values)
     return result
+
+
+def _merged(vector: Node, found: dict[Node, Blocks], width: Length) -> tuple[Node, Node] | None:
+    """If it has `Rows`, all its blocks as a matrix and a factor for each row. It is usually shorter than its gather."""
+    blocks, own = found[vector], s.arange(vector.shape[0])
+    if None in blocks or not (rows := [place for place in blocks if isinstance(place, Rows)]):
+        return None
+    if len(blocks) == 1 and rows[0] == Rows.all_of(rows[0].matrix) and rows[0].picks is own:
+        return rows[0].matrix, blocks[rows[0]].node()
+    return assembly.assemble(_contributions(own, blocks), (vector.shape[0], width)), _ONE.value
+
+
+def _contributions(segments: Node, blocks: Blocks) -> list[assembly.Contribution]:
+    return [
+        assembly.picked_rows(segments, term.node(), *place)
+        if isinstance(place, Rows)
+        else assembly.cells(segments, place, term.node())
+        for place, term in blocks.items()
+        if place is not None
+    ]
 
 
 def _moved(
@@ -116,7 +168,7 @@ def _summed(node: Node, blocks: Blocks, width: Length) -> Node:
         return add_up(node, width, dense(blocks, operand.shape, width))
     parts = [add_up(node, width, dense({None: blocks[None]}, operand.shape, width))] if None in blocks else []
     segments = s.broadcast_to(node.args[1] if node.shape else constant(0), operand.shape)
-    if cells := [assembly.cells(segments, c, term.node()) for c, term in blocks.items() if c is not None]:
+    if cells := _contributions(segments, blocks):
         parts.append(
             s.reshape(assembly.assemble(cells, (node.shape[0] if node.shape else 1, width)), (*node.shape, width))
         )

@@ -33,7 +33,7 @@ def posterior(
     level: options.Level = 0.95,
     draws: Annotated[int, typer.Option(min=10, metavar="N", help="How many each chain keeps.")] = 4000,
     chains: Annotated[int, typer.Option(min=2, metavar="N", help="How many chains.")] = 4,
-    target_accept: Annotated[float, typer.Option(metavar="SHARE", help="Nearer to 1 takes smaller steps.")] = 0.85,
+    target_accept: Annotated[float, typer.Option(metavar="SHARE", help="Nearer to 1 takes smaller steps.")] = 0.8,
     seed: options.Seed = None,
     choices: ChoicesOptions,
     settings: SettingsOptions,

@@ -186,12 +186,18 @@ class _Emitter:
             (i, j), (height, width) = (index.code for index in at), map(out.length, node.shape)
             out.line("double sum = 0;")
             for kind, args in (part for part in parts if part[0] != "cells"):
-                factor = flat(out, args[1], "k") if kind == "rows" else flat(out, args[0], f"k * {height} + {i}")
-                wanted = f"{flat(out, args[0], 'k')} == {i} && " if kind == "rows" else ""
-                with out.counting("k", args[0].shape if kind == "rows" else args[0].shape[:-1]):
-                    out.line(
-                        f"if ({wanted}{factor} != 0) sum += {factor} * {flat(out, args[-1], f'k * {width} + {j}')};"
+                row = flat(out, args[3], "k") if kind == "picked_rows" else "k"
+                entry = flat(out, args[1 if kind == "products" else 2], f"{row} * {width} + {j}")
+                if kind == "products":
+                    shape, factor, wanted = (
+                        args[0].shape[:-1],
+                        flat(out, args[0], f"k * {height} + {i}"),
+                        f"{entry} != 0",
                     )
+                else:
+                    shape, factor, wanted = args[0].shape, flat(out, args[1], "k"), f"{flat(out, args[0], 'k')} == {i}"
+                with out.counting("k", shape):
+                    out.line(f"if ({wanted} && {factor} != 0) sum += {factor} * {entry};")
             out.line(f"{out.read(node, at).code} = sum;")
 
         def by_row(out: KernelPrinter, at: list[Text]) -> None:

@@ -23,7 +23,7 @@ def emit(node: Node, main: Access) -> None:
         lengths = args[0].shape[:-1] if kind == "products" else args[0].shape
         count = main.count(lengths)
         operands = [main.slot(STATUS), main.base(node), height, width, count, *map(main.base, args)]
-        _call(code, _ROUTINES[kind], operands)
+        _call(code, _ROUTINES[kind], [*operands, main.length(args[2].shape[0])] if kind == "picked_rows" else operands)
     if symmetrised:
         _call(code, _symmetrise, [main.base(node), width])
 
@@ -109,6 +109,15 @@ def _rows(status: Value, matrix: Value, height: Value, width: Value, count: Valu
             _add_row(_at(matrix, _index(rows, k, height, status) * width), _at(values, k * width), factor, 0, width)
 
 
+def _picked_rows(status: Value, matrix: Value, height: Value, width: Value, count: Value, *args: Value) -> None:
+    code, (rows, factors, values, picks, choices) = count.code, args
+    with code.loop(0, count) as (k, _):
+        factor = code.load("double", _at(factors, k))
+        with _when(factor.differs(0)):
+            source = _at(values, _index(picks, k, choices, status) * width)
+            _add_row(_at(matrix, _index(rows, k, height, status) * width), source, factor, 0, width)
+
+
 def _products(status: Value, matrix: Value, height: Value, width: Value, count: Value, a: Value, b: Value) -> None:
     """In blocks of rows, so that those of `b` and a few of the matrix stay in the cache."""
     code = count.code
@@ -135,4 +144,9 @@ def _symmetrise(matrix: Value, size: Value) -> None:
             code.store(total, above)
 
 
-_ROUTINES: dict[str, Callable[..., None]] = {"cells": _cells, "rows": _rows, "products": _products}
+_ROUTINES: dict[str, Callable[..., None]] = {
+    "cells": _cells,
+    "rows": _rows,
+    "picked_rows": _picked_rows,
+    "products": _products,
+}

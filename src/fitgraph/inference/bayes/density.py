@@ -6,23 +6,40 @@ import copy
 import dataclasses
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from fitgraph._typing import Floats
+from fitgraph.autodiff import derive
+from fitgraph.codegen.runtime.program import Bound, Program
 from fitgraph.errors import FitgraphError, InputError
+from fitgraph.graph.node import Graph, placeholder
+from fitgraph.graph.rewrite import separate_data
 from fitgraph.inference.bayes.priors import LogDensity
 from fitgraph.inference.fit.fitting import find_minimum
+from fitgraph.likelihood.compiled.structure import at_vector
 from fitgraph.optimize import trust_region
 from fitgraph.optimize.bounded import BoundedProblem, Point
 from fitgraph.optimize.convergence import inverse_on
 from fitgraph.optimize.problem import Problem
+from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.recording import recording
 
 # For the derivatives of a prior, in the unbounded variable. The sampler is exact whatever their error.
 _STEPS = np.array([-1e-4, 0, 1e-4])
 # In errors. A bound that is farther than this bends nothing, to rounding.
 _FAR = 1e4
+# More terms than this are better off sharing their kernels.
+_MAX_INLINED = 8
+
+
+def _softplus(x: Floats) -> tuple[Floats, Floats]:
+    """log(1 + exp(x)), and the same of -x."""
+    is_positive = x > 0
+    rest = np.log1p(np.exp(np.where(is_positive, -x, x)))
+    return np.where(is_positive, x + rest, rest), np.where(is_positive, rest, rest - x)
 
 
 class Unbounded:
@@ -41,17 +58,22 @@ class Unbounded:
         lower, upper = (each[which] for each in self._bounds)
         with np.errstate(invalid="ignore"):
             above, below = u - low, high - u
-            plain = self._centre[which] + scale * (u - log_expit(above) + log_expit(below))
-            from_lower = lower + scale * (log_expit(below) - log_expit(-above))
-            from_upper = upper - scale * (log_expit(above) - log_expit(-below))
+            (past_low, short_of_low), (past_high, short_of_high) = _softplus(above), _softplus(below)
+            plain = self._centre[which] + scale * (u + short_of_low - short_of_high)
+            from_lower, from_upper = (
+                lower + scale * (past_low - short_of_high),
+                upper - scale * (past_high - short_of_low),
+            )
         return np.where((above < 0) & (above < below), from_lower, np.where(below < 0, from_upper, plain))
 
+    def log_jacobian(self, u: Floats) -> Any:
+        """Up to a constant."""
+        return -np.sum(_softplus(u - self.low)[1] + _softplus(self.high - u)[1])
+
     def linearised(self, u: Floats) -> tuple[Floats, Floats, float, Floats]:
-        """The values and their slopes; and the logarithm of the Jacobian, up to a constant, with its gradient."""
-        above, below = log_expit(u - self.low), log_expit(self.high - u)
-        left, right = np.exp(above), np.exp(below)
-        logarithm = float(above.sum() + below.sum())
-        x = self._centre + self._scale * (u - above + below) if logarithm > -10 else self.values(u)
+        """The values and their slopes; and `log_jacobian` with its gradient."""
+        left, right, logarithm = expit(u - self.low), expit(self.high - u), float(self.log_jacobian(u))
+        x = self._centre + self._scale * (u + np.log(right / left)) if logarithm > -10 else self.values(u)
         return x, self._scale * (left + right - 1), logarithm, right - left
 
     def bends(self, u: Floats) -> Floats:
@@ -62,6 +84,8 @@ class Unbounded:
 
 class PosteriorDensity:
     """Of the problem's free parameters. `best` is its fit. The sampler's z gives u = mode + root·z."""
+
+    is_exact = False
 
     def __init__(self, problem: Problem, priors: Mapping[int, LogDensity]) -> None:
         self.problem, self.free = problem, np.flatnonzero(~problem.fixed)
@@ -90,8 +114,22 @@ class PosteriorDensity:
 
     def __call__(self, z: Floats) -> tuple[float, Floats]:
         """The logarithm of the density, and its gradient."""
-        logarithm, gradient = self._at(self._mode + self._root @ z)
-        return logarithm, gradient @ self._root
+        logarithm, gradient = self._at(self._mode + self._root.dot(z))
+        return logarithm, gradient.dot(self._root)
+
+    def compiled(self) -> Bound | None:
+        """From z to that gradient and logarithm in one native call, if the loss is no more than a few such."""
+        objective, loss = self.problem.objective, self.problem.loss
+        if self._priors or not objective.is_native or len(loss._terms()) > _MAX_INLINED:
+            return None
+        z, places = placeholder("z", self._mode.shape), self.free.searchsorted(np.arange(len(self._x)))
+        with recording():
+            u = self._mode + np.sum(self._root * Array(z), axis=1)
+            x = np.where(self.problem.fixed, self._x, self._unbounded.values(u)[places.clip(0, len(self.free) - 1)])
+            of_loss = Array(at_vector([loss._node], loss.names, lift(x))[0])
+            logarithm = lift(self._unbounded.log_jacobian(u) + self._weight * of_loss)
+        graph, tables = separate_data(Graph((z,), (*derive.gradient(logarithm, [z]), logarithm)))
+        return Program(graph, 1).bind([each.attr.array for each in tables])
 
     def _at(self, u: Floats) -> tuple[float, Floats]:
         x = self._x.copy()
@@ -99,8 +137,8 @@ class PosteriorDensity:
         try:
             value, of_loss = self.problem.objective.gradient(x)
         except FitgraphError:
-            return -math.inf, gradient
-        gradient += self._weight * slopes * of_loss[self.free]
+            return -math.inf, np.zeros(len(u))
+        gradient = gradient + self._weight * slopes * of_loss[self.free]
         for place in self._priors:
             before, here, after = self._prior_near(place, u)
             logarithm += here

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -10,8 +11,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.errors import FitgraphError, InputError
+from fitgraph.codegen.runtime.cores import thread_limit
+from fitgraph.errors import InputError
+from fitgraph.inference.bayes import nuts
 from fitgraph.inference.bayes.density import PosteriorDensity
+from fitgraph.inference.bayes.diagnostics import diagnosed
 from fitgraph.inference.bayes.posterior import Posterior, imported
 from fitgraph.inference.bayes.priors import with_priors
 from fitgraph.inference.fit.conditional_fits import FitOptions, problem_for, reported
@@ -34,7 +38,7 @@ def posterior(
     draws: int = 4000,
     chains: int = 4,
     warmup: int = 400,
-    target_accept: float = 0.85,
+    target_accept: float = 0.8,
     executor: Any = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress = None,
@@ -56,7 +60,8 @@ def posterior(
         posterior = fg.posterior(nll, priors={"mu": lambda mu: -0.5 * np.log(mu)}, seed=1)
         posterior.upper_limit("mu", 0.95), posterior.interval("mu", 0.68), posterior.valid
     """
-    arviz, running = imported("arviz"), Running(executor, checkpoint, progress)
+    imported("nutpie")
+    running = Running(executor, checkpoint, progress)
     draws, chains = checked_count(draws, "The number of draws", 10), checked_count(chains, "The number of chains", 2)
     if not 0 < number(target_accept, "target_accept") < 1:
         raise InputError(f"target_accept must be between 0 and 1, such as 0.95, not {target_accept}.")
@@ -75,10 +80,11 @@ def posterior(
         )
 
     with running.campaign(functools.partial(_prepared, density, seed, settings), identity, "Chains") as campaign:
-        found = campaign.run(range(chains), shapes, 1).arrays
+        found = campaign.run(range(chains), shapes, thread_limit() if executor is None else 1).arrays
     by_name = {loss.names[index]: found["values"][..., index] for index in density.free.tolist()}
-    r_hat = {name: float(arviz.rhat(each)) for name, each in by_name.items()}
-    effective = {name: float(min(arviz.ess(each), arviz.ess(each, method="tail"))) for name, each in by_name.items()}
+    r_hat, effective = (
+        dict(zip(by_name, each.tolist(), strict=True)) for each in diagnosed(np.array([*by_name.values()]))
+    )
     diverging = found["diverging"] != 0
     problems = _problems(int(diverging.sum()), r_hat, effective) + _meaningless(problem, found["values"])
     return Posterior(
@@ -109,35 +115,22 @@ def _checked_problem(loss: Loss, options: FitOptions) -> Problem:
     return problem
 
 
-def _prepared(shared: PosteriorDensity, seed: int, settings: Mapping[str, Any]) -> Work:
-    nutpie, from_pyfunc = imported("nutpie"), imported("nutpie.compiled_pyfunc").from_pyfunc
-    count = len(shared.free)
+def _prepared(density: PosteriorDensity, seed: int, settings: Mapping[str, Any]) -> Work:
+    bound = density.compiled()
 
-    def chain(number: int) -> tuple[Floats, Floats]:
-        # On the grids of the start, so that no chain depends on what this worker did before.
-        density, generator = shared.afresh(), Streams(seed).of(number)
-        model = from_pyfunc(
-            count,
-            lambda: density,
-            lambda *_: lambda z: {"z": z.copy()},
-            [np.dtype(float)],
-            [(count,)],
-            ["z"],
-            make_initial_point_fn=lambda own: np.random.default_rng(own).normal(0, 1, count),
-        )
-        try:
-            trace = nutpie.sample(
-                model, chains=1, seed=int(generator.integers(2**62)), save_warmup=False, progress_bar=False, **settings
-            )
-        except RuntimeError as error:
-            raise FitgraphError(f"The sampler failed: {error}") from error
-        if len(z := np.asarray(trace.posterior["z"])[0]) < settings["draws"]:
-            # That is how nutpie answers an interrupt.
-            raise KeyboardInterrupt
-        return density.values(z), np.asarray(trace.sample_stats["diverging"], float)[0]
+    def chain(number: int) -> nuts.Chain:
+        # Afresh on the grids of the start, so that no chain depends on what this worker did before.
+        own = nuts.NativeDensity(bound) if bound else nuts.PythonDensity(density.afresh())
+        return nuts.Chain(own, len(density.free), int(Streams(seed).of(number).integers(2**62)), settings)
 
     def run(_: None, numbers: range) -> Rows:
-        values, diverging = map(np.array, zip(*map(chain, numbers), strict=True))
+        # Chains that call Python would only wait for each other.
+        found, at_once = [], thread_limit() if bound else 1
+        for first in range(0, len(numbers), at_once):
+            with contextlib.ExitStack() as stack:
+                chains = [stack.enter_context(chain(each)) for each in numbers[first : first + at_once]]
+                found += [each.result() for each in chains]
+        values, diverging = np.array([density.values(z) for z, _ in found]), np.array([each for _, each in found])
         return Rows({"values": values, "diverging": diverging}, {})
 
     return run

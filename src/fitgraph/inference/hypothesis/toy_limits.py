@@ -130,6 +130,8 @@ def toy_limits(
             if following is None or not add(following):
                 break
         else:
+            if in_tail < 2 * _MIN_IN_TAIL:
+                raise InputError(_too_far_below(in_tail / (toys * (1 - level)), toys))
             raise FitgraphError(
                 f"The toys find no upper limit on '{tester.name}' from {values[0]:.3g} to {values[-1]:.3g}."
             )
@@ -138,16 +140,20 @@ def toy_limits(
     errors = _errors(values, [points[each] for each in values.tolist()], toys, level, height)
     clb = np.interp(limits[0], values, [points[each].tails[1, 0] / toys for each in values.tolist()])
     if toys * clb * (1 - level) < 2 * _MIN_IN_TAIL:
-        tester.problems.append(
-            f"The data lie so far below the background (CLb = {clb:.2g}) that {toys:,} toys cannot tell CLs near the "
-            "limit. Use more."
-        )
+        tester.problems.append(_too_far_below(clb, toys))
     if not all(is_known):
         needed = math.ceil(_MIN_IN_TAIL / (min(quantiles) * (1 - level)))
         message = f"The expected limit at the quantile {min(quantiles):.3g} needs {needed:,} toys, and is left as NaN."
         warnings.warn(message, FitgraphWarning, stacklevel=4)
     limits, errors, sigmas = (np.where(is_known, each, math.nan) for each in (limits, errors, sigmas))
     return Limits(limits.tolist(), errors.tolist(), functools.partial(_curve, values, sigmas), tuple(values.tolist()))
+
+
+def _too_far_below(clb: float, toys: int) -> str:
+    return (
+        f"The data lie so far below the background (CLb = {clb:.2g}) that {toys:,} toys cannot tell CLs near the "
+        "limit. Use more."
+    )
 
 
 def _errors(values: Floats, points: Sequence[_Point], toys: int, level: float, height: float) -> Floats:

@@ -160,8 +160,10 @@ class Ensemble:
             evaluate, x = self.evaluator(self.pilots(self._pilots)), self.problem.start.copy()
             assert evaluate
             x[list(self.problem.switching)] = choice
-            self._informations[choice] = evaluate(np.arange(self._pilots), np.tile(x, (self._pilots, 1)))[2].mean(
-                axis=0
+            hessians = evaluate(np.arange(self._pilots), np.tile(x, (self._pilots, 1)))[2]
+            free = ~self.problem.matching(x).fixed
+            self._informations[choice] = batched_newton.made_positive(
+                np.where(np.outer(free, free), hessians.mean(0), 0)
             )
         return self._informations[choice]
 

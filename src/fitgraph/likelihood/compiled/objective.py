@@ -12,7 +12,7 @@ from fitgraph._typing import Floats
 from fitgraph.autodiff import numerical
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.bound import named
-from fitgraph.likelihood.compiled.terms import AnyCompiled
+from fitgraph.likelihood.compiled.terms import AnyCompiled, CompiledSum
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Adapted, Quadrature
 
@@ -93,6 +93,18 @@ class Objective:
     def is_exact(self) -> bool:
         """Whether the derivatives are those of the whole loss, to rounding."""
         return type(self) is Objective and not self.approximated()
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the gradient is machine code on this processor alone, with no grids to adapt."""
+        if type(self) is not Objective or self.grids:
+            return False
+        parts = (
+            [term.compiled for term in self._compiled.terms]
+            if isinstance(self._compiled, CompiledSum)
+            else [self._compiled]
+        )
+        return all(each.kernel("gradient") for each in parts)
 
     def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
         return self._compiled.hessian_times(theta, direction)

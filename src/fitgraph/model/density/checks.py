@@ -139,12 +139,17 @@ def _sums_in(density: Density) -> list[Density]:
     return [*(found for each in inner for found in _sums_in(each)), *[density] * (len(density.parts) > 1)]
 
 
-def sign_witnesses(density: Density) -> list[Node]:
-    """Nodes that, if none is negative anywhere, show that the density is not."""
+def sign_witnesses(density: Density, *, of_sums: bool = False) -> list[Node]:
+    """Nodes that, if none is negative anywhere, show that the density is not.
+
+    Those `of_sums` cost more, and allow for a negative yield that the other parts outweigh.
+    """
     if any(is_infinite(x.low, x.high) for s in density.shapes() if not s.is_known_smooth for x in s.observables):
         return [constant(-1.0)]  # Fixed probes show nothing there.
     factors = [shape.component.factor for shape in density.shapes()]
     weights = [part.weight for each in _sums_in(density) or [density] for part in each.parts]
+    if of_sums:
+        weights = [density.total, *(each.normalised() for each in _sums_in(density))]
     return [*(factor for factor in factors if not is_constant(factor, 1) and factor.op is not ops.absolute), *weights]
 
 
