@@ -63,7 +63,7 @@ def run_cards(bench: Bench) -> Table:
 
 def run_posterior(bench: Bench) -> Table:
     columns = ["Tool", "Time", "Divergences", "Effective draws a second: least", "median"]
-    table = Table("posterior: sbottom A, 2 chains of 1,000 draws", columns)
+    table = Table("posterior: sbottom A, 4 chains of 4,000 draws", columns)
     if not (path := _sbottom(bench, table)):
         return table
     judged, rates = [], []
@@ -71,7 +71,7 @@ def run_posterior(bench: Bench) -> Table:
         if tool == "fitgraph" or tool in bench.peers:
             saved = str(bench.folder / f"{tool}.npz")
             run = bench.measure(
-                tool, f"searches.with_{tool}:time_posterior", path=path, draws=1000, chains=2, saved=saved
+                tool, f"searches.with_{tool}:time_posterior", path=path, draws=4000, chains=4, saved=saved
             )
             judged.append(bench.measure("fitgraph", "searches.with_fitgraph:judge", saved=saved))
             rates.append(np.quantile([each["effective"] for each in judged[-1].values()], [0, 0.5]) / run["seconds"])

@@ -11,8 +11,18 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from fitgraph.graph.node import Node, intern
+from fitgraph.graph.ops import equal, where
 from fitgraph.graph.shapes import Length, broadcast_shapes
-from fitgraph.graph.structural import Structural, broadcast_to, checked_indices, reshape, stack, sum_along
+from fitgraph.graph.structural import (
+    Structural,
+    arange,
+    broadcast_to,
+    checked_indices,
+    gather,
+    reshape,
+    stack,
+    sum_along,
+)
 
 Kind = Literal["cells", "rows", "picked_rows", "products"]
 _ARITY = {"cells": 3, "rows": 3, "picked_rows": 4, "products": 2}
@@ -40,6 +50,11 @@ def picked_rows(indices: Node, factors: Node, values: Node, picks: Node) -> Cont
     """matrix[indices[k], :] += factors[k] × values[picks[k], :], wherever the factor is not zero."""
     shape = broadcast_shapes(broadcast_shapes(indices.shape, factors.shape), picks.shape) or (1,)
     indices, factors, picks = (broadcast_to(node, shape) for node in (indices, factors, picks))
+    if values.op is ASSEMBLE and values.attr == (("cells",), False) and picks is arange(values.shape[0]):
+        # Such a matrix is mostly zeros, so its entries go straight to their places.
+        own, columns, entries = values.args
+        factors = gather(factors, own)
+        return cells(gather(indices, own), columns, where(equal(factors, 0), 0.0, factors * entries))
     return Contribution("picked_rows", (indices, factors, values, picks))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -80,14 +80,14 @@ def as_function(node: Node, near: Mapping[str, float]) -> Callable[[Mapping[str,
 
 
 def of_histogram(
-    counts: Node, expected: Node, near: Mapping[str, float], shape: tuple[int, ...], used: Floats | slice = slice(None)
+    counts: Node, expected: Node, near: Mapping[str, float], shape: tuple[int, ...], used: Any = slice(None)
 ) -> Cumulatives:
     """For the projection on each axis. The nodes have the `used` ones of the flat bins."""
     predict = as_function(expected, near)
 
     def projected(contents: Floats) -> list[Floats]:
         whole = np.zeros(math.prod(shape))
-        whole[used] = contents  # type: ignore[index]
+        whole[used] = contents
         axes = range(len(shape))
         return [whole.reshape(shape).sum(axis=tuple(other for other in axes if other != axis)) for axis in axes]
 
@@ -105,7 +105,8 @@ def of_events(density: Density, region: Region, columns: Mapping[str, Node], nea
     def compared(name: str, events: Floats, weights: Floats) -> Binned | Unbinned:
         if (values := density.discrete.get(name)) is not None:
             bins = values.searchsorted(events), values.searchsorted(points[name])
-            return Binned(np.bincount(bins[0], None, len(values)) * 1.0, np.bincount(bins[1], weights, len(values)))
+            counts = np.bincount(bins[0], None, len(values)), np.bincount(bins[1], weights, len(values))
+            return Binned(*(each.astype(float) for each in counts))
         running = np.cumsum(weights[orders[name]])
         if edges is not None:
             return Unbinned(np.interp(np.sort(events), edges, np.append(0, running) / running[-1]))

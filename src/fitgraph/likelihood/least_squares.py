@@ -196,7 +196,7 @@ class LeastSquares(ObservedLoss):
 
     def _data_tables(self) -> dict[Hashable, Node]:
         measured = {("x", number): self._columns[number] for number in self._x_errors}
-        return {("y", *(each.tobytes() for each in self._variables)): self._observations[0].data, **measured}
+        return {("y", *(each.tobytes() for each in self._variables)): self._observations[0].data, **measured}  # type: ignore[dict-item]
 
     def _cumulatives(self, values: Mapping[str, float]) -> list[Cumulatives]:
         return Loss._cumulatives(self, values)

@@ -103,7 +103,7 @@ class _LineSearches:
         share = (rising - (high - low) / (far - near)) / (rising - falling)
         self.lengths[rows] = near + (far - near) * np.where(np.isfinite(share), share.clip(0.1, 0.7), 1 / 3)
         self.trials[rows] += 1
-        return accepted
+        return accepted  # type: ignore[no-any-return]
 
 
 class _Solver:

@@ -47,7 +47,7 @@ def combinations(problem: Problem) -> list[Choice] | None:
 
 
 def _values_of(problem: Problem, index: int) -> list[float]:
-    return np.arange(problem.lower[index], problem.upper[index] + 1).tolist()  # type: ignore[no-any-return]
+    return np.arange(problem.lower[index], problem.upper[index] + 1).tolist()
 
 
 def minimise(problem: Problem, start: Point, *, for_errors: bool = True) -> Point:

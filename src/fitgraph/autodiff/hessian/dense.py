@@ -161,7 +161,7 @@ class _Half:
 
     def _of_rows(self) -> list[Contribution]:
         """All that one matrix is multiplied with is added up first."""
-        found, by_matrix = [], dict[Node, list[Contribution]]()
+        found, by_matrix = list[Contribution](), dict[Node, list[Contribution]]()
         for left, rights in self._with_rows.items():
             for (matrix, picks), terms in rights.items():
                 indices = left.picks if isinstance(left, Rows) else left

@@ -140,9 +140,12 @@ def _significance(study: Study, *, toys: Mapping[str, Any]) -> Answer:
 def _search(
     study: Study, *, search: Mapping[str, Any], method: str | None, plot: Path | None, toys: Mapping[str, Any]
 ) -> Answer:
+    from fitgraph.inference.hypothesis.search import Search
+
     found = hypotest.significance(
         study.loss, study.poi, search=search, method=method, **study.running, **study.options(), **toys
     )
+    assert isinstance(found, Search)
     if plot is not None:
         found.plot(plot)
     more, how = of_toys(toys, found.failed_toys)

@@ -39,12 +39,14 @@ def plot_exclusion(
     for sigmas, colour in (-2, YELLOW), (-1, GREEN), (1, YELLOW), (2, "white"):
         points, triangles, heights = exclusion._surface(sigmas)
         if len(triangles) and heights.max() > 0:
-            axes.tricontourf(*points.T, triangles, heights, levels=[0, heights.max() + 1], colors=[colour])
+            axes.tricontourf(
+                points[:, 0], points[:, 1], heights, triangles=triangles, levels=[0, heights.max() + 1], colors=[colour]
+            )
     entries: list[tuple[Any, str]] = []
     for which, style, words in (None, "-", "Observed"), (0, "--", "Expected"):
         for line in exclusion.contour(which):
             axes.plot(*line.T, style, color="black", linewidth=1.6)
-        entries.append((Line2D([], [], color="black", linestyle=style), f"{words}, {100 * exclusion.level:g}% CL"))
+        entries.append((Line2D([], [], color="black", ls=style), f"{words}, {100 * exclusion.level:g}% CL"))
     entries += [(Patch(color=GREEN), "Expected ±1σ"), (Patch(color=YELLOW), "Expected ±2σ")]
     x, y = (exclusion.coordinates[key] for key in exclusion.axes)
     for chosen, marker, colour, words in (

@@ -41,7 +41,7 @@ def plot_posterior(
     size = max(1.7 * len(names) + 0.8, 4.8)
     figure, edges = new_figure(size, size), [_edges(posterior.draws[name]) for name in names]
     grid = figure.add_gridspec(len(names), len(names))
-    for row, column in zip(*np.tril_indices(len(names)), strict=True):
+    for row, column in np.transpose(np.tril_indices(len(names))).tolist():
         axes, x, y = figure.add_subplot(grid[row, column]), names[column], names[row]
         if row == column:
             _draw_one(axes, posterior.draws[x], edges[row], posterior.interval(x, 0.68))

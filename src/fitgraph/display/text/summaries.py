@@ -100,5 +100,6 @@ def exclusion_table(exclusion: Exclusion) -> str:
         else:
             cls = (f"{each:.3g}" for each in (exclusion.observed[row], *exclusion.expected[row]))
             rows.append([name, *place, *cls, "excluded" * (name in excluded)])
-    heading = f"CLs at {len(exclusion.names):,} points, of which {len(excluded):,} are excluded at {100 * exclusion.level:g}% CL"
+    count, level = len(exclusion.names), 100 * exclusion.level
+    heading = f"CLs at {count:,} points, of which {len(excluded):,} are excluded at {level:g}% CL"
     return f"{heading}\n\n{aligned(rows, '<' + '>' * (len(rows[0]) - 2) + '<')}"

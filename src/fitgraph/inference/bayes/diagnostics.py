@@ -29,7 +29,7 @@ def _diagnosed(draws: Floats) -> Floats:
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
     bulk, ordered = _normal_scores(split)
     low, middle, high = (ordered[:, int(share * (ordered.shape[1] - 1)), None, None] for share in (0.05, 0.5, 0.95))
-    effective = [_effective(each) for each in (bulk, (split <= low) * 1.0, (split <= high) * 1.0)]
+    effective = [_effective(each.astype(float)) for each in (bulk, split <= low, split <= high)]
     return np.array([np.maximum(_r_hat(bulk), _r_hat(_normal_scores(abs(split - middle))[0])), np.min(effective, 0)])
 
 

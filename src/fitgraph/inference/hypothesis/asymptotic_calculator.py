@@ -81,7 +81,7 @@ def _curve(tester: Tester, quantiles: Sequence[float], points: Sequence[float]) 
     for q, q_asimov in (tester.both(float(x)) for x in points):
         expected = [asymptotics.log_expected_cls(q_asimov, each) for each in sigmas]
         rows.append([asymptotics.log_cls(q, q_asimov, bounded=tester.bounded), *expected])
-    return np.exp(np.reshape(rows, (len(rows), 1 + len(sigmas))))
+    return np.exp(np.reshape(rows, (len(rows), 1 + len(sigmas))))  # type: ignore[no-any-return]
 
 
 def find_root(function: Callable[[float], float], height: float, guess: float, lacking: str) -> float:

@@ -47,7 +47,7 @@ def calibration(
 
     def calibrated(rise: Floats) -> Floats:
         within = np.interp(rise, np.append(0, rises), np.append(0, targets))
-        return np.where(rise > rises[-1], rise * (targets[-1] / rises[-1]), within)
+        return np.where(rise > rises[-1], rise * (targets[-1] / rises[-1]), within)  # type: ignore[no-any-return]
 
     return calibrated
 

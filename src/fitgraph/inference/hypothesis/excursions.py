@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,8 @@ def highest(z: Floats, axes: Sequence[Axis]) -> float:
     top = float(z[place])
     for number, (i, axis) in enumerate(zip(place, axes, strict=True)):
         if axis.is_range and 0 < i < len(axis.points) - 1 and 0 < top < math.inf:
-            steps, line = (
-                np.diff(axis.points[i - 1 : i + 2]),
-                z[(*place[:number], slice(i - 1, i + 2), *place[number + 1 :])],
-            )
+            around: Any = (*place[:number], slice(i - 1, i + 2), *place[number + 1 :])
+            steps, line = np.diff(axis.points[i - 1 : i + 2]), z[around]
             left, right = np.diff(line) / steps
             slope, bend = (left * steps[1] + right * steps[0]) / steps.sum(), (left - right) / steps.sum()
             top += slope**2 / (4 * bend) if bend > 0 else 0

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import Any, Unpack
 
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome
@@ -17,9 +17,6 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import complete, number
 from fitgraph.optimize.problem import Problem
 from fitgraph.parallel.campaign import Progress, Running
-
-if TYPE_CHECKING:
-    from fitgraph.inference.hypothesis.search import Search
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,14 +87,6 @@ def hypotest(
         )
     with calculator_for(tester, toys, options.get("seed"), running) as calculator:
         return HypoTest(**calculator.test(value)._asdict(), statistic=statistic, **calculator.account())
-
-
-@overload
-def significance(loss: Loss, poi: Any, *, search: None = None, **options: Any) -> Significance: ...
-
-
-@overload
-def significance(loss: Loss, poi: Any, *, search: Mapping[Any, Any], **options: Any) -> Search: ...
 
 
 def significance(

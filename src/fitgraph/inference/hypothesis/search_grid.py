@@ -82,7 +82,7 @@ def filled(ensemble: Ensemble, poi: int, axes: Sequence[Axis]) -> list[Axis]:
         across = [[np.quantile(each.points, share) for each in axes] for share in (0, 0.5, 1)]
         ends = (((*at[:number], end, *at[number + 1 :]) for end in (low, high)) for at in across)
         with np.errstate(all="ignore"):
-            correlations = [np.corrcoef(*map(scores, pair))[0, 1] for pair in ends]
+            correlations = [np.corrcoef(list(map(scores, pair)))[0, 1] for pair in ends]
         return float(np.arccos(np.clip(np.nan_to_num(correlations, nan=1), -1, 1)).max())
 
     found = [
@@ -97,7 +97,7 @@ def filled(ensemble: Ensemble, poi: int, axes: Sequence[Axis]) -> list[Axis]:
 
 def _points(ends: Floats, steps: int, angle: Callable[[float, float], float]) -> Floats:
     """Halves each step until its ends are related, and then spreads the points evenly in the angle."""
-    coarse, angles = np.linspace(*ends, steps + 1), np.empty(0)
+    coarse, angles = np.linspace(ends[0], ends[1], steps + 1), np.empty(0)
     for rounds in range(_MAX_ROUNDS + 1):
         angles = np.array(list(map(angle, coarse[:-1].tolist(), coarse[1:].tolist())))
         if rounds == _MAX_ROUNDS or not (is_wide := angles > _UNRELATED).any():

@@ -160,7 +160,7 @@ def _errors(values: Floats, points: Sequence[_Point], toys: int, level: float, h
     """By the bootstrap. A toy counts alike at every value, since it takes the same random numbers at each."""
     generator, limits = np.random.default_rng(0), []
     for _ in range(_RESAMPLINGS):
-        copies = [np.bincount(generator.integers(toys, size=toys), minlength=toys) * 1.0 for _ in range(2)]
+        copies = [np.bincount(generator.integers(toys, size=toys), minlength=toys).astype(float) for _ in range(2)]
         sigmas = np.array([_sigmas(point.tails_for(copies), level) for point in points])
         limits.append([min(_crossing(values, each, height), _LONGEST_STEP * values[-1]) for each in sigmas.T])
     return np.std(limits, axis=0, ddof=1)  # type: ignore[no-any-return]
