@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.formats.events.reading import read_events
     from fitgraph.formats.histfactory.exclusions import exclusion
     from fitgraph.formats.histfactory.patchsets import load_patchset
+    from fitgraph.formats.hs3.classes import roofit_class
     from fitgraph.formats.loading import load
     from fitgraph.formats.merging import merge
     from fitgraph.formats.onnx.network import from_onnx
@@ -126,6 +127,7 @@ __all__ = [
     "read_events",
     "rename",
     "reset_mode",
+    "roofit_class",
     "save",
     "scan",
     "scope",
@@ -152,6 +154,7 @@ _HOMES = {
     "formats.histfactory.exclusions": "exclusion",
     "formats.histfactory.patchsets": "load_patchset",
     "formats.loading": "load",
+    "formats.hs3.classes": "roofit_class",
     "formats.merging": "merge",
     "formats.onnx.network": "from_onnx",
     "formats.saving": "save",

@@ -100,7 +100,13 @@ def test_the_interval_covers_whichever_shape_is_true(shape):
 @pytest.mark.parametrize("binned", [True, False])
 def test_a_bias_study_finds_the_bias_of_asimov_data(binned):
     (fitted, true, _), data = backgrounds(), events(1, 1)
-    study = fg.toys(loss(fitted, data, binned), 400, seed=1, drawn_from=loss(true, data, binned), values={"ns": 60})
+    study = fg.toys(
+        loss(fitted, data, binned),
+        400,
+        seed=1,
+        drawn_from=loss(true, data, binned),
+        values={"ns": 60, "nb": 3000, "power": -4},
+    )
     shape = np.diff(EDGES**-3.0) / (180**-3.0 - 100**-3.0)
     asimov = fg.BinnedNLL(model_with(fitted), 3000 * shape + 60 * np.diff(norm.cdf(EDGES, 125, 3)), EDGES)
     wanted, found = fg.fit(asimov).values["ns"], study.values["ns"]
@@ -165,3 +171,14 @@ def test_bad_envelopes_are_named():
         fg.pdf.Envelope(backgrounds(), penalty=-1)
     with pytest.raises(fg.InputError, match="cannot hold another"):
         fg.pdf.Envelope([fg.pdf.Envelope(backgrounds())])
+
+
+def test_a_bias_study_from_background_alone_and_with_terms_out_of_order():
+    first, second = events(0, 1), events(0, 2)[:1500]
+    alone = fg.pdf.Sum([backgrounds()[0]], yields=[fg.Parameter("nb", 100, 0)])
+    truth = fg.BinnedNLL(alone, np.histogram(first, EDGES)[0], EDGES)
+    study = fg.toys(loss(backgrounds()[0], first), 200, seed=1, drawn_from=truth, values={"ns": 0})
+    assert study.truth["nb"] == pytest.approx(len(first)) and abs(study.pulls["ns"].mean()) < 0.25
+    a, b = loss(backgrounds("a")[0], first, tag="a"), loss(backgrounds("b")[0], second, tag="b")
+    with pytest.raises(fg.InputError, match="same order"):
+        fg.toys(a + b, 5, drawn_from=b + a)

@@ -99,6 +99,8 @@ def test_each_failure_is_named():
         (lambda a, b: (a - 1) ** 2 + 0 * b, None, "improper.*'b'"),
         (lambda a, b: (a - 1) ** 2 - np.exp(-(b**2)), None, "improper.*'b'"),
         (lambda a, b: a**2 + b**2, {"a": 3}, "prior of 'a'"),
+        (lambda a, b: a**2 + b**2, {"a": stats.norm().pdf}, "logarithm"),
+        (lambda a, b: a**2 + b**2, {"a": stats.norm}, "with its arguments"),
         (lambda a, b: a**2 + b**2, {"c": stats.norm()}, "'c'"),
     ],
 )
@@ -149,3 +151,13 @@ def test_an_error_in_a_prior_reaches_the_caller():
 
     with pytest.raises(KeyError):
         fg.posterior(line()[0], priors={"gradient": prior}, seed=1)
+
+
+def test_a_checkpoint_knows_its_priors(tmp_path):
+    flat, options = (
+        fg.Loss(lambda a: 1e-6 * a**2, [fg.Parameter("a", 0.5)]),
+        {"checkpoint": tmp_path / "kept", "seed": 1},
+    )
+    fg.posterior(flat, priors={"a": lambda a: -0.5 * a**2}, **options)
+    with pytest.raises(fg.InputError, match="differs in its priors"):
+        fg.posterior(flat, priors={"a": lambda a: -50 * (a - 5) ** 2}, **options)

@@ -117,3 +117,8 @@ def test_workers_and_checkpoints_change_nothing(tmp_path):
 def test_bad_searches_are_named(search, words):
     with pytest.raises(fg.InputError, match=words):
         fg.significance(binned(22)[0], "ns", search=search, toys=100)
+
+
+def test_a_few_points_give_no_more_trials_than_their_number():
+    found = fg.significance(binned(90)[0], "ns", search={"mass": [120, 140, 160]}, toys=100, seed=1)
+    assert found.method == "upcrossings" and found.trials_factor == pytest.approx(3)

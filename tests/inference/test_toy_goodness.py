@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from inference_models import bump, deviance, hf, line, search
+from inference_models import bump, counting, deviance, hf, line, search
 from scipy import stats
 
 import fitgraph as fg
@@ -86,6 +86,8 @@ def test_workers_and_checkpoints_change_nothing(tmp_path):
 def test_bad_requests_are_named():
     with pytest.raises(fg.InputError, match="no statistic 'cvm'"):
         fg.goodness_of_fit(search().nll(), statistic="cvm")
+    with pytest.raises(fg.InputError, match="several bins"):
+        fg.goodness_of_fit(counting(1, 3, 9), statistic="ks")
     with pytest.raises(fg.InputError, match="no distribution function"):
         fg.goodness_of_fit(line()[0], statistic="ks")
     with pytest.raises(fg.InputError, match="no saturated model"):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from inference_models import bump, counting, search
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import fitgraph as fg
 
@@ -108,3 +108,13 @@ def test_combines_template_tutorial(shared_data):
     card = fg.load(shared_data / "combine/repository/data/tutorials/CAT23001/datacard-2-template-analysis.txt")
     limit = fg.upper_limit(card.nll(), "r", toys=10_000, seed=1, quantiles=[])
     assert limit.valid and limit.observed == pytest.approx(0.34, abs=0.02)
+
+
+@pytest.mark.parametrize("observed", [130, 200, 2500, 100_000])
+def test_an_excess_far_above_the_expected_limits(observed):
+    nll = fg.PoissonConstraint(fg.Parameter("s", 1, 0) + 100, observed=observed)
+    limit = fg.upper_limit(nll, "s", toys=1000, seed=1, quantiles=[0.025, 0.5])
+    exact = special.gammainccinv(observed + 1, 0.05 * special.gammaincc(observed + 1, 100)) - 100
+    assert limit.valid and abs(limit.observed - exact) < 3.5 * limit.error < 0.6 * math.sqrt(observed)
+    assert abs(limit.expected[1] - exact_limit(100, 100)) < 3.5 * limit.expected_errors[1]
+    assert 5 < limit.expected[0] < 18

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,12 +25,14 @@ from fitgraph.cli.study import Study
 from fitgraph.codegen.runtime.cores import thread_limit
 from fitgraph.display.text.columns import aligned, printable
 from fitgraph.errors import FitgraphError, FitgraphWarning
-from fitgraph.formats.histfactory.exclusions import catching, digest
+from fitgraph.formats.histfactory.exclusions import digest
 from fitgraph.formats.histfactory.patches import Patch
 from fitgraph.parallel import checkpoints
 from fitgraph.parallel.executors import WorkerDiedError, Workers
 
 _MAX_NAMED = 3
+# The filters of warnings are global, and a worker may test points on several threads.
+_catching = threading.Lock()
 
 
 class Report(NamedTuple):
@@ -52,7 +55,7 @@ class Job:
 
     def report(self, name: str, signal: Patch) -> Report:
         points = dataclasses.replace(self.points, signals={name: signal})
-        with catching, warnings.catch_warnings(record=True) as caught:
+        with _catching, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FitgraphWarning)
             try:
                 study = Study(points.load(name), self.settings, no_signal=self.no_signal)

@@ -28,7 +28,9 @@ class Blinding:
 
     def values_for(self, loss: Loss, given: FitOptions, default: Mapping[str, float]) -> dict[str, float]:
         """Of all parameters. Only with `postfit` do the data have a say in them."""
-        held = FitOptions(fixed={**default, **given["fixed"], **self.at})
+        fixed = {**default, **given["fixed"], **self.at}
+        # The bounds of the fit do not confine what the data are made at.
+        held = FitOptions(fixed=fixed, bounds={**(given["bounds"] or {}), **dict.fromkeys(fixed, (None, None))})
         if not self.postfit:
             problem = Problem.of(loss, **(given | held))  # type: ignore[misc]
             return problem.named(problem.start)

@@ -14,7 +14,7 @@ from fitgraph.formats import native
 from fitgraph.formats.datacard.lines import is_datacard
 from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, Names, chosen, read_datacard
 from fitgraph.formats.histfactory.background import Background
-from fitgraph.formats.sources import head_of, is_xml, split_member
+from fitgraph.formats.sources import head_of, is_root, is_xml, split_member
 from fitgraph.graph import document
 from fitgraph.inference.fit.summary import Summary
 from fitgraph.likelihood.histfactory.workspace import Workspace
@@ -30,39 +30,51 @@ def load(
     measurement: str | None = None,
     poi: Any = None,
     interpolation: Any = None,
+    snapshot: str | None = None,
     **card: Unpack[CardOptions],
 ) -> Any:
     """Read a workspace, or a graph or a result that `save` wrote.
 
     Args:
-        source: pyhf or HS3 JSON (plain or gzipped), top-level HistFactory XML, a datacard, a `.tar.gz` that holds
-            one workspace, "archive.tar.gz:member", "-" for standard input, a parsed dict, or a `Background`,
+        source: pyhf or HS3 JSON (plain or gzipped), top-level HistFactory XML, a datacard, a ROOT file with a
+            RooWorkspace or a RooFitResult, "file.root:key", a `.tar.gz` with one workspace, "archive.tar.gz:member",
+            "-" for standard input, a parsed dict, or a `Background`,
             which is the way to apply many patches to one workspace.
         patches: Applied in order. Each is a path, a list of RFC 6902 operations, or an item of a patchset,
             whose digest must be that of `source`.
-        measurement: The name of the measurement, by default the first. For HS3, an analysis or a likelihood.
+        measurement: The name of the measurement, by default the first. For HS3, an analysis or a likelihood;
+            for a RooWorkspace, a ModelConfig.
         poi: The parameter of interest, in place of the measurement's.
         interpolation: pyhf's codes, such as "code1" or ["code1", "code0"]. By default code4 and code4p.
+        snapshot: The name of a RooWorkspace's snapshot, or of an HS3 point, for the parameters to start at.
         card: For a Combine datacard: `mass`, `keywords`, `strengths`, `mask` and `freeze`. Any workspace takes `mask`.
     """
     if is_datacard(source):
-        if patches or measurement or interpolation:
-            raise InputError("A datacard takes no patches, measurement or interpolation.")
+        if patches or measurement or interpolation or snapshot:
+            raise InputError("A datacard takes no patches, measurement, snapshot or interpolation.")
         return read_datacard(source, poi, **card)
     if (
         option := first_of(option for option, value in card.items() if value is not None and option != "mask")
     ) is not None:
         raise InputError(f"The option '{option}' is not for this file. {CARD_ONLY}")
-    if head_of(source).startswith(b"root\0"):
-        raise InputError(
-            f"'{source}' is a ROOT file. Read its trees with fg.read_events, or export a RooWorkspace as HS3 JSON."
-        )
-    if is_graph(source):
+    is_fit_result = _kind_in_root(source) == "RooFitResult"
+    if is_fit_result or is_graph(source):
         if patches or measurement or poi or interpolation or card.get("mask"):
             raise InputError("A graph or a result takes no patches, measurement, poi, interpolation or mask.")
-        return _own(source)
-    found = Background.read(source).workspace(patches, measurement=measurement, poi=poi, interpolation=interpolation)
+        return _own(source) if not is_fit_result else _roofit().read_result(source)
+    options = {"measurement": measurement, "poi": poi, "interpolation": interpolation, "snapshot": snapshot}
+    found = Background.read(source).workspace(patches, **options)
     return with_mask(found, card.get("mask"))
+
+
+def _roofit() -> Any:
+    from fitgraph.formats.roofit import reading
+
+    return reading
+
+
+def _kind_in_root(source: Any) -> str | None:
+    return _roofit().kind_in(source) if is_root(source) else None
 
 
 def with_mask(workspace: Workspace, patterns: Names | None) -> Workspace:
@@ -109,5 +121,7 @@ def is_workspace(path: str | os.PathLike[str]) -> bool:
     file, _ = split_member(path)
     if os.fspath(path) == "-" or file.name.lower().endswith(_EXTENSIONS) or is_datacard(path):
         return True
+    if is_root(path):
+        return _kind_in_root(path) == "RooWorkspace"
     head = head_of(file)
     return head.lstrip().startswith(b"{") or (is_xml(head) and b"Combination" in head)

@@ -45,6 +45,15 @@ def split_member(source: Any) -> tuple[Path, str | None]:
     return split_part(os.fsdecode(source), r"tar\.gz|tgz|tar")
 
 
+def split_root(source: Any) -> tuple[Path, str | None]:
+    """The file, and the key that "file.root:key" names."""
+    return split_part(os.fsdecode(source), "root")
+
+
+def is_root(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and head_of(split_root(source)[0], 5) == b"root\0"
+
+
 def split_part(name: str, extensions: str) -> tuple[Path, str | None]:
     """A local file, and what follows the colon if the file has one of these `extensions`, a regular expression."""
     if "://" in name:

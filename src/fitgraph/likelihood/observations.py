@@ -135,13 +135,16 @@ class ObservedLoss(Loss):
             return []
         if first.sigmas is not None:
             return super()._cumulatives(values)
+        # One bin has no shape to compare.
+        if not (stretches := [bins for bins in self._channel_bins() if len(first.array[bins]) > 1]):
+            return []
 
         def cumulatives(tables: Tables, fitted: Mapping[str, float]) -> list[Binned]:
             counts, expected = (
                 data_in(tables, first.data),
                 np.broadcast_to(self._expected(fitted)[0], first.array.shape),
             )
-            return [Binned(counts[bins], expected[bins]) for bins in self._channel_bins()]
+            return [Binned(counts[bins], expected[bins]) for bins in stretches]
 
         return [cumulatives]
 

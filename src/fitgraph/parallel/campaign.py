@@ -74,6 +74,10 @@ class Running:
         if not (self.progress is None or isinstance(self.progress, bool) or callable(self.progress)):
             raise InputError(f"progress= takes True for a bar, or a function of a count, not {self.progress!r:.60}.")
 
+    def refuse_checkpoint(self) -> None:
+        if self.checkpoint is not None:
+            raise InputError("checkpoint= keeps toys, and this draws none. Add toys=.")
+
     @contextlib.contextmanager
     def campaign(
         self, prepare: Callable[[], Work], fingerprint: Callable[[], Mapping[str, Any]], label: str = "Toys"

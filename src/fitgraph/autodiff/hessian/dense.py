@@ -166,7 +166,8 @@ class _Half:
             for (matrix, picks), terms in rights.items():
                 indices = left.picks if isinstance(left, Rows) else left
                 weights = collected(terms, broadcast_shapes(indices.shape, picks.shape)).node()
-                if isinstance(left, Rows) and indices is picks and picks.ndim == 1 and picks.op is not ARANGE:
+                is_alike = isinstance(left, Rows) and indices is picks and left.matrix.shape == matrix.shape
+                if is_alike and picks.ndim == 1 and picks.op is not ARANGE:
                     weights, indices = segment_sum(weights, picks, matrix.shape[0]), arange(matrix.shape[0])
                     picks = indices
                 own = by_matrix.setdefault(left.matrix, []) if isinstance(left, Rows) else found

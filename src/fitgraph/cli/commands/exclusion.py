@@ -60,7 +60,7 @@ def exclusion(
     rows = np.array([[each.get("CLs_obs"), *each.get("CLs_exp", [None] * 5)] for each in records], float)
     problems = [problems_of_point(each["problems"], each.get("CLb", 0), toys, level) for each in records]
     found = exclusion_of(
-        plane, rows, {row: each for row, each in enumerate(problems) if each}, level, drawn.get("seed")
+        plane, rows, {row: each for row, each in enumerate(problems) if each}, level, toys, drawn.get("seed")
     )
     if plot is not None:
         found.plot(plot)

@@ -13,7 +13,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import Line
-from fitgraph.formats.root_files import HistogramFile, HistogramFiles
+from fitgraph.formats.root_files import RootFile, RootFiles
 
 WAY_OUT = (
     "Only ROOT can read one. Run text2workspace.py on the card, export the result to HS3 with "
@@ -26,7 +26,7 @@ class Template(NamedTuple):
     errors: Floats
 
 
-class Shapes(HistogramFiles):
+class Shapes(RootFiles):
     """A path is relative to the card, or else to the working directory."""
 
     def __init__(self, card: Card, mass: str | None) -> None:
@@ -76,7 +76,7 @@ class Shapes(HistogramFiles):
             raise InputError(f"The keyword {unknown[0]} has no value. Give it in keywords=, or with --keyword.")
         return text
 
-    def _place(self, line: Line, column: Column, systematic: str) -> tuple[HistogramFile, str]:
+    def _place(self, line: Line, column: Column, systematic: str) -> tuple[RootFile, str]:
         """Of a variation, or with no `systematic` of the nominal histogram. The file's name has keywords too."""
         if ":" in (pattern := line.words[5 if systematic else 4]):
             raise InputError(f"'{pattern}' names an object in a RooWorkspace. {WAY_OUT}")
@@ -96,7 +96,7 @@ class Shapes(HistogramFiles):
             raise InputError(f"'{key}' in '{file.path}' has a content or an error that is not finite.")
         return Template(contents, errors)
 
-    def _file_of(self, line: Line, name: str) -> HistogramFile:
+    def _file_of(self, line: Line, name: str) -> RootFile:
         if name not in self._paths:
             path = next(filter(os.path.isfile, (line.file.parent / name, Path(name))), None)
             if path is None:

@@ -44,6 +44,10 @@ class Background:
             return source
         if isinstance(source, Mapping):
             return _from_text(documents.encoded(source, "the workspace"), "the workspace")
+        if sources.is_root(source):
+            from fitgraph.formats.roofit.reading import read_document
+
+            return Background(*read_document(source))
         content = sources.read(source, "workspace", _is_workspace)
         if sources.is_xml(content.data):
             from fitgraph.formats.histfactory.xml_reader import document_from_xml
@@ -67,6 +71,8 @@ class Background:
             self.verify(patch)
             patched.apply(patch)
         label = self.label + (f" patched by {' and '.join(patch.label for patch in patches)}" if patches else "")
+        if (snapshot := options.pop("snapshot", None)) is not None and not is_hs3(patched.document):
+            raise InputError("Only a RooWorkspace or an HS3 file has snapshots.")
         if native.is_native(patched.document):
             from fitgraph.formats.native import reader
 
@@ -74,7 +80,7 @@ class Background:
         if is_hs3(patched.document):
             from fitgraph.formats.hs3.workspace import HS3Workspace
 
-            return HS3Workspace(patched.document, label, **options)  # type: ignore[return-value]
+            return HS3Workspace(patched.document, label, snapshot=snapshot, **options)  # type: ignore[return-value]
         return workspace_from(patched.document, label, self._samples, **options)
 
     def verify(self, patch: Patch) -> None:

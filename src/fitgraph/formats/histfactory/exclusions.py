@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,8 +22,6 @@ from fitgraph.inference.toys.ensemble import checked_count, checked_seed
 from fitgraph.parallel.campaign import Progress, Rows, Running
 
 _SHAPES = {"cls": (6,)}
-# The filters of warnings are global, and a worker may test points on several threads.
-catching = threading.Lock()
 
 
 def problems_of_point(problems: Sequence[str], clb: float, toys: int | None, level: float) -> tuple[str, ...]:
@@ -48,11 +45,9 @@ class _Tests:
     def __call__(self, _: None, numbers: range) -> Rows:
         found = Rows.blank(len(numbers), _SHAPES)
         for row, number in enumerate(numbers):
-            workspace = self.background.workspace([self.signals[number], *self.patches], **self.of_workspace)
             try:
-                with catching, warnings.catch_warnings():
-                    warnings.simplefilter("ignore", FitgraphWarning)
-                    test = hypotest(workspace.nll(), workspace.poi, **self.of_test)
+                workspace = self.background.workspace([self.signals[number], *self.patches], **self.of_workspace)
+                test = hypotest(workspace.nll(), workspace.poi, **self.of_test)
                 found.arrays["cls"][row] = test.cls, *test.expected
                 problems = problems_of_point(test.problems, test.clb, self.of_test["toys"], self.level)
             except FitgraphError as error:
@@ -106,6 +101,7 @@ def exclusion(
     of_workspace = {"measurement": measurement, "poi": poi, "interpolation": interpolation}
     signals = [patchset[name] for name in plane.names]
     tests = _Tests(Background.read(background), signals, patches_from(patches), level, of_workspace, of_test)
+    tests.background.verify(signals[0])
 
     def fingerprint() -> dict[str, Any]:
         return {
@@ -116,9 +112,11 @@ def exclusion(
             "options": [toys, toys and level, of_workspace],
         }
 
-    with running.campaign(tests.prepared, fingerprint, "Points") as campaign:
+    with running.campaign(tests.prepared, fingerprint, "Points") as campaign, warnings.catch_warnings():
+        # Each point's problems come back with it.
+        warnings.simplefilter("ignore", FitgraphWarning)
         found = campaign.run(range(len(signals)), _SHAPES, 1)
-    return exclusion_of(plane, found.arrays["cls"], found.problems, level, of_test.get("seed"))
+    return exclusion_of(plane, found.arrays["cls"], found.problems, level, toys, of_test.get("seed"))
 
 
 def digest(*texts: bytes) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats import sources
-from fitgraph.formats.root_files import HistogramFiles
+from fitgraph.formats.root_files import RootFiles
 from fitgraph.model.data.columns import list_names
 
 
@@ -25,7 +25,7 @@ class Histogram(NamedTuple):
     shadowed: bool
 
 
-class Files(HistogramFiles):
+class Files(RootFiles):
     """Paths are relative to wherever hist2workspace was run: usually the configuration's folder or one above it."""
 
     def __init__(self, config: Path | None) -> None:

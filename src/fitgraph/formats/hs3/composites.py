@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
-from scipy import special
 
 from fitgraph.formats.hs3.data import observable_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
-from fitgraph.formats.hs3.shapes import is_plain, normalised
 from fitgraph.model import pdf
 from fitgraph.model.observable_leaves import column
 from fitgraph.model.pdf.recorded import Recorded
-from fitgraph.model.variables import Observable, Value, as_value, distinct
+from fitgraph.model.variables import Observable, as_value, distinct
 from fitgraph.tracing.array import Array
-
-# By 'decayType', the directions of time in which there is a decay.
-_SIDES = {0: (1,), 1: (1, -1), 2: (-1,)}
-# The share, the bias and the width of a Gaussian.
-_Resolution = tuple[Value, Value, Value | None]
 
 
 def _mixture(scope: Scope, entry: Entry) -> pdf.Pdf:
@@ -37,22 +28,45 @@ def _mixture(scope: Scope, entry: Entry) -> pdf.Pdf:
     is_extended = entry.flag("extended", len(weights) == len(parts))
     if not weights and all(part.extended for part in parts):
         return pdf.Sum(parts, name=entry.name)
+    if {x.name for x in observables} - {
+        *entry.texts("fitgraph_normalised_over", [x.name for x in observables])
+    } and any(len(part.observables) > 1 and not isinstance(part, pdf.Product) for part in parts):
+        raise entry.error("Its coefficients refer to only some of its observables, which is not supported.")
+    options: Any = {"reference": _reference(scope, entry, "fitgraph_range", observables), "name": entry.name}
     if len(weights) != len(parts):
-        return pdf.Sum(parts, fractions=weights, name=entry.name)
+        return pdf.Sum(parts, fractions=weights, **options)
     if is_extended:
-        return pdf.Sum(parts, yields=weights, name=entry.name)
-    return pdf.Sum(parts, fractions=[each / sum(weights) for each in weights[:-1]], name=entry.name)
+        return pdf.Sum(parts, yields=weights, **options)
+    return pdf.Sum(parts, fractions=[each / sum(weights) for each in weights[:-1]], **options)
 
 
 def _product(scope: Scope, entry: Entry) -> pdf.Pdf | None:
-    factors = [found for name in entry.texts("factors") if (found := scope.distribution(name, entry)) is not None]
+    def scope_of(name: str) -> Scope:
+        given = entry.child("conditional_on", {}).texts(name, [])
+        if own := entry.child("normalised_over", {}).texts(name, []):
+            given = [each for each in scope.observables if each not in own]
+        return scope.conditional_on(given) if given else scope
+
+    found = (scope_of(name).distribution(name, entry) for name in entry.texts("factors"))
+    factors = [each for each in found if each is not None]
     return pdf.Product(factors, name=entry.name) if len(factors) > 1 else next(iter(factors), None)
 
 
 def _extended(shape: str, count: str) -> Any:
-    return lambda scope, entry: pdf.Sum(
-        [scope.pdf(entry.get(shape), entry)], yields=[scope.value(entry, count)], name=entry.name
-    )
+    def read(scope: Scope, entry: Entry) -> pdf.Pdf:
+        part = scope.pdf(entry.get(shape), entry)
+        reference = _reference(scope, entry, "range", part.observables)
+        return pdf.Sum([part], yields=[scope.value(entry, count)], reference=reference, name=entry.name)
+
+    return read
+
+
+def _reference(scope: Scope, entry: Entry, key: str, observables: Sequence[Observable]) -> dict[str, Any] | None:
+    """The named range that yields or fractions refer to."""
+    ranges = scope.index.named_range(entry.get(key), entry) if key in entry else {}
+    return {
+        x.name: (max(ranges[x.name][0], x.low), min(ranges[x.name][1], x.high)) for x in observables if x.name in ranges
+    } or None
 
 
 def _with_efficiency(scope: Scope, entry: Entry) -> pdf.Pdf:
@@ -98,64 +112,13 @@ def _convolution(scope: Scope, entry: Entry) -> pdf.Pdf:
     return Recorded(observables, heights, {column(x): as_value(place, "'conv_func'")}, name=entry.name)
 
 
-def _resolutions(scope: Scope, name: Any, user: Entry, t: Any) -> list[_Resolution]:
-    entry = scope.index.find("distributions", name, user)
-    with scope.inside(entry):
-        found = _mixed_resolutions(scope, entry, t) if entry.type == "mixture_model" else [_resolution(scope, entry, t)]
-    scope.count_use(name, user)
-    return found
-
-
-def _mixed_resolutions(scope: Scope, entry: Entry, t: Any) -> list[_Resolution]:
-    entry.allow("extended")
-    names, shares = entry.texts("summands"), scope.values(entry, "coefficients")
-    shares += [1 - sum(shares)] * (len(shares) == len(names) - 1)
-    if len(shares) != len(names):
-        raise entry.error(f"It has {len(names)} summands and {len(shares)} coefficients.")
-    parts = zip(shares, (_resolutions(scope, each, entry, t) for each in names), strict=True)
-    return [(share * own, bias, width) for share, part in parts for own, bias, width in part]
-
-
-def _resolution(scope: Scope, entry: Entry, t: Any) -> _Resolution:
-    if entry.type not in ("truth_model_function", "gauss_model_function"):
-        raise entry.error(f"The type {entry.type!r:.60} is not supported as a resolution.")
-    if entry.get("x") != t:
-        raise entry.error(f"Its 'x' must be the time of the decay, {t!r:.60}.")
-    if entry.type == "truth_model_function":
-        return 1.0, 0.0, None
-    return 1.0, scope.value(entry, "mean"), scope.value(entry, "sigma")
-
-
-def _smeared_decay(t: Any, lifetime: Any, width: Any) -> Any:
-    if width is None:
-        return np.where(t >= 0, np.exp(-np.abs(t) / lifetime), 0.0)
-    u, rate = t / width, width / lifetime
-    z = (rate - u) / math.sqrt(2)
-    early = np.exp(-0.5 * u * u) * special.erfcx(np.maximum(z, 0))
-    return 0.5 * np.where(z > 0, early, np.exp(np.minimum(rate * (0.5 * rate - u), 0)) * special.erfc(z))
-
-
-def _decay(scope: Scope, entry: Entry) -> pdf.Pdf:
-    t: Any = scope.value(entry, "t")
-    lifetime = scope.value(entry, "tau")
-    parts = _resolutions(scope, entry.get("resolutionModel"), entry, entry.get("t"))
-    if (sides := _SIDES.get(entry.number("decayType"))) is None:  # type: ignore[call-overload]
-        raise entry.error("'decayType' must be 0, 1 or 2.")
-    if len(parts) == 1 and sides == (1,) and is_plain(scope, t, lifetime, *parts[0]):
-        return pdf.Decay(t, lifetime, parts[0][2], parts[0][1], name=entry.name)
-    # The shares are those before the range cuts anything off, so the terms are normalised together.
-    terms = (
-        share * _smeared_decay(side * (t - bias), lifetime, width) for share, bias, width in parts for side in sides
-    )
-    return normalised(scope, entry, sum(terms))
-
-
 COMPOSITES: Readers = {
-    "decay_dist": _decay,
     "efficiency_product_pdf_dist": _with_efficiency,
     "extend_pdf": _extended("pdf", "norm"),
     "fft_conv_pdf": _convolution,
+    "fitgraph_conditional_product_dist": _product,
     "mixture_dist": _mixture,
+    "mixture_model": _mixture,
     "product_dist": _product,
     "projected_dist": _projected,
     "rate_extended_dist": _extended("distribution", "rate"),

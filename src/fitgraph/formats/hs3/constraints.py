@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fitgraph.formats.hs3.entries import Entry
-from fitgraph.formats.hs3.scope import constant_of
+from fitgraph.formats.hs3.scope import Scope, constant_of
 from fitgraph.graph import ops
+from fitgraph.graph.node import Node
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.loss import Loss
 from fitgraph.likelihood.skewed_constraints import AsymmetricGaussianConstraint, GammaConstraint, LogNormalConstraint
+from fitgraph.model.observable_leaves import observables_in
 from fitgraph.model.variables import Parameter, Value, as_value, variables_in
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.graphs import Graph
 
 
 def _measured_and_subject(entry: Entry, x: Value, mean: Value) -> tuple[float, Array]:
@@ -47,6 +51,23 @@ def _log_normal(mu: Array, median: float, sigma: float) -> Loss:
     return GaussianConstraint(mu, math.log(median), sigma)
 
 
+def bare_loss(node: Node, errordef: float = 0.5, *, declared: Sequence[Node] = (), kind: type[Loss] = Loss) -> Loss:
+    parameters = variables_in(Parameter, [*declared, node])
+    return kind(functools.partial(_call, Graph(tuple(each.node for each in parameters), (node,))), parameters, errordef)
+
+
+def _call(graph: Graph, *values: Any) -> Any:
+    return graph(*values)
+
+
+def of_heights(scope: Scope, entry: Entry, heights: Any) -> Loss:
+    """Any other shape, as a penalty. RooFit normalises it over its parameters, which gives a constant."""
+    node = as_value(heights, "A constraint").node
+    if observables_in([node]) or scope.measured & {each.name for each in variables_in(Parameter, [node])}:
+        raise entry.error("Of its kind, a constraint with a global or conditional observable is not supported.")
+    return bare_loss(-ops.log(node))
+
+
 def constraint_of(entry: Entry, values: Mapping[str, Value]) -> Loss:
     if entry.type in ("gaussian_dist", "normal_dist"):
         centre, subject = _measured_and_subject(entry, values["x"], values["mean"])
@@ -56,6 +77,10 @@ def constraint_of(entry: Entry, values: Mapping[str, Value]) -> Loss:
         # RooPoisson rounds down unless it is told not to.
         count = math.floor(count) if entry.content.get("integer") else count
         return PoissonConstraint(as_value(values["mean"], "The mean"), count)
+    if entry.type == "lognormal_dist" and constant_of(values["x"]) is None:
+        mu, sigma = (_constant(entry, values[key], f"'{key}'") for key in ("mu", "sigma"))
+        # The density's factor 1/x moves its peak down.
+        return LogNormalConstraint(as_value(values["x"], "'x'"), math.exp(mu - sigma**2), math.exp(abs(sigma)))
     if entry.type == "lognormal_dist" and (x := _constant(entry, values["x"], "'x'")) > 0:
         sigma = _constant(entry, values["sigma"], "'sigma'")
         return _log_normal(as_value(values["mu"], "'mu'"), x, abs(sigma))

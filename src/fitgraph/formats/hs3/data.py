@@ -24,6 +24,7 @@ class Dataset(NamedTuple):
     weights: Floats | None
     edges: list[Floats] | None = None
     ranges: dict[str, Any] | None = None
+    variances: Floats | None = None
 
 
 def count_of(axis: Entry) -> int:
@@ -48,6 +49,8 @@ def edges_of(axis: Entry) -> Floats:
 
 def observable_of(axis: Entry, index: Index, variables: dict[str, Variable]) -> Observable:
     name, known = index.own_name(axis.name), variables.get(axis.name, Variable())
+    if axis.name in index.roofit.get("moving_ranges", list, []):
+        raise axis.error("Its range is set by other variables, which is not supported. Give NLL such ranges=.")
     with axis.placing():
         if "fitgraph_values" in axis:
             labels: Any = index.extension.child("labels", {}).texts(axis.name, [])
@@ -76,11 +79,14 @@ def dataset_of(entry: Entry, index: Index, variables: dict[str, Variable]) -> Da
         edges, contents = bins_of(entry)
         centres = np.meshgrid(*((each[1:] + each[:-1]) / 2 for each in edges), indexing="ij")
         found = Dataset(observables, dict(zip(observables, map(np.ravel, centres), strict=True)), contents, edges)
+        if "fitgraph_variances" in entry:
+            found = found._replace(variances=entry.numbers("fitgraph_variances", len(contents)))
     else:
         rows = entry.numbers("entries", None, len(observables))
         weights = entry.numbers("weights", len(rows)) if "weights" in entry else None
         ranges = with_infinite_ends(entry.get("ranges", dict)) if entry.type == "fitgraph_unbinned" else None
         found = Dataset(observables, dict(zip(observables, rows.T.copy(), strict=True)), weights, None, ranges)
+    entry.allow("fitgraph_global_observables")
     entry.finish()
     return found
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fitgraph.formats.hs3.constraints import bare_loss
 from fitgraph.formats.hs3.data import observable_of, with_infinite_ends
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
@@ -19,7 +19,7 @@ from fitgraph.likelihood.loss import Loss
 from fitgraph.model import pdf
 from fitgraph.model.density.samples import Sample
 from fitgraph.model.pdf.recorded import Recorded
-from fitgraph.model.variables import Observable, Parameter, as_value, variables_in
+from fitgraph.model.variables import Observable, as_value
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.graphs import Graph
 
@@ -127,17 +127,9 @@ def _graph_density(scope: Scope, entry: Entry) -> pdf.Pdf:
     return Recorded(observables, Array(output), inputs, _sample(entry, observables), name=entry.name)
 
 
-def _call(graph: Graph, *values: Any) -> Any:
-    return graph(*values)
-
-
 def _loss(scope: Scope, entry: Entry) -> Loss:
-    node = _graph_function(scope, entry).node
-    parameters = variables_in(
-        Parameter, [each.node for each in scope.values(entry, "inputs") if isinstance(each, Array)]
-    )
-    graph = Graph(tuple(each.node for each in parameters), (node,))
-    return Loss(functools.partial(_call, graph), parameters, entry.number("errordef"))
+    declared = [each.node for each in scope.values(entry, "inputs") if isinstance(each, Array)]
+    return bare_loss(_graph_function(scope, entry).node, entry.number("errordef"), declared=declared)
 
 
 EXTRA_DISTRIBUTIONS: Readers = {

@@ -13,7 +13,11 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.model.variables import unknown_name
 
 HS3_VERSION, EXTENSION_VERSION = "0.2", 1
+# The type of an object of a RooWorkspace that could not be translated.
+UNREADABLE = "fitgraph_unreadable"
 SECTIONS = ("distributions", "functions", "data", "likelihoods", "analyses", "domains", "parameter_points")
+
+_NO_REFERENCES = frozenset(["name", "type", "class", "members", "problem", "expression", "labels", "index_cat"])
 
 
 def is_hs3(document: Any) -> bool:
@@ -53,16 +57,29 @@ class Index:
             raise self.extension.error(
                 f"The extension has the version {version!r:.60}, and this fitgraph reads up to {EXTENSION_VERSION}."
             )
+        # What a RooWorkspace held beyond the standard. With it, the likelihood is made as `createNLL` makes it.
+        self.roofit, self.is_roofit = self.extension.child("roofit", {}), "roofit" in self.extension
+        self._references: dict[str, list[str]] = {}
         self.sections = {key: _by_name(root.children(key, [])) for key in SECTIONS}
         _by_name([*self.sections["distributions"].values(), *self.sections["functions"].values()])
         root.finish()
 
     def find(self, section: str, name: Any, user: Entry | None = None) -> Entry:
         """Afresh, since an entry notes what was read of it."""
+        if (
+            section == "distributions"
+            and isinstance(name, str)
+            and name not in self.sections[section]
+            and name in self.combined(section)
+        ):
+            raise (user or self.root).error(f"The simultaneous density '{name}' cannot be a part of another.")
         if not isinstance(name, str) or name not in self.sections[section]:
             kind = {"data": "dataset", "analyses": "analysis"}.get(section, section[:-1].replace("_", " "))
             raise (user or self.root).error(str(unknown_name(name, self.sections[section], kind)))
-        found = self.sections[section][name]
+        if (found := self.sections[section][name]).content.get("type") == UNREADABLE:
+            raise found.error(
+                f"This {found.content.get('class')!s:.100} cannot be read. {found.content.get('problem')!s:.300}"
+            )
         return Entry(found.content, found.place, found.label)
 
     def own_name(self, name: str) -> str:
@@ -93,10 +110,42 @@ class Index:
         listed = self.sections[section]
         return [listed[name]] if name in listed else list(listed.values())[:1]
 
+    def combined(self, section: str) -> Entry:
+        """ROOT's notes of which "distributions" or "datasets" are the categories of one."""
+        return self.root.child("misc", {}).child("ROOT_internal", {}).child(f"combined_{section}", {})
+
+    def named_range(self, name: Any, user: Entry) -> dict[str, tuple[float, float]]:
+        """By variable."""
+        listed = self.roofit.child("ranges", {})
+        if not isinstance(name, str) or name not in listed:
+            raise user.error(str(unknown_name(name, listed.content, "range")))
+        own, found = listed.child(name), {}
+        for key in own.content:
+            low, high = (*own.get(key, list), None, None)[:2]
+            found[key] = -math.inf if low is None else low, math.inf if high is None else high
+        return found
+
+    def referred_to(self, name: str) -> list[str]:
+        if name not in self._references:
+            entry = self.sections["distributions"].get(name) or self.sections["functions"].get(name)
+            content = entry.content if entry else self.combined("distributions").content.get(name, {})
+            texts = strings_in({key: each for key, each in content.items() if key not in _NO_REFERENCES})
+            self._references[name] = [*texts, *re.findall(r"[A-Za-z_]\w*", str(content.get("expression", "")))]
+        return self._references[name]
+
+    def names_behind(self, name: str) -> set[str]:
+        """Its own, and those of all that it depends on, with perhaps a few words that name nothing."""
+        found, waiting = {name}, [name]
+        while waiting:
+            new = set(self.referred_to(waiting.pop())) - found
+            found |= new
+            waiting += new
+        return found
+
     def unused_distributions(self) -> list[str]:
         """Those to which no other refers."""
-        listed = self.sections["distributions"]
-        used = {text for name, each in listed.items() for text in strings_in(each.content) if text != name}
+        listed = [*self.sections["distributions"], *(self.combined("distributions").content if self.is_roofit else ())]
+        used = {text for name in listed for text in self.referred_to(name) if text != name}
         return [name for name in listed if name not in used]
 
 
@@ -105,8 +154,11 @@ def strings_in(content: Any) -> Iterator[str]:
     while waiting:
         if isinstance(item := waiting.pop(), str):
             yield item
-        elif isinstance(item, dict | list):
-            waiting += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, dict):
+            # Long lists of numbers are not worth a look.
+            waiting += (each for key, each in item.items() if key not in ("contents", "edges", "entries"))
+        elif isinstance(item, list):
+            waiting += item
 
 
 def _bounded(variable: Variable, entry: Entry) -> Variable:

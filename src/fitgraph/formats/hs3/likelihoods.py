@@ -6,12 +6,15 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from fitgraph.formats.hs3 import classes
 from fitgraph.formats.hs3.composites import COMPOSITES
 from fitgraph.formats.hs3.data import Dataset, dataset_of
+from fitgraph.formats.hs3.decays import DECAYS
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.extension import EXTRA_DISTRIBUTIONS, EXTRA_FUNCTIONS
 from fitgraph.formats.hs3.functions import FUNCTIONS
 from fitgraph.formats.hs3.index import Index
+from fitgraph.formats.hs3.roofit_terms import roofit_terms
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.shapes import SHAPES
 from fitgraph.formats.hs3.templates import Templates
@@ -26,8 +29,8 @@ from fitgraph.likelihood.unbinned import NLL
 from fitgraph.model.variables import Parameter
 
 _READERS = {
-    "distributions": {**SHAPES, **COMPOSITES, **EXTRA_DISTRIBUTIONS},
-    "functions": {**FUNCTIONS, **EXTRA_FUNCTIONS},
+    "distributions": {**SHAPES, **COMPOSITES, **DECAYS, **EXTRA_DISTRIBUTIONS, classes.DENSITY: classes.read_class},
+    "functions": {**FUNCTIONS, **EXTRA_FUNCTIONS, classes.FUNCTION: classes.read_class},
 }
 # ROOT writes the first and reads the second.
 _INTEGRATED = ("binsampling", "binsampling_dist")
@@ -63,7 +66,7 @@ class Likelihood:
     def _read(self, replacements: Mapping[str, Parameter]) -> tuple[Workspace | None, Terms]:
         scope = scope_of(self.index, self.analysis)
         scope.replacements = replacements
-        return _terms_of(scope, self.entry)
+        return (roofit_terms if self.index.is_roofit else _terms_of)(scope, self.entry)
 
 
 def scope_of(index: Index, analysis: Entry | None) -> Scope:
@@ -75,10 +78,15 @@ def _terms_of(scope: Scope, likelihood: Entry) -> tuple[Workspace | None, Terms]
     if len(names) != len(data):
         raise likelihood.error(f"It has {len(names)} distributions and {len(data)} datasets.")
     extra, pairs = likelihood.texts("aux_distributions", []), []
+    likelihood.allow("fitgraph_labels")
     likelihood.finish()
     for name, each in zip(names, data, strict=True):
         entry = index.find("distributions", name, likelihood)
-        dataset = dataset_of(index.find("data", each, likelihood), index, scope.variables)
+        dataset = dataset_of(
+            Entry(each, "", entry.label) if isinstance(each, dict) else index.find("data", each, likelihood),
+            index,
+            scope.variables,
+        )
         pairs.append((_channel_in(scope, entry, extra), dataset))
     channels = [pair for pair in pairs if pair[0].content.get("type") == "histfactory_dist"]
     templates = Templates(scope, channels).workspace if channels else None

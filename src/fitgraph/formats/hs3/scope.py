@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from fitgraph.formats.hs3.entries import Entry, is_number
@@ -37,6 +37,8 @@ class Scope:
         # By the model's name for a parameter, another to take its place.
         self.replacements: Mapping[str, Parameter] = {}
         self.constraints: dict[str, Loss | None] = {}
+        # The observables that densities are conditional on here, and RooFit's global observables.
+        self.conditions, self.measured = frozenset[str](), frozenset[str]()
         self._built: dict[str, Any] = {}
         self._path: list[str] = []
         # By name, the densities that one is made of, with each use counted.
@@ -46,6 +48,11 @@ class Scope:
         """With the same parameters and constraints."""
         other = copy.copy(self)
         other.observables, other._built = dict(observables), {}
+        return other
+
+    def conditional_on(self, names: Iterable[str]) -> Scope:
+        other = self.over(self.observables)
+        other.conditions = self.conditions.union(names)
         return other
 
     def value(self, entry: Entry, key: str) -> Value:
@@ -64,6 +71,7 @@ class Scope:
         if reference in self.index.sections["functions"]:
             return self._build("functions", reference, user)  # type: ignore[no-any-return]
         if reference in self.index.sections["distributions"]:
+            self.index.find("distributions", reference)
             raise user.error(f"The distribution '{reference}' is used as a function, which is not supported.")
         if reference in self.parameters or reference in self.variables:
             return self._parameter(reference, user)
@@ -132,9 +140,9 @@ class Scope:
             self._path.pop()
 
     def observed_in(self, *values: Any) -> list[Observable]:
-        """In the order of the axes."""
+        """Those to be normalised over, in the order of the axes."""
         found = {x.name for x in observables_in([each.node for each in values if isinstance(each, Array)])}
-        return [x for x in self.observables.values() if x.name in found]
+        return [x for key, x in self.observables.items() if x.name in found and key not in self.conditions]
 
 
 def constant_of(value: Value) -> float | None:

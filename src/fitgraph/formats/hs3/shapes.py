@@ -18,6 +18,7 @@ from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.variables import Observable, Value, as_value
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.python.calls import traced_call
 
 # Soon after this, the binomial coefficients of a Bernstein polynomial overflow.
 _MAX_COEFFICIENTS = 1000
@@ -30,9 +31,14 @@ def normalised(scope: Scope, entry: Entry, heights: Any) -> pdf.Pdf:
     return Recorded(observables, as_value(heights, "A density"), name=entry.name)
 
 
+def density_or_constraint(scope: Scope, entry: Entry, heights: Any) -> pdf.Pdf | Loss:
+    is_constraint = scope.index.is_roofit and not scope.observed_in(heights)
+    return constraints.of_heights(scope, entry, heights) if is_constraint else normalised(scope, entry, heights)
+
+
 def is_plain(scope: Scope, x: Value, *arguments: Any) -> bool:
-    """Whether a built-in density means the same, which it does not where it would be conditional."""
-    return isinstance(x, Observable) and not scope.observed_in(*arguments)
+    """Whether a built-in density means the same, which it does not where that would be conditional in place of joint."""
+    return isinstance(x, Observable) and bool(scope.observed_in(x)) and not scope.observed_in(*arguments)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,10 @@ class Shape:
     def density(self, scope: Scope, entry: Entry, values: dict[str, Value]) -> pdf.Pdf:
         if is_plain(scope, *values.values()):
             return self.build(*values.values(), name=entry.name)
+        if not self.formula and not scope.observed_in(*list(values.values())[1:]):
+            x, *arguments = values.values()
+            stand_in = self.build(Observable("stand_in", -np.inf, np.inf), *arguments)
+            return normalised(scope, entry, traced_call(stand_in.shape, x))
         if not self.formula:
             raise entry.error(f"In a {entry.type}, only '{next(iter(values))}' can be an observable or depend on one.")
         return normalised(scope, entry, parse_formula(self.formula).evaluate(values))
@@ -166,11 +176,18 @@ def _uniform(scope: Scope, entry: Entry) -> pdf.Pdf | None:
 def _histogram(scope: Scope, entry: Entry) -> pdf.Pdf:
     edges, contents = bins_of(entry.child("data"))
     xs = [scope.resolve(axis.name, entry) for axis in entry.child("data").children("axes")]
-    observables = [x for x in xs if isinstance(x, Observable) and (len(xs) == 1 or not x.values)]
+    observables = [x for x in xs if isinstance(x, Observable) and is_plain(scope, x) and (len(xs) == 1 or not x.values)]
     if len(observables) == len(xs):
         counts = contents.reshape([len(each) - 1 for each in edges])
         return pdf.Histogram(observables, counts, list(edges), name=entry.name)
     return normalised(scope, entry, functions.histogram(scope, entry, per_volume=True))
+
+
+def _interpolated_histogram(scope: Scope, entry: Entry) -> pdf.Pdf:
+    (edges, contents), axes = bins_of(entry.child("data")), entry.child("data").children("axes")
+    if entry.number("order") == 1 and len(axes) == 1 and is_plain(scope, x := scope.resolve(axes[0].name, entry)):
+        return pdf.Histogram(x, contents, edges[0], order=1, name=entry.name)  # type: ignore[arg-type]
+    return normalised(scope, entry, np.maximum(functions.interpolated_histogram(scope, entry, per_volume=True), 0))
 
 
 def _multivariate_normal(scope: Scope, entry: Entry) -> pdf.Pdf | Loss:
@@ -205,9 +222,11 @@ SHAPES: Readers = {
     "crystalball_doublesided_dist": _crystal_ball,
     "density_function_dist": lambda scope, entry: normalised(scope, entry, scope.value(entry, "function")),
     "exponential_dist": Shape(lambda x, c, name: pdf.Exponential(x, -c, name=name), "x c", "exp(-c*x)"),
+    "fitgraph_interpolated_histogram_dist": _interpolated_histogram,
     "gamma_dist": Shape(pdf.Gamma, "x gamma beta mu"),
+    "gauss_model_function": _GAUSSIAN,
     "gaussian_dist": _GAUSSIAN,
-    "generic_dist": lambda scope, entry: normalised(scope, entry, functions.expression(scope, entry)),
+    "generic_dist": lambda scope, entry: density_or_constraint(scope, entry, functions.expression(scope, entry)),
     "histogram_dist": _histogram,
     "landau_dist": Shape(pdf.Landau, "x mean sigma"),
     "legacy_exp_poly_dist": _exp_polynomial,

@@ -1,4 +1,4 @@
-"""`HS3Workspace`: what `fg.load` gives for an HS3 file."""
+"""`HS3Workspace`: what `fg.load` gives for an HS3 file, and for a RooWorkspace."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.hs3.data import dataset_of, observable_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.likelihoods import Likelihood, scope_of
+from fitgraph.formats.hs3.pairing import joined_columns, paired
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.likelihood.histfactory.contents import Contents
 from fitgraph.likelihood.histfactory.workspace import Workspace
@@ -24,24 +27,39 @@ from fitgraph.model.variables import Observable, unknown_name
 class HS3Workspace:
     """The models and data of a file. Each is built, and checked, only when it is asked for.
 
-    `measurement` names an analysis or a likelihood, or is "PDF:DATA". Edits give it as a `Workspace`.
+    `measurement` names an analysis, a likelihood or a ModelConfig, or is "PDF:DATA". Edits give it as a `Workspace`.
     """
 
     def __init__(
-        self, document: Any, label: str, *, measurement: str | None = None, poi: Any = None, interpolation: Any = None
+        self,
+        document: Any,
+        label: str,
+        *,
+        measurement: str | None = None,
+        poi: Any = None,
+        interpolation: Any = None,
+        snapshot: str | None = None,
     ) -> None:
         if interpolation:
             raise InputError("An HS3 file states its own interpolation, so it takes no other.")
-        self._index = index = Index(document, label)
+        self._index = index = Index(document if snapshot is None else _started_at(document, label, snapshot), label)
+        configs = index.roofit.child("configs", {})
+        name = measurement if measurement in configs.content else next(iter(configs.content), None)
+        self._config = Entry({}, "", label) if name is None else configs.child(name)
         self._analysis, self._likelihood = self._chosen(measurement)
         self._is_as_read = measurement is None and poi is None
-        listed = [] if self._analysis is None else self._analysis.texts("parameters_of_interest", [])
+        listed = (self._analysis or self._config).texts("parameters_of_interest", [])
         own = next((index.own_name(name) for name in listed), None)
         self.poi: str | None = own if poi is None else getattr(poi, "name", poi)
 
     def _chosen(self, name: str | None) -> tuple[Entry | None, Entry | None]:
         index = self._index
         analyses, likelihoods = index.sections["analyses"], index.sections["likelihoods"]
+        if configs := index.roofit.get("configs", dict, {}):
+            name = name or next(iter(configs))
+            # It leaves open which dataset is meant.
+            if name in configs and name not in analyses:
+                return None, None
         if name is None:
             # ROOT lists HistFactory's Asimov data before the observed.
             name = min(analyses or likelihoods, key=lambda each: "asimov" in each.lower(), default=None)
@@ -55,7 +73,7 @@ class HS3Workspace:
         if name in likelihoods:
             return None, index.find("likelihoods", name)
         if ":" not in name:
-            raise unknown_name(name, {**analyses, **likelihoods}, "measurement")
+            raise unknown_name(name, {**analyses, **likelihoods, **configs}, "measurement")
         return None, self._pairing(*name.rsplit(":", 1))
 
     def __repr__(self) -> str:
@@ -83,8 +101,8 @@ class HS3Workspace:
             known.get(each) or Entry({"name": each}, "", index.root.label) for each in observables or [*known][::-1]
         ]
         scope = scope.over({axis.name: observable_of(axis, index, scope.variables) for axis in chosen})
-        joined = index.root.child("misc", {}).child("ROOT_internal", {}).child("combined_distributions", {})
-        unused = index.unused_distributions()
+        joined, unused = index.combined("distributions"), index.unused_distributions()
+        name = name or self._config.text("pdf", "")
         name = name or self._only("pdf", list(joined.content) if len(unused) > 1 and joined.content else unused)
         if name in index.sections["distributions"] or name not in joined.content:
             return scope.pdf(name, index.root)
@@ -97,10 +115,42 @@ class HS3Workspace:
 
     def data(self, name: str | None = None) -> dict[str, Floats]:
         """The columns of a dataset, and its "weights" if it has any. Bins are centres weighted by contents."""
-        entry = self._index.find("data", name or self._only("data", list(self._index.sections["data"])))
+        name = name or self._only("data", self._datasets())
+        if name not in self._index.sections["data"] and name in self._index.combined("datasets"):
+            columns, weights = joined_columns(self._index, name)
+            parts = self._index.combined("datasets").child(name)
+            labels = dict(zip(parts.get("indices"), parts.texts("labels"), strict=True))
+            columns[parts.text("index_cat")] = np.array([labels[each] for each in columns[parts.text("index_cat")]])
+            return columns if weights is None else columns | {"weights": weights}
+        entry = self._index.find("data", name)
         found = dataset_of(entry, self._index, self._scope().variables)
         columns = {x.name: found.columns[key] for key, x in found.observables.items()}
         return columns if found.weights is None else columns | {"weights": found.weights}
+
+    @property
+    def snapshots(self) -> tuple[str, ...]:
+        """The names that `fg.load` takes as `snapshot=`."""
+        return tuple(name for name in self._index.sections["parameter_points"] if name != "default_values")
+
+    @property
+    def sets(self) -> dict[str, tuple[str, ...]]:
+        """The named sets of a RooWorkspace, such as `workspace.sets["ModelConfig_NuisParams"]`."""
+        sets = self._index.roofit.child("sets", {})
+        return {name: tuple(sets.texts(name)) for name in sets.content}
+
+    @property
+    def ranges(self) -> dict[str, dict[str, tuple[float, float]]]:
+        """The named ranges of a RooWorkspace, as in `fg.NLL(model, data, ranges=workspace.ranges["signal"])`."""
+        return {
+            name: self._index.named_range(name, self._index.root)
+            for name in self._index.roofit.child("ranges", {}).content
+        }
+
+    @property
+    def binnings(self) -> dict[str, dict[str, Floats]]:
+        """The edges of a RooWorkspace's named binnings, as in `workspace.binnings["coarse"]["x"]`."""
+        listed = self._index.roofit.child("binnings", {})
+        return {name: {key: listed.child(name).numbers(key) for key in each} for name, each in listed.content.items()}
 
     def prune(self, **names: Any) -> Workspace:
         """The measurement as a workspace without these parts. The arguments are those of `Workspace.prune`."""
@@ -133,10 +183,17 @@ class HS3Workspace:
         return scope_of(self._index, self._analysis)
 
     def _pairing(self, pdf: Any, data: Any) -> Entry:
-        pdf = pdf or self._only("pdf", self._index.unused_distributions())
-        data = data or self._only("data", list(self._index.sections["data"]))
-        pdfs, datasets = (list(each) if isinstance(each, list | tuple) else [each] for each in (pdf, data))
-        return Entry({"distributions": pdfs, "data": datasets}, "", self._index.root.label)
+        pdf = pdf or self._config.text("pdf", "") or self._only("pdf", self._index.unused_distributions())
+        config = self._config.content if pdf == self._config.text("pdf", "") else {}
+        return Entry(
+            paired(self._index, pdf, data or self._only("data", self._datasets()), config), "", self._index.root.label
+        )
+
+    def _datasets(self) -> list[str]:
+        """A RooWorkspace's are named whole, and not by category."""
+        joined = self._index.combined("datasets").content if self._index.is_roofit else {}
+        parts = {f"{name}_{label}" for name, each in joined.items() for label in each["labels"]}
+        return [*joined, *(name for name in self._index.sections["data"] if name not in parts)]
 
     def _only(self, key: str, names: list[str]) -> str:
         if len(names) == 1:
@@ -147,3 +204,16 @@ class HS3Workspace:
         raise self._index.root.error(
             f"Choose among the {kind} {', '.join(names):.500}: by nll(pdf=..., data=...), or --measurement PDF:DATA."
         )
+
+
+def _started_at(document: Any, label: str, snapshot: str) -> Any:
+    """The document with that point laid over its default one, so that it is saved so too."""
+    index = Index(document, label)
+    points = index.sections["parameter_points"]
+    if snapshot not in points:
+        raise unknown_name(snapshot, points.keys() - {"default_values"}, "snapshot")
+    default = points.get("default_values") or next(iter(points.values()))
+    merged = {each.name: each.content for point in (default, points[snapshot]) for each in point.children("parameters")}
+    listed = [p.content | {"parameters": list(merged.values())} if p is default else p.content for p in points.values()]
+    analyses = [{k: v for k, v in each.content.items() if k != "init"} for each in index.sections["analyses"].values()]
+    return document | {"parameter_points": listed, "analyses": analyses}

@@ -20,11 +20,11 @@ from fitgraph.graph.document.writing import FORMAT as GRAPH_FORMAT
 from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood import histfactory as hf
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Formula, Process, RateParam, Sideband, free
-from fitgraph.likelihood.histfactory.channels import refuse_repeats
+from fitgraph.likelihood.histfactory.channels import PositiveSample, refuse_repeats
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in
 from fitgraph.likelihood.histfactory.densities import Densities
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, checked_codes
-from fitgraph.likelihood.histfactory.modifiers import Modifier
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Modifier
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import Parameter, unknown_name
@@ -97,6 +97,7 @@ def _contents(spec: schema.Workspace, label: str) -> Contents:
         if not each_set.is_scalar and each_set.name in formulas:
             raise InputError(f"'{each_set.name}' is both a formula and a modifier.")
     for modifier in modifiers_in(channels):
+        _known(filter(None, modifier.parameters) if isinstance(modifier, BinFactors) else (), declared)
         if modifier.name in declared and isinstance(modifier, hf.ShapeFactor | hf.ShapeSys | hf.StatError):
             raise InputError(f"The {modifier} has a parameter for each bin, and cannot be declared as one number.")
     return contents
@@ -113,7 +114,7 @@ def _declared(spec: schema.Parameter) -> CardParameter:
         if abs(law.skew) >= law.sigma:
             raise InputError(f"The skew of '{p.name}' must be smaller than its sigma.")
         return replace(own, constraint="gaussian", auxdata=[law.mean], sigmas=[law.sigma], skew=law.skew)
-    return own if law is None else replace(own, constraint="poisson", auxdata=[law.count], factors=[1.0])
+    return own if law is None else replace(own, constraint="poisson", auxdata=[law.count], factors=[law.factor])
 
 
 def _formulas(specs: Iterable[schema.Formula], declared: Mapping[str, CardParameter]) -> dict[str, Formula]:
@@ -136,8 +137,8 @@ def _channel(spec: schema.Channel, path: str) -> hf.Channel:
     for index, each in enumerate(spec.samples):
         with _at(place := f"{path}.samples[{index}]"):
             own = [_modifier(m, layouts, f"{place}.modifiers[{n}]") for n, m in enumerate(each.modifiers)]
-            arguments = each.name, each.nominal, own
-            samples.append(Process(*arguments, each.keeps_sum) if is_card else hf.Sample(*arguments))
+            arguments, plain = (each.name, each.nominal, own), PositiveSample if each.is_positive else hf.Sample
+            samples.append(Process(*arguments, each.keeps_sum) if is_card else plain(*arguments))
     return hf.Channel(spec.name, spec.observed, samples)
 
 

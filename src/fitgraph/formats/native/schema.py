@@ -46,6 +46,10 @@ class BinErrors(Errors):
     own: list[tuple[int, str]]
 
 
+class BinFactors(Named):
+    parameters: list[str]
+
+
 class Input(Strict):
     name: str
     start: float
@@ -66,6 +70,7 @@ HISTFACTORY: dict[type[modifiers.Modifier], type[Struct]] = {
     hf.ShapeSys: Errors,
     hf.StatError: StatError,
     hf.Factor: Factor,
+    modifiers.BinFactors: BinFactors,
 }
 COMBINE: dict[type[modifiers.Modifier], type[Struct]] = {
     **dict.fromkeys([hf.NormFactor, parts.RateParam, parts.Sideband], Named),
@@ -82,6 +87,7 @@ class Sample(Strict):
     nominal: list[float]
     modifiers: list[dict[str, Any]]
     keeps_sum: bool = False
+    is_positive: bool = False
 
 
 class Channel(Strict):
@@ -115,6 +121,7 @@ class Gaussian(Strict, tag_field="type", tag="gaussian"):
 
 class Poisson(Strict, tag_field="type", tag="poisson"):
     count: Annotated[float, Meta(ge=0, le=1e300)]
+    factor: Positive = 1.0
 
 
 class Parameter(Input):

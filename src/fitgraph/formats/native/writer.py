@@ -11,6 +11,7 @@ from fitgraph.formats.hs3.likelihoods import Likelihood
 from fitgraph.formats.native import FORMAT, VERSION
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Process
 from fitgraph.likelihood.histfactory import Factor, Sample, Setting
+from fitgraph.likelihood.histfactory.channels import PositiveSample
 from fitgraph.likelihood.histfactory.contents import Contents
 from fitgraph.likelihood.histfactory.densities import Densities
 from fitgraph.likelihood.histfactory.interpolation import COMBINE
@@ -46,7 +47,12 @@ def document_of(contents: Contents) -> dict[str, Any]:
 
 
 def _sample(sample: Sample) -> dict[str, Any]:
-    content = {"name": sample.name, "nominal": sample.nominal, "modifiers": list(map(_modifier, sample.modifiers))}
+    content: dict[str, Any] = {
+        "name": sample.name,
+        "nominal": sample.nominal,
+        "modifiers": list(map(_modifier, sample.modifiers)),
+    }
+    content |= {"is_positive": True} if isinstance(sample, PositiveSample) else {}
     return content | ({"keeps_sum": sample.keeps_sum} if isinstance(sample, Process) else {})
 
 
@@ -74,7 +80,7 @@ def _declared(own: CardParameter) -> dict[str, Any]:
     if own.constraint == "gaussian":
         constraint = {"type": "gaussian", "mean": own.auxdata[0], "sigma": own.sigmas[0], "skew": own.skew}
     elif own.constraint == "poisson":
-        constraint = {"type": "poisson", "count": own.auxdata[0]}
+        constraint = {"type": "poisson", "count": own.auxdata[0], "factor": own.factors[0]}
     return _parameter(own.parameters()[0]) | {"constraint": constraint, "standalone": own.standalone}
 
 

@@ -15,9 +15,10 @@ from fitgraph._typing import Floats
 from fitgraph.autodiff import derive
 from fitgraph.codegen.runtime.program import Bound, Program
 from fitgraph.errors import FitgraphError, InputError
-from fitgraph.graph.node import Graph, placeholder
+from fitgraph.graph.loops import calls_python
+from fitgraph.graph.node import Graph, placeholder, toposort
 from fitgraph.graph.rewrite import separate_data
-from fitgraph.inference.bayes.priors import LogDensity
+from fitgraph.inference.bayes.priors import LogDensity, OfEach
 from fitgraph.inference.fit.fitting import find_minimum
 from fitgraph.likelihood.compiled.structure import at_vector
 from fitgraph.optimize import trust_region
@@ -25,6 +26,7 @@ from fitgraph.optimize.bounded import BoundedProblem, Point
 from fitgraph.optimize.convergence import inverse_on
 from fitgraph.optimize.problem import Problem
 from fitgraph.tracing.array import Array, lift
+from fitgraph.tracing.python.calls import call
 from fitgraph.tracing.recording import recording
 
 # For the derivatives of a prior, in the unbounded variable. The sampler is exact whatever their error.
@@ -120,16 +122,35 @@ class PosteriorDensity:
     def compiled(self) -> Bound | None:
         """From z to that gradient and logarithm in one native call, if the loss is no more than a few such."""
         objective, loss = self.problem.objective, self.problem.loss
-        if self._priors or not objective.is_native or len(loss._terms()) > _MAX_INLINED:
+        if not objective.is_native or len(loss._terms()) > _MAX_INLINED:
             return None
         z, places = placeholder("z", self._mode.shape), self.free.searchsorted(np.arange(len(self._x)))
         with recording():
             u = self._mode + np.sum(self._root * Array(z), axis=1)
             x = np.where(self.problem.fixed, self._x, self._unbounded.values(u)[places.clip(0, len(self.free) - 1)])
             of_loss = Array(at_vector([loss._node], loss.names, lift(x))[0])
-            logarithm = lift(self._unbounded.log_jacobian(u) + self._weight * of_loss)
+            if (of_priors := self._traced_priors(x)) is None:
+                return None
+            logarithm = lift(self._unbounded.log_jacobian(u) + self._weight * of_loss + of_priors)
         graph, tables = separate_data(Graph((z,), (*derive.gradient(logarithm, [z]), logarithm)))
         return Program(graph, 1).bind([each.attr.array for each in tables])
+
+    def _traced_priors(self, x: Any) -> Any:
+        """None unless each is a function that can be traced."""
+        own = {self.free[place]: each.function for place, each in self._priors.items() if isinstance(each, OfEach)}
+        try:
+            found = sum((call(function, x[int(index)]) for index, function in own.items()), 0.0)
+        except Exception:
+            # Calling it from the sampler shows whatever is really wrong.
+            return None
+        return found if len(own) == len(self._priors) and not any(map(calls_python, toposort([lift(found)]))) else None
+
+    def prior_probes(self) -> list[Any]:
+        """For a checkpoint to know the priors by: each one's name, and its logarithm at three values near the fit."""
+        names, u = self.problem.loss.names, np.array([-1.0, 0.0, 2.0])
+        with np.errstate(all="ignore"):
+            found = {place: prior(self._unbounded.values(u, place)) for place, prior in self._priors.items()}
+        return [[names[self.free[place]], *(f"{each:.5g}" for each in own)] for place, own in found.items()]
 
     def _at(self, u: Floats) -> tuple[float, Floats]:
         x = self._x.copy()

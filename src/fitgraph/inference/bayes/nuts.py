@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import math
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ from fitgraph.inference.bayes.posterior import imported
 _POINTER = ctypes.POINTER(ctypes.c_double)
 _LogDensity = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, _POINTER, _POINTER, _POINTER, ctypes.c_void_p)
 
+_Draw = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _POINTER, _POINTER, ctypes.c_void_p)
+
 
 def _address(function: Any) -> int | None:
     return ctypes.cast(function, ctypes.c_void_p).value
@@ -31,7 +34,7 @@ class NativeDensity:
     def __init__(self, bound: Bound) -> None:
         frame = self._frame = bound.new_frame()
         frame.slots[THREADS], arrays = 1, [frame.slots, frame.own_input(0), *frame.outputs]
-        self.function = log_density.log_density()
+        self.function, self.draw = log_density.log_density(), log_density.draw()
         self.addresses = np.array([_address(frame.kernel.call), *(each.ctypes.data for each in arrays)], np.int64)
 
     def raise_failure(self) -> None:
@@ -42,16 +45,23 @@ class NativeDensity:
 class PythonDensity:
     """An exception cannot pass through the sampler, so it is kept until the end."""
 
-    def __init__(self, density: Callable[[Floats], tuple[float, Floats]]) -> None:
+    def __init__(self, density: Callable[[Floats], tuple[float, Floats]], draws: int) -> None:
         self._density, self.function, self.addresses = density, _LogDensity(self._call), np.zeros(1, np.int64)
-        self._has_begun, self._errors = False, list[Exception]()
+        self.draw, self._left, self._errors = _Draw(self._keep), draws, list[Exception]()
+        self._state: int | None = None
+
+    def _keep(self, size: int, _: int, point: Any, kept: Any, __: int) -> int:
+        ctypes.memmove(kept, point, 8 * size)
+        self._left -= 1
+        if not self._left:
+            ctypes.pythonapi.PyGILState_Release(self._state)
+        return 0
 
     def _call(self, size: int, point: Any, gradient: Any, value: Any, _: int) -> int:
-        if not self._has_begun:
+        if self._state is None:
             # Python would otherwise make a new state for this thread at each call, and each kernel a new frame.
-            ctypes.pythonapi.PyGILState_Ensure()
+            self._state = ctypes.pythonapi.PyGILState_Ensure()
             np.seterr(all="ignore")
-            self._has_begun = True
         if self._errors:
             return log_density.NOT_FINITE
         try:
@@ -77,7 +87,7 @@ class Chain:
         nutpie, self._density, self._size = imported("nutpie"), density, size
         model = nutpie.compile_pymc.CompiledPyMCModel(
             compiled_logp_func=SimpleNamespace(address=_address(density.function), owner=density),
-            compiled_expand_func=SimpleNamespace(address=_address(log_density.draw())),
+            compiled_expand_func=SimpleNamespace(address=_address(density.draw)),
             initial_point_func=lambda own: np.random.default_rng(own).normal(0, 1, size),
             user_data=density.addresses,
             n_expanded=size,
@@ -94,8 +104,10 @@ class Chain:
         return self
 
     def __exit__(self, kind: Any, *_: Any) -> None:
-        if kind is KeyboardInterrupt and not self._sampler.is_finished:
-            self._sampler.cancel()
+        if kind is not None:
+            # One that has failed or finished has nothing to cancel.
+            with contextlib.suppress(RuntimeError, ValueError):
+                self._sampler.cancel()
 
     def result(self) -> tuple[Floats, Floats]:
         """The draws after the warm-up, and which of them diverged."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,15 @@ from fitgraph.optimize.problem import Problem
 LogDensity = Callable[[Floats], Floats]
 
 
+class OfEach(NamedTuple):
+    """A function of one number, as a `LogDensity`."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.array([self.function(each) for each in values], float)
+
+
 def with_priors(problem: Problem, priors: Mapping[Any, Any] | None) -> tuple[Problem, dict[int, LogDensity]]:
     """The problem with its bounds narrowed to where the priors are not 0; and those by the index of their parameter."""
     loss, found = problem.loss, dict[int, LogDensity]()
@@ -27,11 +36,16 @@ def with_priors(problem: Problem, priors: Mapping[Any, Any] | None) -> tuple[Pro
         for name in elements or [key]:
             if problem.fixed[index := problem.index(name)]:
                 raise InputError(f"'{name}' is fixed, so it takes no prior. Release it with fixed={{'{name}': False}}.")
+            if getattr(prior, "__name__", "") in ("pdf", "pmf") or hasattr(prior, "freeze"):
+                raise InputError(
+                    f"The prior of '{name}' must be a distribution with its arguments, such as stats.expon(scale=2), "
+                    "or the logarithm of a density."
+                )
             if hasattr(prior, "logpdf") and hasattr(prior, "support"):
                 low, high = map(float, prior.support())
                 lower[index], upper[index], found[index] = max(lower[index], low), min(upper[index], high), prior.logpdf
             elif callable(prior):
-                found[index] = np.vectorize(prior, [float])
+                found[index] = OfEach(prior)
             else:
                 raise InputError(
                     f"The prior of '{name}' must be a continuous distribution from scipy.stats, or a function that "

@@ -72,15 +72,11 @@ def posterior(
     shapes = {"values": (draws, len(problem.start)), "diverging": (draws,)}
 
     def identity() -> dict[str, Any]:
-        probes = [
-            density(np.full(len(density.free), each))[0] - density(np.zeros(len(density.free)))[0] for each in (-0.5, 1)
-        ]
-        return fingerprint(
-            "posterior", seed, problem, problem.start, sampler=settings, priors=np.round(probes, 3).tolist()
-        )
+        return fingerprint("posterior", seed, problem, problem.start, sampler=settings, priors=density.prior_probes())
 
+    at_once = thread_limit() if executor is None and density.compiled() else 1
     with running.campaign(functools.partial(_prepared, density, seed, settings), identity, "Chains") as campaign:
-        found = campaign.run(range(chains), shapes, thread_limit() if executor is None else 1).arrays
+        found = campaign.run(range(chains), shapes, at_once).arrays
     by_name = {loss.names[index]: found["values"][..., index] for index in density.free.tolist()}
     r_hat, effective = (
         dict(zip(by_name, each.tolist(), strict=True)) for each in diagnosed(np.array([*by_name.values()]))
@@ -120,7 +116,11 @@ def _prepared(density: PosteriorDensity, seed: int, settings: Mapping[str, Any])
 
     def chain(number: int) -> nuts.Chain:
         # Afresh on the grids of the start, so that no chain depends on what this worker did before.
-        own = nuts.NativeDensity(bound) if bound else nuts.PythonDensity(density.afresh())
+        own = (
+            nuts.NativeDensity(bound)
+            if bound
+            else nuts.PythonDensity(density.afresh(), settings["draws"] + settings["tune"])
+        )
         return nuts.Chain(own, len(density.free), int(Streams(seed).of(number).integers(2**62)), settings)
 
     def run(_: None, numbers: range) -> Rows:

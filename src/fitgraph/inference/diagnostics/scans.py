@@ -67,6 +67,8 @@ def scan(
         fg.scan(weighted_nll, "lifetime", np.linspace(1.4, 1.6, 21), toys=2000, seed=1).plot("scan.png")
     """
     running = Running(executor, checkpoint, progress)
+    if toys is None:
+        running.refuse_checkpoint()
     several = isinstance(poi, list | tuple)
     pois = list(poi) if several else [poi]
     given = list(points) if several and np.iterable(points) else [points]

@@ -27,7 +27,7 @@ _TAILS, _MIN_IN_TAIL = np.array([0.3173105, 0.0455003, 0.0026998]), 50
 def calibration(
     fits: Fits, indices: Sequence[int], toys: Any, seed: int, running: Running
 ) -> Callable[[Floats], Floats]:
-    """It is exact at those levels, linear between them, and in proportion beyond."""
+    """It meets the toys at those levels, is linear between them, and in proportion beyond."""
     from scipy.special import chdtri
 
     problem, best, count = fits.problem, fits.best.x, checked_count(toys, "The number of toys")
@@ -36,7 +36,8 @@ def calibration(
     fitter, names = RatioFitter(problem, Ratio(tuple(indices)), seed), [problem.loss.names[index] for index in indices]
     hypothesis = Hypothesis(tuple(best.tolist()), 1, problem.loss._is_weighted)
     with running.campaign(
-        fitter.for_thread, lambda: fingerprint("scan", seed, problem, problem.start, scan=names)
+        fitter.for_thread,
+        lambda: fingerprint("scan", seed, problem, problem.start, scan=names, minimum=round(fits.best.value, 3)),
     ) as campaign:
         found = fitter.run(campaign, count, hypothesis, best[list(indices)].tolist())
     fits.problems += too_many_failed(len(found.problems), count)

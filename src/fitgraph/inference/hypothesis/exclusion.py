@@ -13,7 +13,8 @@ from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import Outcome, reported
-from fitgraph.inference.hypothesis.asymptotics import BAND
+from fitgraph.inference.hypothesis.asymptotics import BAND, tail
+from fitgraph.inference.hypothesis.toy_limits import has_tail
 from fitgraph.model.variables import by_name, number, unknown_name
 from fitgraph.optimize.convergence import listed
 
@@ -121,10 +122,8 @@ class Exclusion(Outcome):
 
         if sigmas is not None and sigmas not in BAND:
             raise InputError(f"sigmas must be -2, -1, 0, 1 or 2, or None for the observed contour, not {sigmas!r}.")
-        cls, kept = (
-            self.observed if sigmas is None else self.expected[:, BAND.index(sigmas)],
-            np.isfinite(self.observed),
-        )
+        cls = self.observed if sigmas is None else self.expected[:, BAND.index(sigmas)]
+        kept = np.isfinite(cls)
         points = np.column_stack([self.coordinates[key][kept] for key in self.axes])
         heights = np.minimum(-ndtri(np.minimum(cls[kept], 1) / 2), _MAX_SIGMAS) + ndtri((1 - self.level) / 2)
         try:
@@ -142,9 +141,14 @@ class Exclusion(Outcome):
 
 
 def exclusion_of(
-    plane: Plane, rows: Floats, problems: Mapping[int, Sequence[str]], level: float, seed: int | None
+    plane: Plane, rows: Floats, problems: Mapping[int, Sequence[str]], level: float, toys: int | None, seed: int | None
 ) -> Exclusion:
     """From a row for each point, of the observed CLs and the band; and by row the problems."""
+    if toys is not None:
+        # An empty tail stands for half a toy, and a band whose tail must be empty is not known.
+        shares = np.array([tail(-sigmas) for sigmas in BAND])
+        rows = np.maximum(rows, np.minimum(0.5 / (toys * np.append(1, shares)), (1 - level) / 2))
+        rows[:, 1:][:, [not has_tail(toys, each, level) for each in shares]] = np.nan
     rows = np.where(np.isin(np.arange(len(rows)), list(problems))[:, None], np.nan, rows)
     sentences = [f"The point '{plane.names[row]}' is left out. {each[0]}" for row, each in problems.items()]
     return Exclusion(

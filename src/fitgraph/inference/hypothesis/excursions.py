@@ -2,7 +2,7 @@
 
 Eur. Phys. J. C 70 (2010) 525, and in two parameters Astropart. Phys. 35 (2011) 230. The mean Euler characteristic of
 the region where z is above u is P(Z > u) + exp(-u²/2)·(N₁ + N₂·u), with no N₂ in one parameter. Far up, that is the
-chance of any such region.
+chance of any such region, and lower down it is more than that.
 """
 
 from __future__ import annotations
@@ -51,10 +51,5 @@ def extrapolated(characteristics: Floats, z: float) -> tuple[float, float]:
     scaled = (characteristics - [tail(each) for each in levels]) * np.exp(levels**2 / 2)
     counts = np.vander([z], len(levels))[0] @ np.linalg.solve(np.vander(levels), scaled.T)
     mean, error = max(float(counts.mean()), 1e-300), float(counts.std() / math.sqrt(len(counts)))
-    expected = mean * math.exp(-z * z / 2)
-    if expected < 1e-8:
-        log_p = float(np.logaddexp(log_ndtr(-z), math.log(mean) - z * z / 2))
-        return log_p, error * math.exp(-z * z / 2 - log_p)
-    # Taking the regions as independent keeps it below 1 where several are expected.
-    none = (1 - tail(z)) * math.exp(-expected)
-    return math.log1p(-none), none * error * math.exp(-z * z / 2) / (1 - none)
+    log_p = float(np.logaddexp(log_ndtr(-z), math.log(mean) - z * z / 2))
+    return min(log_p, 0.0), error * math.exp(-z * z / 2 - log_p)

@@ -107,6 +107,8 @@ def goodness_of_fit(
         is_sparse = ndof > 0 and result.valid and _is_too_sparse(result, value, ndof)
     else:
         value = distance_for(test, result.loss, result.values)({}, result.values)
+    if not math.isfinite(value):
+        problems.append(f"The statistic of the data is {value}.")
     count = _TOYS * is_sparse if toys is None else checked_count(toys, "The number of toys", int(test != "saturated"))
     if not count:
         problems += ["The bins are too sparse for the statistic to be χ². Use toys, or merge bins."] * is_sparse

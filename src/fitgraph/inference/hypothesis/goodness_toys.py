@@ -24,7 +24,9 @@ _SHAPES = {"statistic": ()}
 def distance_for(test: str, loss: Loss, near: Mapping[str, float]) -> Statistic:
     """The sum over channels and axes."""
     if not (cumulatives := loss._cumulatives(near)):
-        raise InputError(f"The statistic '{test}' needs events or a histogram, and this likelihood has neither.")
+        raise InputError(
+            f"The statistic '{test}' needs events or a histogram of several bins, and this likelihood has neither."
+        )
     return lambda tables, values: sum(getattr(each, test)() for own in cumulatives for each in own(tables, values))
 
 
@@ -32,7 +34,8 @@ def toy_statistics(result: Result, test: str, count: int, seed: int, running: Ru
     problem, truth = result._problem, result._point.x
     prepare = functools.partial(_prepared, problem, truth, test, seed)
     with running.campaign(
-        prepare, lambda: fingerprint("goodness", seed, problem, problem.start, statistic=test)
+        prepare,
+        lambda: fingerprint("goodness", seed, problem, problem.start, statistic=test, minimum=round(result.fval, 3)),
     ) as campaign:
         return campaign.run(range(count), _SHAPES, Ensemble(problem, truth, Streams(seed)).batch)
 

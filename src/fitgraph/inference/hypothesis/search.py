@@ -161,7 +161,7 @@ class _Scanner:
 def searched(
     loss: Loss, poi: Any, search: Mapping[Any, Any], toys: Any, method: Any, running: Running, options: FitOptions
 ) -> Search:
-    from scipy.special import ndtr, ndtri_exp
+    from scipy.special import log_ndtr, ndtr, ndtri_exp
 
     if method is not None and method not in _METHODS:
         raise InputError(f"There is no method {method!r}. The choices are {listed(_METHODS)}.")
@@ -180,6 +180,7 @@ def searched(
     Fits(problem, problems, best).check_samples([index])
     settings = {
         "parameter_of_interest": loss.names[index],
+        "minimum": round(null.value, 3),
         "search": [names, *(each.points.round(6).tolist() for each in axes)],
     }
     with running.campaign(
@@ -188,6 +189,9 @@ def searched(
     ) as campaign:
         found = campaign.run(range(count), scanner.shapes, min(scanner.ensemble.batch, 128))
     method, log_p, error = _global(found, excursions.highest(z, axes), method, problems)
+    if method != "toys" and not any(each.is_range for each in axes):
+        # A few points cannot give more chances than their number.
+        log_p = min(log_p, float(log_ndtr(-z.max())) + math.log(z.size))
     local_z = math.sqrt(max(null.value - best.value, 0) / problem.loss.errordef)
     return Search(
         z=max(-float(ndtri_exp(log_p)), 0.0),

@@ -50,7 +50,9 @@ class ToyCalculator:
         fitter = RatioFitter(problem, tester.ratio, seed)
         with running.campaign(
             fitter.for_thread if running.executor else lambda: fitter,
-            lambda: fingerprint("test", seed, problem, problem.start, test=settings),
+            lambda: fingerprint(
+                "test", seed, problem, problem.start, test=settings, minimum=round(tester.observed.best.value, 3)
+            ),
         ) as campaign:
             yield cls(tester, count, seed, fitter, campaign)
 
@@ -104,5 +106,6 @@ def calculator_for(
 ) -> contextlib.AbstractContextManager[Calculator]:
     """With that many `toys` for each hypothesis, or for None the asymptotic formulae."""
     if toys is None:
+        running.refuse_checkpoint()
         return contextlib.nullcontext(AsymptoticCalculator(tester))
     return ToyCalculator.opened(tester, toys, seed, running)

@@ -22,7 +22,7 @@ from fitgraph.inference.hypothesis.tester import Tester
 from fitgraph.inference.hypothesis.toy_statistics import TIE
 
 _RESAMPLINGS = 200
-_MAX_POINTS_PER_LIMIT = 12
+_MAX_POINTS_PER_LIMIT, _MAX_GUESSES = 12, 4
 # The most and the least factor by which a value lies beyond those tested so far.
 _LONGEST_STEP, _SHORTEST_STEP = 3.0, 1.1
 # How many toys with signal must be expected beyond the statistic at a limit.
@@ -50,7 +50,7 @@ class _Point:
         samples = np.nan_to_num(tested.signal, nan=math.inf, posinf=math.inf), np.nan_to_num(tested.background)
         self._orders = [np.argsort(-each, kind="stable") for each in samples]
         self._negated = [-each[order] for each, order in zip(samples, self._orders, strict=True)]
-        self._q, self._quantiles = tested.q, np.array(quantiles)
+        self._q, self._quantiles, self.median = tested.q, np.array(quantiles), float(np.median(samples[1]))
         self.tails = self.tails_for([np.ones(len(each)) for each in samples])
 
     def tails_for(self, copies: Sequence[Floats]) -> Floats:
@@ -72,12 +72,12 @@ def _sigmas(tails: Floats, level: float) -> Floats:
     return -ndtri(np.minimum(cls, 1) / 2)  # type: ignore[no-any-return]
 
 
-def _crossing(values: Floats, sigmas: Floats, height: float) -> float:
-    """Beyond the highest value that is not excluded. At 0, CLs is 1."""
-    x, y = np.append(0, values), np.append(0, sigmas)
+def _crossing(values: Floats, sigmas: Floats, height: float, origin: float) -> float:
+    """Beyond the highest value that is not excluded. Up to `origin`, CLs is 1."""
+    x, y = np.append(origin, values[values > origin]), np.append(0, sigmas[values > origin])
     low = int(np.flatnonzero(y < height)[-1])
     if low + 1 == len(x):
-        return float(x[-1] * height / y[-1]) if y[-1] > 0 else math.inf
+        return float(origin + (x[-1] - origin) * height / y[-1]) if y[-1] > 0 else math.inf
     return float(x[low] + (x[low + 1] - x[low]) * (height - y[low]) / (y[low + 1] - y[low]))
 
 
@@ -92,61 +92,105 @@ def _next_value(values: Floats, crossing: float, precision: float) -> float | No
     return crossing if (crossing - below[-1]) * (above[0] - crossing) / (4 * crossing**2) > precision / 5 else None
 
 
-def _guess(tester: Tester, height: float) -> float:
-    """Where the data's own statistic reaches that height, which needs no Asimov data."""
-    best = float(tester.observed.best.x[tester.index].clip(0))
+class _Search:
+    """Places the tested values. Column 0 is the observed limit, and the others are those of the quantiles."""
 
-    def root(value: float) -> float:
-        return math.sqrt(tester.q(tester.observed, best + value))
+    def __init__(
+        self, tester: Tester, test: Callable[[float], Tested], level: float, quantiles: Sequence[float]
+    ) -> None:
+        self._tester, self._test, self._level, self._quantiles = tester, test, level, quantiles
+        self.height, self.points = -NormalDist().inv_cdf((1 - level) / 2), dict[float, _Point]()
+        # Distances are measured from here, since the limit on a large signal lies close above its estimate.
+        self.origins = [float(tester.observed.best.x[tester.index].clip(0)), *[0.0] * len(quantiles)]
 
-    lacking = f"upper limit on '{tester.name}': the data"
-    return best + find_root(root, height, height * tester.rough_error(tester.observed), lacking)
+    def _add(self, distance: float, origin: float = 0.0) -> bool:
+        """Rounded, so that a resumed run comes to the same values."""
+        if (value := round(origin + distance, 2 - math.floor(math.log10(distance)))) in self.points:
+            return False
+        self.points[value] = _Point(self._test(value), self._quantiles)
+        return True
+
+    def curves(self) -> tuple[Floats, Floats]:
+        values = sorted(self.points)
+        return np.array(values), np.array([_sigmas(self.points[each].tails, self._level) for each in values])
+
+    def _begin_observed(self) -> None:
+        """Where the data's own statistic reaches the height, which needs no Asimov data."""
+        tester, origin = self._tester, self.origins[0]
+
+        def root(distance: float) -> float:
+            return math.sqrt(tester.q(tester.observed, origin + distance))
+
+        guess, lacking = self.height * tester.rough_error(tester.observed), f"upper limit on '{tester.name}': the data"
+        self._add(find_root(root, self.height, guess, lacking), origin)
+
+    def _begin_expected(self, quantile: float) -> None:
+        """The median statistic of the toys with no signal stands for that of Asimov data."""
+        height = NormalDist().inv_cdf(quantile) - NormalDist().inv_cdf((1 - self._level) * quantile)
+        for _ in range(_MAX_GUESSES):
+            roots = {value: math.sqrt(each.median) for value, each in self.points.items() if each.median > 0}
+            value = min(roots, key=lambda each: abs(math.log(roots[each] / height)), default=None)
+            if value is None or 2 / 3 < roots[value] / height < 1.5 or not self._add(value * height / roots[value]):
+                return
+
+    def in_tail(self, value: float, column: int) -> float:
+        """How many toys with signal would be beyond the statistic, if the limit lay there."""
+        nearest = min(self.points, key=lambda each: abs(each - min(value, max(self.points))))
+        return float(self.points[nearest].tails[1, column] * (1 - self._level))
+
+    def refine(self, column: int) -> tuple[bool, float]:
+        """Whether the limit was found, and where it lies so far."""
+        if column:
+            self._begin_expected(self._quantiles[column - 1])
+        else:
+            self._begin_observed()
+        origin = self.origins[column]
+        for _ in range(_MAX_POINTS_PER_LIMIT):
+            values, sigmas = self.curves()
+            crossing = _crossing(values, sigmas[:, column], self.height, origin)
+            precision = 0.15 / math.sqrt(max(self.in_tail(crossing, column), 1))
+            following = _next_value(values[values > origin] - origin, crossing - origin, precision)
+            if following is None or not self._add(following, origin):
+                return True, crossing
+        return False, crossing
 
 
 def toy_limits(
     tester: Tester, test: Callable[[float], Tested], toys: int, level: float, quantiles: Sequence[float]
 ) -> Limits:
     check_enough(toys, level, "A limit")
-    height, points = -NormalDist().inv_cdf((1 - level) / 2), dict[float, _Point]()
-
-    def add(value: float) -> bool:
-        """Rounded, so that a resumed run comes to the same values."""
-        if (value := float(f"{value:.3g}")) in points:
-            return False
-        points[value] = _Point(test(value), quantiles)
-        return True
-
-    def curves() -> tuple[Floats, Floats]:
-        return np.array(sorted(points)), np.array([_sigmas(points[each].tails, level) for each in sorted(points)])
-
-    add(_guess(tester, height))
-    is_known = [True, *(toys * each * (1 - level) >= _MIN_IN_TAIL for each in quantiles)]
-    for column in np.flatnonzero(is_known):
-        for _ in range(_MAX_POINTS_PER_LIMIT):
-            values, sigmas = curves()
-            crossing = _crossing(values, sigmas[:, column], height)
-            in_tail = points[values[abs(values - min(crossing, values[-1])).argmin()]].tails[1, column] * (1 - level)
-            following = _next_value(values, crossing, 0.15 / math.sqrt(max(in_tail, 1)))
-            if following is None or not add(following):
-                break
-        else:
-            if in_tail < 2 * _MIN_IN_TAIL:
-                raise InputError(_too_far_below(in_tail / (toys * (1 - level)), toys))
-            raise FitgraphError(
-                f"The toys find no upper limit on '{tester.name}' from {values[0]:.3g} to {values[-1]:.3g}."
+    search = _Search(tester, test, level, quantiles)
+    is_found, observed = search.refine(0)
+    if (in_tail := search.in_tail(observed, 0)) < 2 * _MIN_IN_TAIL:
+        problem = _too_far_below(in_tail / (toys * (1 - level)), toys)
+        if not is_found:
+            raise InputError(problem)
+        tester.problems.append(problem)
+    elif not is_found:
+        raise FitgraphError(f"The toys find no upper limit on '{tester.name}' up to {max(search.points):.3g}.")
+    is_known = [True]
+    for column, quantile in enumerate(quantiles, 1):
+        is_known.append(has_tail(toys, quantile, level) and search.refine(column)[0])
+        if not is_known[-1]:
+            needed = max(math.ceil(_MIN_IN_TAIL / (quantile * (1 - level))), toys + 1)
+            message = (
+                f"The expected limit at the quantile {quantile:.3g} needs {needed:,} toys or more, and is left as NaN."
             )
-    values, sigmas = curves()
-    limits = np.array([_crossing(values, each, height) for each in sigmas.T])
-    errors = _errors(values, [points[each] for each in values.tolist()], toys, level, height)
-    clb = np.interp(limits[0], values, [points[each].tails[1, 0] / toys for each in values.tolist()])
-    if toys * clb * (1 - level) < 2 * _MIN_IN_TAIL:
-        tester.problems.append(_too_far_below(clb, toys))
-    if not all(is_known):
-        needed = math.ceil(_MIN_IN_TAIL / (min(quantiles) * (1 - level)))
-        message = f"The expected limit at the quantile {min(quantiles):.3g} needs {needed:,} toys, and is left as NaN."
-        warnings.warn(message, FitgraphWarning, stacklevel=4)
-    limits, errors, sigmas = (np.where(is_known, each, math.nan) for each in (limits, errors, sigmas))
-    return Limits(limits.tolist(), errors.tolist(), functools.partial(_curve, values, sigmas), tuple(values.tolist()))
+            warnings.warn(message, FitgraphWarning, stacklevel=4)
+    values, sigmas = search.curves()
+    limits = np.array(
+        [_crossing(values, each, search.height, at) for each, at in zip(sigmas.T, search.origins, strict=True)]
+    )
+    limits, errors, sigmas = (
+        np.where(is_known, each, math.nan) for each in (limits, _errors(search, toys, level), sigmas)
+    )
+    curve = functools.partial(_curve, values, sigmas, search.origins)
+    return Limits(limits.tolist(), errors.tolist(), curve, tuple(values.tolist()))
+
+
+def has_tail(toys: int, quantile: float, level: float) -> bool:
+    """Whether that many can tell where the expected CLs crosses the level."""
+    return toys * quantile * (1 - level) >= _MIN_IN_TAIL
 
 
 def _too_far_below(clb: float, toys: int) -> str:
@@ -156,18 +200,22 @@ def _too_far_below(clb: float, toys: int) -> str:
     )
 
 
-def _errors(values: Floats, points: Sequence[_Point], toys: int, level: float, height: float) -> Floats:
+def _errors(search: _Search, toys: int, level: float) -> Floats:
     """By the bootstrap. A toy counts alike at every value, since it takes the same random numbers at each."""
-    generator, limits = np.random.default_rng(0), []
+    generator, limits, values = np.random.default_rng(0), [], np.array(sorted(search.points))
     for _ in range(_RESAMPLINGS):
         copies = [np.bincount(generator.integers(toys, size=toys), minlength=toys).astype(float) for _ in range(2)]
-        sigmas = np.array([_sigmas(point.tails_for(copies), level) for point in points])
-        limits.append([min(_crossing(values, each, height), _LONGEST_STEP * values[-1]) for each in sigmas.T])
+        sigmas = np.array([_sigmas(search.points[each].tails_for(copies), level) for each in values.tolist()])
+        found = [_crossing(values, each, search.height, at) for each, at in zip(sigmas.T, search.origins, strict=True)]
+        limits.append(np.minimum(found, _LONGEST_STEP * values[-1]))
     return np.std(limits, axis=0, ddof=1)  # type: ignore[no-any-return]
 
 
-def _curve(values: Floats, sigmas: Floats, points: Sequence[float]) -> Floats:
+def _curve(values: Floats, sigmas: Floats, origins: Sequence[float], points: Sequence[float]) -> Floats:
     from scipy.special import ndtr
 
-    columns = [np.interp(points, np.append(0, values), np.append(0, each), math.nan, math.nan) for each in sigmas.T]
+    columns = [
+        np.interp(points, [0, at, *values[values > at]], [0, 0, *each[values > at]], math.nan, math.nan)
+        for each, at in zip(sigmas.T, origins, strict=True)
+    ]
     return 2 * ndtr(-np.transpose(columns))  # type: ignore[no-any-return]

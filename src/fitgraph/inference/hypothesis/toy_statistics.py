@@ -73,7 +73,7 @@ class RatioFitter:
 
     def run(self, campaign: Campaign, count: int, hypothesis: Hypothesis, tested: Sequence[float]) -> Rows:
         # The checkpoint may have been written on a processor that rounds differently.
-        key = [hypothesis.family, *(f"{value:.7g}" for value in tested)]
+        key = [hypothesis.family, *(f"{value:.9g}" for value in tested)]
         return campaign.run(range(count), _SHAPES, self._ensemble(hypothesis).batch, key, (hypothesis, tested))
 
     def _ensemble(self, hypothesis: Hypothesis) -> Ensemble:

@@ -44,8 +44,8 @@ def toys(
     are as for `fit`. `progress` is True for a bar, or is called with the number of toys that are done. In place of a
     loss, a function may make each toy's from a random generator, for an analysis of several steps. It needs `values`.
 
-    For a bias study, the data are `drawn_from` another loss of the same data, or from a fit's result, and `values` are
-    that model's. Parameters are matched by name:
+    For a bias study, the data are `drawn_from` another loss of the same data, or from a fit's result, and `values`
+    replace that model's fitted ones. Parameters are matched by name:
 
         fg.toys(exponential_nll, 1000, drawn_from=fg.fit(power_law_nll), values={"ns": 50}).pulls["ns"].mean()
 
@@ -56,7 +56,7 @@ def toys(
     count, first = checked_count(count, "The number of toys"), checked_count(first, "first", 0)
     source: ModelToys | UserToys
     if isinstance(loss, Loss) or not callable(loss):
-        other = None if drawn_from is None else OtherModel.of(drawn_from, values)
+        other = None if drawn_from is None else OtherModel.of(drawn_from, values, loss)
         source = ModelToys(loss, seed, values, (fixed, bounds, errors), other)
     elif drawn_from is None:
         source = UserToys(loss, seed, values, (fixed, bounds, errors), first)
@@ -105,7 +105,10 @@ def _fingerprint(source: ModelToys | UserToys) -> dict[str, Any]:
     if isinstance(source, UserToys):
         problem = dataclasses.replace(problem, loss=source.loss_of(0)._up_to_date())
     if source.other:
-        near = np.array(list(source.other.values.values()))
-        drawn_from = [*near.tolist(), *fingerprint("", None, Problem.of(source.other.loss), near)["model or data"]]
+        near = np.array([source.other.values[name] for name in source.other.loss.names])
+        drawn_from = [
+            *(f"{each:.6g}" for each in near),
+            *fingerprint("", None, Problem.of(source.other.loss), near)["model or data"],
+        ]
     settings = {"kind_of_errors": problem.errors, "true_values": truth.tolist(), "source_of_toys": drawn_from}
     return fingerprint("toys", source.seed, problem, truth, **settings)

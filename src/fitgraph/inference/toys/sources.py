@@ -22,6 +22,7 @@ from fitgraph.inference.toys.ensemble import Ensemble, Lowest, Streams
 from fitgraph.likelihood.loss import Draw, Loss, Tables
 from fitgraph.linalg import blas_threads
 from fitgraph.model.variables import by_element, complete, unknown_name
+from fitgraph.model.variables import number as as_number
 from fitgraph.optimize import batched_newton
 from fitgraph.optimize.envelopes import Alternative, widening
 from fitgraph.optimize.problem import Problem
@@ -72,17 +73,21 @@ class OtherModel(NamedTuple):
     values: Mapping[str, float]
 
     @classmethod
-    def of(cls, given: Any, values: Any) -> OtherModel:
+    def of(cls, given: Any, values: Any, fitted: Any) -> OtherModel:
+        """`values` may also give the truth of a parameter that only the `fitted` loss has."""
         if not isinstance(given, Loss | Result):
             raise InputError(f"drawn_from= takes a loss or the result of a fit, not a {type(given).__name__}.")
-        problem = Problem.of(given.loss if isinstance(given, Result) else given)
-        problem.loss._require_model()
+        loss = Problem.of(given.loss if isinstance(given, Result) else given).loss
+        loss._require_model()
+        known = Problem.of(fitted).loss._positions | loss._positions
+        chosen = {name: as_number(each, f"The value of '{name}'") for name, each in by_element(values, known).items()}
+        if (name := first_of(chosen.keys() - known.keys())) is not None:
+            raise unknown_name(name, known)
         if isinstance(given, Result):
             given._warn_if_invalid()
-            values = given.values | by_element(values, given.values)
-            if (name := first_of(values.keys() - given.values.keys())) is not None:
-                raise unknown_name(name, given.values)
-        return cls(problem.loss, problem.named(_truth(problem, _fitted_values(problem) if values is None else values)))
+            return cls(loss, given.values | chosen)
+        held = {name: value for name, value in chosen.items() if name in loss._positions}
+        return cls(loss, {**_fitted_values(Problem.of(loss, None, held)), **chosen})
 
     def draw_for(self, loss: Loss, values: Mapping[str, float]) -> Draw:
         """The data are this model's, and the centres of constraints are drawn from those of the loss."""
@@ -91,7 +96,10 @@ class OtherModel(NamedTuple):
             raise InputError(
                 "drawn_from= must be a model of the same data: the same terms, observables, ranges and bins."
             )
-        data, rest = self.loss._toys(self.values), loss._toys(values)
+        observed = [{key: node.attr.array.tobytes() for key, node in each.items()} for each in (theirs, ours)]
+        if any(own != observed[1][key] and own in observed[1].values() for key, own in observed[0].items()):
+            raise InputError("drawn_from= has the same data in other terms. Add up both losses in the same order.")
+        data, rest = self.loss._toys({name: self.values[name] for name in self.loss.names}), loss._toys(values)
 
         def draw(generator: Generator) -> Tables:
             drawn = data(generator)

@@ -13,15 +13,14 @@ from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, gather, segment_sum
 from fitgraph.likelihood.combine.parts import BinErrors, Formula, LogMorph, LogNormal, Morph, Process, Sideband
 from fitgraph.likelihood.histfactory.channels import Channel
-from fitgraph.likelihood.histfactory.interpolation import even_part
+from fitgraph.likelihood.histfactory.interpolation import cut_off, even_part
 from fitgraph.likelihood.histfactory.modifiers import NormFactor
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.likelihood.histfactory.rates import Layout, columns_of, integers, with_factors
 from fitgraph.tracing.array import Array
 
 _FACTORS = 4
-# Minima often lie where a content is cut off at 0, and Newton's method needs a curvature there.
-# So that corner is rounded, over this share of the nominal content.
+# The corner where a content is cut off at 0 is rounded over this share of the nominal content.
 _CORNER = 1e-3
 
 
@@ -95,7 +94,7 @@ class CardRates(Layout):
         sums = np.array([sum(each.nominal) for each in processes])
         # Only a counted process can have a negative rate, which is kept.
         is_kept = table((sums < 0)[self._owner.attr.array], self._per_cell)
-        cut = ops.where(is_kept, moved, _cut_off(moved, self._sizes()))
+        cut = ops.where(is_kept, moved, cut_off(moved, _CORNER * self._sizes()))
         keeps = table(
             np.array([isinstance(each, Process) and each.keeps_sum for each in processes]), (self._processes,)
         )
@@ -170,14 +169,7 @@ class CardRates(Layout):
             for place, name in (*modifier.shared.items(), *modifier.own.items()):
                 additive[start + place] = self._sets[name].constraint == "gaussian"
         nominal, is_cut = (np.bincount(self._bin_numbers, each) for each in (self._nominal.clip(0), additive))
-        return ops.where(table(is_cut > 0, totals.shape), _cut_off(totals, nominal.astype(float)), totals)
-
-
-def _cut_off(x: Node, sizes: Floats) -> Node:
-    """max(x, 0), with a cubic just above 0 that makes the slope continuous."""
-    width = table(np.maximum(_CORNER * sizes, 1e-100), x.shape)
-    share = x * (1 / width)
-    return ops.where(x >= width, x, ops.where(x > 0, x * share * (2 - share), 0.0))
+        return ops.where(table(is_cut > 0, totals.shape), cut_off(totals, _CORNER * nominal), totals)
 
 
 def _steps(varied: Floats, nominal: Floats, is_logarithmic: Floats) -> Floats:

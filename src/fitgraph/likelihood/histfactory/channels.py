@@ -12,7 +12,15 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.likelihood.histfactory.axes import Flattened, check_axes
-from fitgraph.likelihood.histfactory.modifiers import Bins, Factor, Modifier, StatError, bin_contents, checked_name
+from fitgraph.likelihood.histfactory.modifiers import (
+    BinFactors,
+    Bins,
+    Factor,
+    Modifier,
+    StatError,
+    bin_contents,
+    checked_name,
+)
 
 T = TypeVar("T")
 
@@ -50,6 +58,7 @@ class Sample:
         check_axes(self._histograms(), where)
         for modifier in modifiers:
             lengths = [len(getattr(modifier, field)) for field in modifier.binned]
+            lengths += [len(modifier.parameters)] if isinstance(modifier, BinFactors) else []
             for length in modifier.expression.shape if isinstance(modifier, Factor) else lengths:
                 if length != len(self.nominal):
                     raise InputError(f"{where} has {len(self.nominal)} bins, and its {modifier} has {length}.")
@@ -70,6 +79,11 @@ class Sample:
         if variances is None:
             raise InputError(f"The {modifier} needs errors, since '{self.name}' is not a histogram with variances.")
         return dataclasses.replace(modifier, errors=np.sqrt(np.ravel(variances)))
+
+
+@dataclass(frozen=True)
+class PositiveSample(Sample):
+    """Its contents are cut off at 0 once they are morphed, as in ROOT's HistFactory."""
 
 
 @dataclass(frozen=True)

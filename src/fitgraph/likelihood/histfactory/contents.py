@@ -12,7 +12,7 @@ from fitgraph.likelihood.histfactory.channels import Channel, refuse_repeats
 from fitgraph.likelihood.histfactory.densities import Densities
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, checked_codes
 from fitgraph.likelihood.histfactory.measurement import Measurement
-from fitgraph.likelihood.histfactory.modifiers import Factor, Modifier
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, Modifier
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, parameter_sets
 from fitgraph.model.variables import Parameter, variables_in
 
@@ -82,7 +82,8 @@ class Contents:
                 raise InputError(
                     f"The channel '{channel.name}' lacks its datacard's parameters. Use prune or fg.merge."
                 )
-        return {**{each.name: each for each in parameter_sets(own, self.measurement.settings)}, **self.declared}
+        implied = parameter_sets(own, self.measurement.settings, self.declared)
+        return {**{each.name: each for each in implied}, **self.declared}
 
     def other_parameters(self) -> dict[str, Parameter]:
         """Those that only expressions and densities define."""
@@ -96,6 +97,8 @@ class Contents:
         for modifier in modifiers_in(channels):
             if isinstance(modifier, BinErrors):
                 names.update(modifier.shared.values(), modifier.own.values())
+            elif isinstance(modifier, BinFactors):
+                names.update(filter(None, modifier.parameters))
             elif isinstance(modifier, Factor):
                 own = [each.name for each in variables_in(Parameter, [modifier.expression.node])]
                 names.update(own, map(stem_of, own))

@@ -16,7 +16,7 @@ from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in, stem_of
 from fitgraph.likelihood.histfactory.densities import Densities
 from fitgraph.likelihood.histfactory.measurement import Measurement, Setting
-from fitgraph.likelihood.histfactory.modifiers import Factor, StatError
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, StatError
 from fitgraph.likelihood.histfactory.sharing import Definition, agreed, declaration_of, interpolated_in
 from fitgraph.model.variables import Parameter, unknown_name, variables_in
 from fitgraph.tracing.array import Array
@@ -134,6 +134,8 @@ def renamed(contents: Contents, names: Names) -> Contents:
     def modifier(each: Any) -> Any:
         if isinstance(each, Factor):
             return named(each, new, expression=_with_names(each.expression, new))
+        if isinstance(each, BinFactors):
+            return named(each, new, parameters=[new.get(name, name) for name in each.parameters])
         if isinstance(each, BinErrors):
             return named(each, new, shared=_values(each.shared, new), own=_values(each.own, new))
         return named(each, new)

@@ -10,7 +10,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.graph import ops
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, table
 
 _CODES = {"normsys": ("code4", "code1"), "histosys": ("code4p", "code0", "code2")}
 # In place of the codes, for a channel that follows Combine's rules.
@@ -47,13 +47,17 @@ def even_part(code: str, alpha: Node) -> Node:
     return ops.where(size > 1, size, square * (15 + square * (3 * square - 10)) * 0.125)
 
 
-def polynomial_coefficients(low: Floats, high: Floats) -> Floats:
-    """Those of α to α⁶ that match the powers' value, slope and curvature at ±1. A row for each power."""
+def from_ends() -> Floats:
+    """From the value less 1, the outward slope and the curvature, at 1 and then at -1, to those of α to α⁶."""
     orders = np.arange(1, 7)
     at_one = np.array([np.ones(6), orders, orders * (orders - 1)])
-    conditions = np.vstack([at_one, at_one * (-1.0) ** orders])
+    return np.linalg.inv(np.vstack([at_one, at_one * (-1.0) ** orders]))
+
+
+def polynomial_coefficients(low: Floats, high: Floats) -> Floats:
+    """Those that match the powers at ±1, with a row for each power of α."""
     targets = [end * np.log(end) ** order - (order == 0) for end in (high, low) for order in range(3)]
-    return np.asarray(np.linalg.inv(conditions) @ np.array(targets))
+    return np.asarray(from_ends() @ np.array(targets))
 
 
 def log_power(alpha: Node, log_low: Node, log_high: Node) -> Node:
@@ -66,3 +70,10 @@ def polynomial(alpha: Node, coefficients: list[Node]) -> Node:
     for coefficient in reversed(coefficients[:-1]):
         total = total * alpha + coefficient
     return total * alpha + 1
+
+
+def cut_off(x: Node, widths: Floats) -> Node:
+    """max(x, 0), with a cubic just above 0. Minima often lie in that corner, and Newton's method needs a curvature."""
+    width = table(np.maximum(widths, 1e-100), x.shape)
+    share = x * (1 / width)
+    return ops.where(x >= width, x, ops.where(x > 0, x * share * (2 - share), 0.0))

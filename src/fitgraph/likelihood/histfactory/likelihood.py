@@ -107,10 +107,10 @@ class WorkspaceNLL(ObservedLoss):
         _, normal, counted = self._observations
         taus = self._joined("poisson", "factors")
         centres = [*normal.array.tolist(), *(counted.array / taus).tolist()]
-        # A datacard's Poisson parameters are counts, where HistFactory's are factors.
+        # The width of a declared one follows what was counted, and that of a modifier's is its stated error.
         counts = {each.name for each in self._sets if isinstance(each, CardParameter)}
         is_count = [self.names[index] in counts for index in self._constrained["poisson"]]
-        spreads = np.where(is_count, np.sqrt(np.maximum(counted.array, 1.0)), taus**-0.5)
+        spreads = np.where(is_count, np.sqrt(np.maximum(counted.array, 1.0)) / taus, taus**-0.5)
         widths = [*self._joined("gaussian", "sigmas").tolist(), *spreads.tolist()]
         indices = self._constrained["gaussian"] + self._constrained["poisson"]
         return {

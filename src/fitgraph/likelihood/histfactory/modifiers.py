@@ -160,3 +160,15 @@ class Factor(Modifier):
 
     def __hash__(self) -> int:
         return hash((self.name, self.expression.node))
+
+
+@dataclass(frozen=True)
+class BinFactors(Modifier):
+    """A declared parameter for each bin, by name, or "" for none."""
+
+    parameters: tuple[str, ...]
+    kind = "binfactors"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "parameters", tuple(self.parameters))

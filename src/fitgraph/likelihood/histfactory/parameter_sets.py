@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.measurement import Setting
-from fitgraph.likelihood.histfactory.modifiers import Factor
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor
 from fitgraph.model.variables import Parameter
 
 _KINDS = ("histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror")
@@ -73,13 +73,15 @@ def spelt(law: Sequence[Any]) -> str:
 LUMI = ParameterSet("lumi", True, [1.0], [(0.0, 10.0)], [False], "gaussian", [1.0], [np.nan])
 
 
-def parameter_sets(channels: Sequence[Channel], settings: Sequence[Setting]) -> list[ParameterSet]:
-    """`channels` are sorted by name."""
+def parameter_sets(
+    channels: Sequence[Channel], settings: Sequence[Setting], declared: Container[str] = ()
+) -> list[ParameterSet]:
+    """`channels` are sorted by name. The `declared` names are left out."""
     uses: dict[str, dict[str, list[Use]]] = {kind: {} for kind in _KINDS}
     for channel in channels:
         for sample in sorted(channel.samples, key=lambda sample: sample.name):
             for modifier in sorted(sample.modifiers, key=lambda modifier: modifier.name):
-                if not isinstance(modifier, Factor):
+                if not isinstance(modifier, Factor | BinFactors) and modifier.name not in declared:
                     uses[modifier.kind].setdefault(modifier.name, []).append(Use(channel, sample, modifier))
     uses["staterror"] = dict(sorted(uses["staterror"].items()))
     first: dict[str, list[Use]] = {}

@@ -18,13 +18,15 @@ from fitgraph.graph.node import Node, constant, table
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import broadcast_to, concatenate, gather, segment_sum
 from fitgraph.likelihood.histfactory import interpolation
-from fitgraph.likelihood.histfactory.channels import Channel, Sample
-from fitgraph.likelihood.histfactory.modifiers import Factor, HistoSys, Lumi, NormFactor, NormSys
+from fitgraph.likelihood.histfactory.channels import Channel, PositiveSample, Sample
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, HistoSys, Lumi, NormFactor, NormSys
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 
 # Room for this many factors is always there. A model that needs more compiles a kernel of its own.
 _SAMPLE_FACTORS = 4
 _BIN_FACTORS = 3
+# The corner where a content is cut off at 0 is rounded over this share of the nominal content.
+_CORNER = 1e-4
 
 
 class Placed(NamedTuple):
@@ -109,9 +111,22 @@ class Rates(Layout):
     ) -> None:
         super().__init__(channels, sets, theta)
         self._codes = codes
-        cells = (self._contents + self._shifts()) * gather(self._sample_factors(), self._owner)
+        cells = self._morphed() * gather(self._sample_factors(), self._owner)
         self.cells = self._with_expressions(with_factors(cells, theta, self._bin_factors(), _BIN_FACTORS), adopt)
         self.bins = segment_sum(self.cells, self._bin_of, Dim(object()))
+
+    def _morphed(self) -> Node:
+        moved = self._contents + self._shifts()
+        is_cut, sizes = np.zeros(len(self._nominal), bool), abs(self._nominal)
+        for number, modifier in self._of_kind(HistoSys):
+            _, sample, cells = self.samples[number]
+            if isinstance(sample, PositiveSample):
+                is_cut[cells] = True
+                sizes[cells] = np.max([sizes[cells], np.abs(modifier.low), np.abs(modifier.high)], axis=0)
+        if not is_cut.any():
+            return moved
+        widths = _CORNER * np.where(self._nominal > 0, self._nominal, sizes)
+        return ops.where(table(is_cut, self._per_cell), interpolation.cut_off(moved, widths), moved)
 
     def _shifts(self) -> Node:
         found = [(self.samples[number].cells, modifier) for number, modifier in self._of_kind(HistoSys)]
@@ -161,7 +176,10 @@ class Rates(Layout):
         linear: list[list[int]] = [[] for _ in self._nominal]
         for channel, sample, cells in self.samples:
             for modifier in sample.modifiers:
-                if not isinstance(modifier, Factor) and not self._sets[modifier.name].is_scalar:
+                if isinstance(modifier, BinFactors):
+                    for name, factors in zip(modifier.parameters, linear[cells], strict=True):
+                        factors += [self._first[name]] if name else []
+                elif not isinstance(modifier, Factor) and not self._sets[modifier.name].is_scalar:
                     first = self._first[modifier.name] + self._sets[modifier.name].offsets.get(channel.name, 0)
                     for index, factors in enumerate(linear[cells], first):
                         factors.append(index)

@@ -86,12 +86,13 @@ class Expression:
         return stack[0]
 
 
-def parse_formula(text: str) -> Expression:
+def parse_formula(text: str, *, truncates: bool = False) -> Expression:
+    """If it `truncates`, a division of integers is C++'s. Otherwise that is taken for a mistake."""
     if not isinstance(text, str):
         raise InputError(f"A formula must be a string, not {text!r}.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The formula {_quoted(text)} is longer than {MAX_CHARACTERS} characters.")
-    parser = _Parser(text)
+    parser = _Parser(text, truncates)
     parser.conditional(0)
     parser.expect("", "an operator")
     return Expression(text, tuple(parser.steps))
@@ -109,8 +110,8 @@ def _gives_integer(function: str, whole: list[bool]) -> bool:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, truncates: bool) -> None:
+        self.text, self._truncates = text, truncates
         self.steps: list[Step] = []
         # For each value that the steps leave, whether C++ would take it for an integer.
         self._whole: list[bool] = []
@@ -139,9 +140,11 @@ class _Parser:
             # Powers group from the right.
             self._binary(_UNARY if sign == "^" else _BINDING[sign], level + 1)
             whole = all(self._whole[-2:])
-            if sign == "/" and whole:
+            if sign == "/" and whole and not self._truncates:
                 raise self._error(token, "ROOT would round this division of integers down. Write 1./2 for a half")
             self._add(Step("operator", sign, 2), _BINDING[sign] < _BINDING["+"] or (whole and sign != "^"))
+            if sign == "/" and whole:
+                self._add(Step("function", "trunc", 1), is_whole=True)
 
     def _operand(self, level: int) -> None:
         token = self._ahead.pop()

@@ -1,0 +1,5 @@
+"""The classes of CMS Combine."""
+
+from fitgraph.formats.hs3.classes import Reader
+
+CLASSES: dict[str, Reader] = {}

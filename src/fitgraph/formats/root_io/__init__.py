@@ -1,0 +1,1 @@
+"""The bytes of a ROOT file as plain objects. Nothing here knows of models."""
