@@ -34,6 +34,8 @@ SUITES = {
     **{name: partial(workspaces.run, name=name) for name in workspaces.TASKS},
     "toys": toys.run,
     "toys-sbottom": toys.run_sbottom,
+    "root-file": workspaces.run_root,
+    "root-reading": workspaces.run_reading,
     "toys-card": searches.run_cards,
     "toy-limit": searches.run_limit,
     "posterior": searches.run_posterior,

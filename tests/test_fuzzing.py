@@ -13,7 +13,7 @@ from workspace_specs import two_bins
 import fitgraph as fg
 
 CASES = {"formula": 80, "workspace": 60, "patch": 60, "xml": 60, "datacard": 400, "hs3": 150, "events": 150}
-CASES |= {"graph": 100, "result": 200, "network": 25}
+CASES |= {"graph": 100, "result": 200, "network": 25, "roofit": 40}
 
 
 @pytest.mark.parametrize(("name", "count"), CASES.items())

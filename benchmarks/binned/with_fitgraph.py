@@ -38,6 +38,13 @@ def run_once(job: str, path: str) -> dict:
     return build(job, path)()
 
 
+def time_reading(path: str) -> float:
+    fg.load(path)
+    start = perf_counter()
+    fg.load(path)
+    return perf_counter() - start
+
+
 def fit_combination(channels: int) -> dict:
     start = perf_counter()
     nll = fg.Workspace(fg.histfactory.combination(channels)).nll()

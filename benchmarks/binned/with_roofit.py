@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import ROOT
@@ -22,15 +23,34 @@ def pyhf_name(name: str) -> str:
     return "lumi" if name == "Lumi" else name.removeprefix("alpha_")
 
 
+def write_nodes(count: int, path: str) -> None:
+    ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
+    workspace = ROOT.RooWorkspace("w")
+    workspace.factory("x[0,10]")
+    for i in range(count // 6):
+        workspace.factory(f"SUM::s{i}(f{i}[0,1]*Gaussian::a{i}(x,m{i}[0,9],w{i}[1,2]),Gaussian::b{i}(x,m{i},w{i}))")
+    workspace.writeToFile(path)
+
+
 def time_job(job: str, path: str, budget: float, backend: str) -> dict:
+    return cold_and_warm(builder(path, backend, pyhf_name), budget)
+
+
+def run_once(path: str) -> dict:
+    return builder(path, "cpu", str)()()
+
+
+def builder(path: str, backend: str, renamed: Callable[[str], str]) -> Callable[[], Job]:
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
     file = ROOT.TFile(str(next(Path(path).with_suffix("").rglob("*_combined_*_model.root"))))
+    # The file owns the workspace, and must outlive this function.
+    ROOT.SetOwnership(file, False)
     workspace = file["combined"]
     config, data = workspace["ModelConfig"], workspace["obsData"]
     parameters = config.GetPdf().getParameters(data)
     # With the errors that HistFactory sets, which give Minuit good first steps.
     start = parameters.snapshot()
-    floating = {pyhf_name(p.GetName()): p for p in parameters if not p.isConstant()}
+    floating = {renamed(p.GetName()): p for p in parameters if not p.isConstant()}
 
     def build() -> Job:
         nll = config.GetPdf().createNLL(data, GlobalObservables=config.GetGlobalObservables(), EvalBackend=backend)
@@ -45,4 +65,4 @@ def time_job(job: str, path: str, budget: float, backend: str) -> dict:
 
         return fit
 
-    return cold_and_warm(build, budget)
+    return build

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.agreement import Tolerance, differences
 from benchmarks.bench import Bench, NoResult
 from benchmarks.binned.files import DATA
-from benchmarks.report import Table, at_least, duration
+from benchmarks.report import Table, at_least, at_most, duration
 
 # No warm repeat begins after this.
 BUDGET_SECONDS = 3
@@ -92,6 +92,51 @@ def run(bench: Bench, name: str) -> Table:
         table.failures.append("no peer confirms fitgraph's answer")
     elif ours:
         table.notes.append("No peer finished, so the answer is unchecked.")
+    return table
+
+
+def run_root(bench: Bench) -> Table:
+    table = Table(
+        "root-file: the 327-parameter model from hist2workspace, fitted with errors", ["Tool", "New process", "Warm"]
+    )
+    if not DATA.is_dir() or "roofit" not in bench.peers:
+        table.notes.append(f"Not run: it needs the peer roofit, and the workspaces at {DATA}.")
+        return table
+    path = str(bench.folder / "root-file.json")
+    bench.measure("fitgraph", "binned.files:write_json", workspace="3L", poi="mu_OFF_WZ0j", path=path)
+    bench.measure("fitgraph", "binned.files:write_xml", path=path)
+    bench.measure("roofit", "binned.with_roofit:write_root", path=path)
+    file, times, answers = str(next((bench.folder / "root-file").rglob("*_combined_*_model.root"))), {}, {}
+    for label, own in {"ROOT file": file, "JSON": path}.items():
+        answers[label], seconds = bench.measure_process(
+            "fitgraph", "binned.with_fitgraph:run_once", job="fit", path=own
+        )
+        warm = bench.measure("fitgraph", "binned.with_fitgraph:time_job", job="fit", path=own, budget=BUDGET_SECONDS)[
+            "warm"
+        ]
+        times[label] = seconds, warm
+        table.add(f"fitgraph, {label}", duration(seconds), duration(warm))
+    peer, seconds = bench.measure_process("roofit", "binned.with_roofit:run_once", path=path)
+    table.add("RooFit", duration(seconds), "")
+    ratio, slowing = seconds / times["ROOT file"][0], times["ROOT file"][1] / times["JSON"][1]
+    table.notes.append(f"A new process is {ratio:.2f}× as fast as ROOT's; {at_least(ratio, 5)}")
+    table.notes.append(f"A warm fit takes {slowing:.2f} times as long as from JSON; {at_most(slowing, 1.2)}")
+    distance, agrees = _compare("fit", peer, answers["ROOT file"])
+    table.notes.append(f"RooFit differs by: {distance}.")
+    table.failures += ["RooFit disagrees"] * (not agrees)
+    return table
+
+
+def run_reading(bench: Bench) -> Table:
+    table, seconds = Table("root-reading: a workspace of sums of Gaussians", ["Nodes", "Reading"]), []
+    for nodes in (bench.scaled(3000), bench.scaled(30_000)) if "roofit" in bench.peers else ():
+        path = str(bench.folder / f"{nodes}.root")
+        bench.measure("roofit", "binned.with_roofit:write_nodes", count=nodes, path=path)
+        seconds.append(bench.measure("fitgraph", "binned.with_fitgraph:time_reading", path=path))
+        table.add(f"{nodes:,}", duration(seconds[-1]))
+    if seconds:
+        ratio = seconds[1] / seconds[0]
+        table.notes.append(f"Ten times the nodes take {ratio:.1f} times as long; {at_most(ratio, 15)}")
     return table
 
 

@@ -88,7 +88,7 @@ def test_workers_and_a_resumed_run_change_nothing(tmp_path):
         shared = fg.upper_limit(nll, "mu", executor=pool, **options)
     for other in resumed, shared:
         assert (other.observed, *other.expected) == pytest.approx((whole.observed, *whole.expected), rel=1e-9)
-    with pytest.raises(fg.InputError, match="differs in its model or data"):
+    with pytest.raises(fg.InputError, match="is of another run"):
         fg.upper_limit(search((60, 48, 31)).nll(), "mu", checkpoint=tmp_path / "kept", **options)
 
 

@@ -29,10 +29,15 @@ from workspace_specs import random_spec
 import fitgraph as fg
 from fitgraph import Graph
 from fitgraph.formats.conversion import document_in
+from fitgraph.formats.faults import reading
+from fitgraph.formats.roofit.reading import document_in as roofit_document
+from fitgraph.formats.root_files import RootFile, opened
+from fitgraph.formats.root_io.records import Record
 from fitgraph.model.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
 
 # Of the models that are accepted. Compiling takes far longer than reading.
 COMPILED_SHARE = 0.1
+ROOT_FILE = Path(__file__).parents[1] / "formats" / "roofit" / "contents.root"
 INTEGERS = [0, 1, -1, 2, -2, 3, -3, 7, 33, 2**31, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 0.5, -1.5, 1e-320, 1e-170, 1e170, 1e308, -1e308, math.inf, -math.inf, math.nan]
 ODD = [*INTEGERS, *FLOATS, 10**400, None, True, False, "", "\0", "\ud800", "nan", "a[0]", [], [[]], [None], {}]
@@ -224,6 +229,32 @@ def hs3(rng):
 
 
 @functools.cache
+def unpacked_workspace():
+    with opened(ROOT_FILE) as directory:
+        file, key = RootFile(ROOT_FILE, directory), directory.key("w")
+        chunk, cursor = key.get_uncompressed_chunk_cursor()
+        return chunk.raw_data[cursor.index - chunk.start :].tobytes(), key.fKeylen, file._layouts
+
+
+def roofit(rng):
+    """The bytes are changed once they are unpacked, or the checksum would catch nearly all."""
+    valid, key_length, layouts = unpacked_workspace()
+    data = bytearray(valid)
+    for _ in range(rng.choice([1, 2, 5])):
+        place, word = rng.randrange(len(data)), rng.choice([b"\0", b"\1", b"\xff" * 4, b"\x7f\xff", rng.randbytes(1)])
+        data[place : place + len(word)] = word
+
+    class Changed(RootFile):
+        def decoded(self, key):
+            with reading(self.path, "a ROOT file"):
+                return Record(bytes(data), key_length, "RooWorkspace", layouts).top
+
+    with opened(ROOT_FILE) as directory:
+        content, _ = roofit_document(Changed(ROOT_FILE, directory), "w")
+    use(fg.load(content), rng)
+
+
+@functools.cache
 def graphs():
     groups = [list(NODES.values())[-15:], *(list(NODES.values())[i::12] for i in range(3))]
     made = [Graph((X, FREE), tuple(group[i::4])) for group in groups for i in range(4)]
@@ -282,7 +313,8 @@ def network(rng):
 
 
 TARGETS = {
-    each.__name__: each for each in (formula, workspace, patch, xml, datacard, hs3, events, graph, result, network)
+    each.__name__: each
+    for each in (formula, workspace, patch, xml, datacard, hs3, roofit, events, graph, result, network)
 }
 
 

@@ -11,6 +11,7 @@ from fitgraph.cli.settings import Settings
 from fitgraph.cli.source import Source
 from fitgraph.errors import InputError
 from fitgraph.formats.loading import is_workspace
+from fitgraph.formats.sources import is_root
 from fitgraph.inference.fit.conditional_fits import FitOptions
 from fitgraph.inference.fit.fitting import fit
 from fitgraph.inference.fit.result import Result
@@ -55,8 +56,9 @@ class Events:
             refuse(FOR_EVENTS, weights=self.weights)
             return
         refuse(FOR_WORKSPACES, patch=patching.patch, patchset=patching.patchset, measurement=choices.measurement)
-        refuse(FOR_WORKSPACES, poi=choices.poi, interpolation=choices.interpolation)
-        if file == "-" or is_workspace(file):
+        refuse(FOR_WORKSPACES, poi=choices.poi, interpolation=choices.interpolation, snapshot=choices.snapshot)
+        # A ROOT file may hold a tree beside its workspace.
+        if file == "-" or (is_workspace(file) and not is_root(file)):
             raise InputError("--model needs a file of events. A workspace has its own model.")
 
     def fit(self, file: str, settings: Settings, minimizer: str) -> tuple[Result, dict[str, Any]]:

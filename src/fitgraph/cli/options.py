@@ -17,13 +17,16 @@ Workspace = Annotated[
     str,
     typer.Argument(
         metavar="[WORKSPACE]",
-        help="pyhf or HS3 JSON, XML, a HEPData archive or a datacard. By default, standard input.",
+        help="pyhf or HS3 JSON, XML, a HEPData archive, a ROOT file or a datacard. By default, standard input.",
     ),
 ]
 Patch = Annotated[list[str] | None, typer.Option("--patch", "-p", metavar="FILE", help="A JSON patch. Repeatable.")]
 Patchset = Annotated[str | None, typer.Option(metavar="FILE", help="A patchset, or a HEPData archive that has one.")]
 Name = Annotated[str | None, typer.Option(metavar="POINT", help="The point of the patchset to use.")]
-Measurement = Annotated[str | None, typer.Option(metavar="NAME", help="By default, the first.")]
+Measurement = Annotated[
+    str | None, typer.Option(metavar="NAME", help="By default, the first. For HS3 or a ROOT file, also PDF:DATA.")
+]
+Snapshot = Annotated[str | None, typer.Option(metavar="NAME", help="Start at this snapshot of a RooWorkspace.")]
 Poi = Annotated[
     str | None, typer.Option(metavar="NAME", help="The parameter of interest, in place of the measurement's.")
 ]

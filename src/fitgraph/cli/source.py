@@ -16,7 +16,7 @@ from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.histfactory.patches import Patch, patches_from
 from fitgraph.formats.histfactory.patchsets import load_patchset
 from fitgraph.formats.loading import with_mask
-from fitgraph.formats.sources import split_member
+from fitgraph.formats.sources import split_member, split_root
 from fitgraph.likelihood.histfactory.workspace import Workspace
 
 
@@ -35,6 +35,7 @@ class Choices:
     card: Card = None
     poi: options.Poi = None
     interpolation: options.Interpolation = None
+    snapshot: options.Snapshot = None
 
 
 PatchingOptions = Annotated[Patching, Group(Patching)]
@@ -55,7 +56,11 @@ class Points:
         """With the point's patch, if one is named, and then the others."""
         choices, patches = self.choices, self.patches if name is None else [self.signals[name], *self.patches]
         found = self.background.workspace(
-            patches, measurement=choices.measurement, poi=choices.poi, interpolation=choices.interpolation
+            patches,
+            measurement=choices.measurement,
+            poi=choices.poi,
+            interpolation=choices.interpolation,
+            snapshot=choices.snapshot,
         )
         return with_mask(found, (choices.card or {}).get("mask"))
 
@@ -75,8 +80,8 @@ class Source:
         if not is_datacard(self.workspace):
             if any(value or value == 0 for option, value in (choices.card or {}).items() if option != "mask"):
                 raise InputError("--mass, --keyword, --strength and --freeze apply only to a datacard.")
-        elif patching.patch or patching.patchset or choices.measurement or choices.interpolation:
-            raise InputError("A datacard takes no --patch, --patchset, --measurement or --interpolation.")
+        elif patching.patch or patching.patchset or choices.measurement or choices.interpolation or choices.snapshot:
+            raise InputError("A datacard takes no --patch, --patchset, --measurement, --snapshot or --interpolation.")
         if self._files.count("-") > 1:
             raise InputError("Standard input can be read only once, and a workspace that is left out is read from it.")
         if self.workspace == "-" and sys.stdin.isatty():
@@ -96,7 +101,7 @@ class Source:
         if (path := first_of(each for each in paths if paths.count(each) > 1)) is not None:
             raise InputError(f"'{path}' is named for two outputs. Choose another name for one.")
         for each in filter(None, outputs):
-            _check_destination(each, [split_member(file)[0] for file in self._files])
+            _check_destination(each, [split_root(split_member(file)[0])[0] for file in self._files])
 
     def load(self) -> Workspace:
         if is_datacard(self.workspace):

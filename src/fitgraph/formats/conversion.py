@@ -8,14 +8,17 @@ from typing import Any
 from fitgraph.errors import FitgraphWarning, InputError, LossyWarning
 from fitgraph.formats.histfactory import json_writer
 from fitgraph.formats.hs3 import writer
+from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.workspace import HS3Workspace
 from fitgraph.formats.native import writer as native_writer
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, checked_codes
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
+from fitgraph.model.data.columns import list_names
 from fitgraph.model.pdf.base import Pdf
 
 _CHOOSE = "To convert one alone, name it with --measurement."
+_CHANGE_THE_MEANING = {"fitgraph_range", "fitgraph_conditional_observables", "fitgraph_variances"}
 
 
 def document_in(subject: Any, format: str | None) -> tuple[dict[str, Any], list[FitgraphWarning]]:
@@ -48,7 +51,7 @@ def _hs3(subject: Any) -> tuple[dict[str, Any], list[FitgraphWarning]]:
     if isinstance(subject, Pdf | Loss):
         return writer.document_of(subject)
     if isinstance(subject, HS3Workspace) and subject._is_as_read:
-        return subject._index.root.content, []
+        return subject._index.root.content, _beyond_the_standard(subject._index) if subject._index.is_roofit else []
     if isinstance(subject, Workspace) and COMBINE in subject._contents.codes.values():
         raise InputError("HS3 lacks Combine's interpolation, so it cannot hold a datacard. Use the format 'fitgraph'.")
     document, lost = writer.document_of(subject.nll(), subject.poi)
@@ -58,6 +61,20 @@ def _hs3(subject: Any) -> tuple[dict[str, Any], list[FitgraphWarning]]:
         kept = subject.measurement.name
         lost.append(LossyWarning(f"Of the workspace's measurements, HS3 keeps only '{kept}'. {_CHOOSE}"))
     return document, lost
+
+
+def _beyond_the_standard(index: Index) -> list[FitgraphWarning]:
+    """Of a RooWorkspace, what only fitgraph will read back."""
+    names = [
+        each.name
+        for listed in index.sections.values()
+        for each in listed.values()
+        if str(each.content.get("type")).startswith("fitgraph_") or _CHANGE_THE_MEANING & each.content.keys()
+    ]
+    message = (
+        f"HS3 has no way to say what {list_names(names)} is. The file is whole, but only fitgraph reads it rightly."
+    )
+    return [FitgraphWarning(message)] if names else []
 
 
 def _pyhf(subject: Any) -> tuple[dict[str, Any], list[FitgraphWarning]]:

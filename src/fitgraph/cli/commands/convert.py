@@ -20,16 +20,17 @@ def convert(
     output_file: Annotated[Path, typer.Argument(metavar="OUT", help="A .json or .json.gz file.")],
     format: Annotated[
         Literal["hs3", "pyhf", "fitgraph"] | None,
-        typer.Option(help="By default pyhf for pyhf JSON and XML, hs3 for HS3, and otherwise fitgraph."),
+        typer.Option(help="By default pyhf for pyhf JSON and XML, hs3 for HS3 and ROOT files, and otherwise fitgraph."),
     ] = None,
     patching: PatchingOptions,
     measurement: Annotated[str | None, typer.Option(metavar="NAME", help="Keep only this one.")] = None,
     poi: options.Poi = None,
     interpolation: options.Interpolation = None,
+    snapshot: options.Snapshot = None,
     card: Card = None,
 ) -> None:
     """Write a workspace in another format, unless that would lose part of it."""
-    source = Source(file, patching, Choices(measurement, card, poi, interpolation))
+    source = Source(file, patching, Choices(measurement, card, poi, interpolation, snapshot))
     source.protect(output_file)
     workspace = source.load()
     if measurement is not None and isinstance(workspace, Workspace):

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.tri import Triangulation
 
 from fitgraph.display.plots.figures import (
     GREEN,
@@ -40,7 +41,10 @@ def plot_exclusion(
         points, triangles, heights = exclusion._surface(sigmas)
         if len(triangles) and heights.max() > 0:
             axes.tricontourf(
-                points[:, 0], points[:, 1], heights, triangles=triangles, levels=[0, heights.max() + 1], colors=[colour]
+                Triangulation(points[:, 0], points[:, 1], triangles),
+                heights,
+                levels=[0, heights.max() + 1],
+                colors=[colour],
             )
     entries: list[tuple[Any, str]] = []
     for which, style, words in (None, "-", "Observed"), (0, "--", "Expected"):

@@ -13,6 +13,7 @@ import numpy as np
 
 from fitgraph.errors import InputError
 from fitgraph.formats.hs3.entries import Entry
+from fitgraph.formats.hs3.index import UNREADABLE, Index
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.shapes import density_or_constraint
 from fitgraph.model.pdf.base import Pdf
@@ -90,6 +91,17 @@ def _built_in() -> dict[str, Reader]:
 def reader_for(kind: str) -> Reader | None:
     names = kind, kind.partition("<")[0]
     return next((known[name] for known in (_added, _built_in()) for name in names if name in known), None)
+
+
+def unsupported_in(index: Index) -> list[tuple[str, str, str]]:
+    """The name and the class of each object that cannot be built, and why."""
+    entries = (each for key in ("distributions", "functions", "data") for each in index.sections[key].values())
+    return [
+        (each.name, each.text("class"), each.text("problem", "Supply its formula with fg.roofit_class."))
+        for each in entries
+        if (kind := each.content.get("type")) == UNREADABLE
+        or (kind in (DENSITY, FUNCTION) and not reader_for(each.text("class")))
+    ]
 
 
 def read_class(scope: Scope, entry: Entry) -> Any:

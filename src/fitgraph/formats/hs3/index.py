@@ -117,6 +117,9 @@ class Index:
     def named_range(self, name: Any, user: Entry) -> dict[str, tuple[float, float]]:
         """By variable."""
         listed = self.roofit.child("ranges", {})
+        if isinstance(name, str) and name in self.sections["domains"] and not self.is_roofit:
+            axes = self.sections["domains"][name].children("axes", [])
+            return {axis.name: (axis.number("min", -math.inf), axis.number("max", math.inf)) for axis in axes}
         if not isinstance(name, str) or name not in listed:
             raise user.error(str(unknown_name(name, listed.content, "range")))
         own, found = listed.child(name), {}

@@ -47,7 +47,7 @@ class Truncation(Loss):
 
 
 def truncation_of(scope: Scope, constraints: Iterable[str]) -> Loss | None:
-    normals, others = [], []
+    normals, others = list[Any](), list[Any]()
     for entry in (scope.index.find("distributions", name) for name in constraints):
         measured = scope.measured & scope.index.names_behind(entry.name) & scope.variables.keys()
         if len(measured) != 1 or entry.type not in (*_SHAPES, "gaussian_dist"):

@@ -72,7 +72,7 @@ def piecewise_polynomial(x: Any, pieces: Any) -> Any:
     knots, *coefficients = np.array(pieces, float)[:-1].T
     place = np.searchsorted(knots[1:], as_value(x, "The variable of a spline"), side="right")
     start, *own = (np.take(Array(table(each)), place) for each in (knots, *coefficients))
-    return polynomial(x - start, own)
+    return polynomial(x - start, [as_value(each, "A coefficient") for each in own])
 
 
 def _spline(x: Any, spline: Any, logx: bool = False, logy: bool = False) -> Any:
@@ -98,8 +98,9 @@ def _steps(x: Any, coefList: Any, limits: Any) -> Any:
     """The last step is what makes the area 1."""
     widths = np.diff(limits)
     last = (1 - sum(each * width for each, width in zip(coefList, widths, strict=False))) / widths[-1]
-    heights = np.array([*coefList[: len(widths) - 1], np.where(last > 0, last, 1e-6)])
-    return np.where((x >= limits[0]) & (x <= limits[-1]), heights[np.searchsorted(limits[1:-1], x, side="right")], 0.0)
+    heights = np.stack([*coefList[: len(widths) - 1], np.where(last > 0, last, 1e-6)])
+    own = np.take(heights, np.searchsorted(limits[1:-1], x, side="right"))
+    return np.where((x >= limits[0]) & (x <= limits[-1]), own, 0.0)
 
 
 def _efficiency(scope: Scope, entry: Entry) -> pdf.Pdf:

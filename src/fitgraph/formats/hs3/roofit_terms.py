@@ -41,8 +41,8 @@ def roofit_terms(scope: Scope, likelihood: Entry) -> tuple[Workspace | None, Ter
         # A category whose density has no observable, like one that only holds constraints, has no columns.
         data = dataset_of(entry, index, scope.variables) if entry.get("axes") else Dataset({}, {}, None)
         label = f"{label}_{len(channels)}" if label in channels or label in templates.codes else label
-        shapes, constraints = _factors(scope, name, data, likelihood)
-        beside += constraints
+        shapes, others = _factors(scope, name, data, likelihood)
+        beside += others
         if len(shapes) == 1 and (edges := template_edges(scope, shapes[0], data.observables)):
             templates.add(scope, shapes[0], label, data, edges)
         elif shapes and (loss := _loss(scope, index.find("distributions", name), label, data)):
@@ -78,13 +78,23 @@ def _factors(scope: Scope, name: str, data: Dataset, user: Entry) -> tuple[list[
         if number > _MAX_FACTORS:
             raise user.error(f"The product '{name}' is circular.")
         entry = scope.index.find("distributions", each, user)
-        if entry.content.get("type") == "product_dist":
+        if _is_plain_product(scope, entry, data):
             waiting += [factor for factor in entry.texts("factors") if factor != name]
         elif scope.index.names_behind(each).isdisjoint(data.observables):
             constraints.append(each)
         else:
             shapes.append(entry)
     return shapes, constraints
+
+
+def _is_plain_product(scope: Scope, entry: Entry, data: Dataset) -> bool:
+    """HistFactory says that its sum is normalised over the observables, which it would be anyway."""
+    if entry.content.get("type") != "fitgraph_conditional_product_dist":
+        return entry.content.get("type") == "product_dist"
+    listed = entry.child("normalised_over", {})
+    return "conditional_on" not in entry and all(
+        data.observables.keys() & scope.index.names_behind(name) <= set(listed.texts(name)) for name in listed.content
+    )
 
 
 def _loss(scope: Scope, entry: Entry, label: str, data: Dataset) -> Loss | None:

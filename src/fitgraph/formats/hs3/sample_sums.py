@@ -101,7 +101,7 @@ class SampleSums:
             if len(own) != 1 or count is None or None in others:
                 return False
             subject, count = scope.resolve(own[0], entry), count // 1 if entry.flag("integer", True) else count
-            law = {"constraint": "poisson", "auxdata": [count], "factors": [float(np.prod(others))]}
+            law = {"constraint": "poisson", "auxdata": [count], "factors": [float(np.array(others).prod())]}
         if not law or not isinstance(subject, Parameter) or (known := self.declared.get(subject.name)) is None:
             return False
         width = (law.get("sigmas") or law["factors"])[0]

@@ -37,7 +37,7 @@ def density_or_constraint(scope: Scope, entry: Entry, heights: Any) -> pdf.Pdf |
 
 
 def is_plain(scope: Scope, x: Value, *arguments: Any) -> bool:
-    """Whether a built-in density means the same, which it does not where that would be conditional in place of joint."""
+    """Whether a built-in density means the same. It does not where it would be conditional in place of joint."""
     return isinstance(x, Observable) and bool(scope.observed_in(x)) and not scope.observed_in(*arguments)
 
 

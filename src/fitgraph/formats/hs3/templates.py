@@ -11,7 +11,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.formats.hs3.data import Dataset, count_of
+from fitgraph.formats.hs3.data import Dataset, count_of, edges_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Variable
 from fitgraph.formats.hs3.scope import Scope, constant_of
@@ -64,6 +64,11 @@ class Templates:
         with self._scope.inside(entry):
             counts = [count_of(axis) for axis in entry.children("axes")]
             names = [axis.name for axis in entry.children("axes")]
+            if data.edges is None and data.weights is not None and set(names) == data.columns.keys():
+                # ROOT writes a histogram of several axes as weighted rows.
+                edges = list(map(edges_of, entry.children("axes")))
+                contents = np.histogramdd([data.columns[each] for each in names], edges, weights=data.weights)[0]
+                data = Dataset({each: data.observables[each] for each in names}, {}, contents.ravel(), edges)
             if data.edges is None or counts != [len(each) - 1 for each in data.edges]:
                 raise entry.error("Its data must be binned, with as many bins on each axis.")
             if len(names) > 1 and names != list(data.observables):

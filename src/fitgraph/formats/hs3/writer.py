@@ -13,6 +13,7 @@ from fitgraph.formats.hs3.density_writer import Densities
 from fitgraph.formats.hs3.draft import Draft, Inexpressible, check_storable, refuse_blind
 from fitgraph.formats.hs3.template_writer import TemplateWriter, name_bins
 from fitgraph.likelihood.binned import BinnedNLL
+from fitgraph.likelihood.centred import CentredNLL
 from fitgraph.likelihood.constraints import GaussianConstraint, PoissonConstraint
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.loss import Loss
@@ -108,6 +109,14 @@ class _Likelihood:
             content = {"type": "binsampling_dist", "pdf": wrapped, "observable": axis["name"]}
             wrapped = self._draft.add("distributions", f"{term.model.label}_in_bins", **content, epsilon=1e-10)
         self._channel(wrapped, {"type": "binned", "axes": axes, "contents": term.counts.tolist()}, term)
+
+    def _centred(self, term: CentredNLL) -> None:
+        draft, binning = self._draft.apart(), term._binning
+        if term.variances is not None or len(term.counts) < np.prod(binning.shape):
+            raise Inexpressible("it has variances or a fit range")
+        axes = [{"name": draft.observable(x), "edges": binning.edges[x.name].tolist()} for x in term.model.observables]
+        data = {"type": "binned", "axes": axes, "contents": term.counts.tolist()}
+        self._channel(Densities(draft).write(term.model), data, term)
 
     def _templates(self, term: WorkspaceNLL) -> None:
         if self._has_templates:
@@ -212,6 +221,7 @@ def _terms_in(loss: Loss) -> Iterator[Loss]:
 _WRITERS: dict[type, Any] = {
     NLL: _Likelihood._unbinned,
     BinnedNLL: _Likelihood._binned,
+    CentredNLL: _Likelihood._centred,
     WorkspaceNLL: _Likelihood._templates,
     GaussianConstraint: _Likelihood._constraint,
     PoissonConstraint: _Likelihood._constraint,

@@ -338,8 +338,10 @@ def _symmetric_matrix(cursor: Cursor, members: dict[str, Any], _: int) -> None:
 def _basket(cursor: Cursor, members: dict[str, Any], _: int) -> None:
     """One that lies within its tree."""
     cursor.number()
-    is_large, _ = cursor.number("short") > 1000, cursor.bytes(8)
-    key_length, _ = cursor.number("short"), cursor.bytes(2 + (16 if is_large else 8))
+    is_large = cursor.number("short") > 1000
+    cursor.bytes(8)
+    key_length = cursor.number("short")
+    cursor.bytes(2 + (16 if is_large else 8))
     for _ in range(3):
         cursor.string()
     cursor.number("short")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from fitgraph.optimize.problem import Problem
 LogDensity = Callable[[Floats], Floats]
 
 
-class OfEach(NamedTuple):
+@dataclass(frozen=True)
+class OfEach:
     """A function of one number, as a `LogDensity`."""
 
     function: Callable[[Any], Any]

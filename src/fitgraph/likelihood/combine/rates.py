@@ -169,7 +169,7 @@ class CardRates(Layout):
             for place, name in (*modifier.shared.items(), *modifier.own.items()):
                 additive[start + place] = self._sets[name].constraint == "gaussian"
         nominal, is_cut = (np.bincount(self._bin_numbers, each) for each in (self._nominal.clip(0), additive))
-        return ops.where(table(is_cut > 0, totals.shape), cut_off(totals, _CORNER * nominal), totals)
+        return ops.where(table(is_cut > 0, totals.shape), cut_off(totals, _CORNER * np.asarray(nominal, float)), totals)
 
 
 def _steps(varied: Floats, nominal: Floats, is_logarithmic: Floats) -> Floats:
