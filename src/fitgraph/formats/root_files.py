@@ -34,7 +34,16 @@ def opened(path: Path) -> Iterator[Any]:
 class RootFile:
     def __init__(self, path: Path, directory: Any) -> None:
         self.path, self._directory = path, directory
-        self.classes: dict[str, str] = directory.classnames(cycle=False)
+
+    @functools.cached_property
+    def classes(self) -> dict[str, str]:
+        with reading(self.path, "a ROOT file"):
+            return dict(self._directory.classnames(cycle=False))
+
+    def keys_of(self, *kinds: str) -> dict[str, str]:
+        """With their classes. Folders can hold thousands of histograms, and are searched only if the top has none."""
+        top = self._directory.classnames(cycle=False, recursive=False)
+        return {key: own for key, own in (top if {*top.values()} & {*kinds} else self.classes).items() if own in kinds}
 
     def class_of(self, key: str, wanted: str = "histogram") -> str:
         if key not in self.classes:

@@ -103,7 +103,8 @@ class Entry:
         for wanted, found in zip(shape, array.shape, strict=True):
             if wanted not in (None, found):
                 raise self.error(f"'{key}' has {found} numbers where {wanted} are needed.")
-        if (index := first_of(np.argwhere(~np.isfinite(array))[:1])) is not None:
+        if not np.isfinite(array).all():
+            index = np.argwhere(~np.isfinite(array))[0]
             raise self.error(f"'{key}' is {array[tuple(index)]} at index {index[0]}.")
         return array.astype(float)
 

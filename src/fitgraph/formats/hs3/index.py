@@ -133,7 +133,8 @@ class Index:
             entry = self.sections["distributions"].get(name) or self.sections["functions"].get(name)
             content = entry.content if entry else self.combined("distributions").content.get(name, {})
             texts = strings_in({key: each for key, each in content.items() if key not in _NO_REFERENCES})
-            self._references[name] = [*texts, *re.findall(r"[A-Za-z_]\w*", str(content.get("expression", "")))]
+            named = re.findall(r"[A-Za-z_]\w*", str(content["expression"])) if "expression" in content else []
+            self._references[name] = [*texts, *named]
         return self._references[name]
 
     def names_behind(self, name: str) -> set[str]:
@@ -159,7 +160,7 @@ def strings_in(content: Any) -> Iterator[str]:
             yield item
         elif isinstance(item, dict):
             # Long lists of numbers are not worth a look.
-            waiting += (each for key, each in item.items() if key not in ("contents", "edges", "entries"))
+            waiting += [each for key, each in item.items() if key not in ("contents", "edges", "entries")]
         elif isinstance(item, list):
             waiting += item
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.formats.hs3.data import Dataset, bins_of, edges_of
+from fitgraph.formats.hs3.data import Dataset, edges_of
 from fitgraph.formats.hs3.entries import Entry, is_number
 from fitgraph.formats.hs3.functions import codes_of
 from fitgraph.formats.hs3.scope import Scope, constant_of
@@ -167,10 +167,11 @@ class _ChannelReader:
             return own.value if own and own.is_constant and is_number_only else None
         if entry.content.get("type") == "binwidth":
             return 1 / self._volumes if entry.flag("divideByBinWidth") else self._volumes
-        is_own = (
-            entry.content.get("type") == "histogram" and entry.child("data").children("axes")[0].name in self._edges
-        )
-        return bins_of(entry.child("data"))[1] if is_own else None
+        if entry.content.get("type") != "histogram" or self._edges.keys().isdisjoint(
+            self._scope.index.referred_to(reference)
+        ):
+            return None
+        return entry.child("data").numbers("contents", len(self._volumes))
 
     def _names(self, references: list[Any]) -> list[str] | None:
         """Of plain parameters, which are noted."""

@@ -134,7 +134,8 @@ def axis_for(name: str, bins: Any) -> dict[str, Any]:
     """From edges, or from a list of a category's values."""
     if isinstance(bins, list):
         return {"name": name, "fitgraph_values": sorted(bins)}
-    if np.allclose(bins, np.linspace(bins[0], bins[-1], len(bins)), 0, 1e-12 * (bins[-1] - bins[0])):
+    width = (bins[-1] - bins[0]) / (len(bins) - 1)
+    if len(bins) == 2 or abs(bins - bins[0] - width * np.arange(len(bins))).max() <= 1e-12 * (bins[-1] - bins[0]):
         return {"name": name, "min": float(bins[0]), "max": float(bins[-1]), "nbins": len(bins) - 1}
     return {"name": name, "edges": bins.tolist()}
 

@@ -76,7 +76,7 @@ def _by_members(node: Node) -> Content:
     """Members lose the underscores around their names."""
     stored, arguments, members = node.stored, dict[str, Any](), dict[str, Any]()
     is_density = stored.is_a("RooAbsPdf")
-    for member in stored.members_below("RooAbsPdf" if is_density else "RooAbsReal"):
+    for member in stored.own_members():
         key = member if member.strip("_") in arguments | members else member.strip("_")
         try:
             if isinstance(value := stored[member], RootObject) and value.is_a("RooAbsProxy"):

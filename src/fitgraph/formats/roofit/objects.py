@@ -70,7 +70,7 @@ def edges(binning: RootObject) -> Floats:
         return np.concatenate([[low], inner[(inner > low + margin) & (inner < high - margin)], [high]])
     if not 0 < (count := binning.get("_nbins", 1)) <= _MAX_BINS:
         raise InputError(f"A binning must have from 1 to {_MAX_BINS:,} bins, not {count:,}.")
-    return np.linspace(low, high, count + 1)
+    return np.append(low + (high - low) / count * np.arange(count), high)
 
 
 def named_binnings(variable: RootObject) -> dict[str, RootObject]:

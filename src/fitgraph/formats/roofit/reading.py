@@ -36,17 +36,17 @@ def _keys(source: Any) -> Iterator[tuple[RootFile, str | None]]:
 def kind_in(source: str | os.PathLike[str]) -> str | None:
     """The class of the key that it names, or else of the first of the two kinds that the file holds."""
     with _keys(source) as (file, key):
-        held = [file.classes.get(key)] if key else file.classes.values()
+        held = [file.classes.get(key)] if key else list(file.keys_of(*_KINDS).values())
         return next((kind for kind in _KINDS if kind in held), None)
 
 
 def _only(file: RootFile, key: str | None, kind: str) -> str:
-    found = [key] if key else [name for name, own in file.classes.items() if own == kind]
+    found = [key] if key else list(file.keys_of(kind))
     if len(found) > 1:
         raise InputError(f"'{file.path}' holds {list_names(found)}. Choose one, as in '{file.path}:{found[0]}'.")
     if not found:
         raise InputError(f"There is no {kind} in '{file.path}'. To read its trees, use fg.read_events.")
-    if file.class_of(found[0], kind) != kind:
+    if key and file.class_of(key, kind) != kind:
         raise InputError(f"'{found[0]}' in '{file.path}' is a {file.classes[found[0]]}, not a {kind}.")
     return found[0]
 

@@ -50,6 +50,7 @@ class Layouts:
     def __init__(self, streamers: Mapping[str, Mapping[int, Any]]) -> None:
         self._streamers = streamers
         self._members: dict[tuple[str, int], list[Member]] = {}
+        self._names: dict[str, frozenset[str]] = {}
         self._ancestors: dict[str, frozenset[str]] = {}
 
     def __contains__(self, kind: str) -> bool:
@@ -72,6 +73,13 @@ class Layouts:
         """A class that has no version of its own is known by a checksum."""
         known = self._streamers.get(kind, {})
         return next((version for version, each in known.items() if each.member("fCheckSum") == checksum), 0)
+
+    def member_names(self, kind: str) -> frozenset[str]:
+        """In any version, and with those of its base classes."""
+        if kind not in self._names:
+            versions = ((each, version) for each in self.ancestors(kind) for version in self._streamers.get(each, ()))
+            self._names[kind] = frozenset(member.name for each in versions for member in self.members(*each))
+        return self._names[kind]
 
     def ancestors(self, kind: str) -> frozenset[str]:
         """With the class itself."""

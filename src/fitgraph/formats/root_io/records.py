@@ -6,9 +6,10 @@ form cycles and lie at any depth, and a class that cannot be read does no harm u
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,43 +27,48 @@ _SEQUENCES, _MAPS = (
     ("vector", "list", "deque", "set", "multiset", "unordered_set"),
     ("map", "unordered_map", "multimap"),
 )
+_CONTAINERS = frozenset([*_SEQUENCES, *_MAPS])
+# These have many members, of which few are ever needed.
+_BASE = "base class"
+_LARGE_BASES = frozenset(["RooAbsArg", "RooAbsReal", "RooAbsPdf", "RooAbsRealLValue"])
 _ARRAYS = {"TArrayD": "double", "TArrayF": "float", "TArrayI": "int", "TArrayL64": "long", "TArrayC": "char"}
 _ARRAYS |= {"TArrayS": "short", "TArrayL": "long"}
 _WITHOUT_COUNT = frozenset(["RooLinkedList", "TObject", "TRef", "TMatrixTSym<double>", *_ARRAYS])
 
 
-class _Deferred(NamedTuple):
-    kind: str
-    start: int
-
-
 class RootObject:
     """Its members by name, with those of its base classes. A collection has its contents as `items`."""
 
-    __slots__ = ("_members", "_record", "_start", "kind")
+    __slots__ = ("_members", "_name", "_record", "_start", "kind")
 
     def __init__(self, record: Record, kind: str, start: int) -> None:
         self._record, self.kind, self._start = record, kind, start
         self._members: dict[str, Any] | None = None
+        self._name: str | None = None
 
     def __repr__(self) -> str:
         return f"<{self.kind}>"
 
     def _decoded(self) -> dict[str, Any]:
-        if self._members is None:
-            members: dict[str, Any] = {}
-            Cursor(self._record, self._start).fill(self.kind, members)
+        if (members := self._members) is None:
+            Cursor(self._record, self._start).fill(self.kind, members := {})
             self._members = members
-        return self._members
+        return members
+
+    def _base_with(self, name: str) -> RootObject | None:
+        base = self._decoded().get(_BASE)
+        return base if base and name in self._record.layouts.member_names(base.kind) else None
 
     def __contains__(self, name: str) -> bool:
-        return name in self._decoded()
+        return name in self._decoded() or name in (self._base_with(name) or ())
 
     def __getitem__(self, name: str) -> Any:
         if name not in (members := self._decoded()):
+            if base := self._base_with(name):
+                return base[name]
             raise InputError(f"This version of the class {self.kind:.100} has no member '{name}'.")
-        if type(found := members[name]) is _Deferred:
-            found = members[name] = Cursor(self._record, found.start).container(found.kind)
+        if type(found := members[name]) is tuple:
+            found = members[name] = Cursor(self._record, found[1]).whole(found[0])
         return found
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -75,21 +81,21 @@ class RootObject:
     def is_described(self) -> bool:
         return self.kind in self._record.layouts or self.kind in _OWN_LAYOUTS
 
-    def members_below(self, base: str) -> list[str]:
-        """The names of those that come after that base class."""
-        names = list(self._decoded())[self._decoded().get(f"end of {base}", 0) :]
-        return [name for name in names if not name.startswith("end of ")]
+    def own_members(self) -> list[str]:
+        """Without those that all of RooFit's functions and densities have."""
+        return [name for name in self._decoded() if name != _BASE]
 
     @property
     def name(self) -> str:
         """A TNamed's, even if the class is not described, since that base comes first."""
-        if self._members is not None and "fName" in self._members:
-            return str(self._members["fName"])
-        cursor = Cursor(self._record, self._start)
-        while cursor.has_count():
-            cursor.header()
-        cursor.tobject()
-        return cursor.string()
+        if self._name is None:
+            data, position = self._record.data, self._start
+            while position < len(data) and data[position] & 0xC0 == 0x40:
+                position += _HEADER.size
+            cursor = Cursor(self._record, position)
+            cursor.tobject()
+            self._name = cursor.string()
+        return self._name
 
 
 class Record:
@@ -99,6 +105,8 @@ class Record:
         self.data, self.origin, self.layouts = data, key_length + 2, layouts
         self.top = RootObject(self, kind, 0)
         self.objects: dict[int, RootObject] = {}
+        self.steps: dict[tuple[str, int], list[Any]] = {}
+        self.classes: dict[int, str] = {}
         # Counts that point into each other could otherwise make a small file decode for ever.
         self.allowance = 8 * len(data) + 1000
 
@@ -182,10 +190,15 @@ class Cursor:
         """The class may have been named within bytes that were jumped over, so it is looked up by position."""
         if not self.number("unsigned") & _HAS_COUNT or not (tag := self.number("unsigned")) & _IS_CLASS:
             raise InputError("A reference in it is wrong.")
+        if tag in self.record.classes:
+            return RootObject(self.record, self.record.classes[tag], self.position)
         named = self if tag == _NEW_CLASS else Cursor(self.record, tag - _IS_CLASS - self.record.origin + 4)
         name = named.bytes(self.data.find(b"\0", max(named.position, 0), named.position + 1000) - named.position)
         named._take(1)
-        return RootObject(self.record, plain(name.decode(errors="replace")), self.position)
+        kind = plain(name.decode(errors="replace"))
+        if tag != _NEW_CLASS:
+            self.record.classes[tag] = kind
+        return RootObject(self.record, kind, self.position)
 
     def fill(self, kind: str, members: dict[str, Any]) -> None:
         self._depth += 1
@@ -199,16 +212,31 @@ class Cursor:
         elif self.position != end and (not own or own(self, members, version) is NotImplemented):
             if version == 0 and not layouts.has(kind, 0):
                 version = layouts.version_with(kind, self.number("unsigned"))
-            for member in layouts.members(kind, version):
-                self._member(member, members)
+            self._members(kind, version, members)
         if end is not None and self.position != end:
             raise InputError(f"An object of the class {kind:.100}, version {version}, does not end where it says.")
-        members[f"end of {kind}"] = len(members) + 1
         self._depth -= 1
+
+    def _members(self, kind: str, version: int, members: dict[str, Any]) -> None:
+        """Whatever has a byte count is kept as its type and its place."""
+        data, record = self.data, self.record
+        if (steps := record.steps.get((kind, version))) is None:
+            steps = record.steps[kind, version] = _steps(record.layouts.members(kind, version))
+        for member, numbers, is_counted in steps:
+            start = self.position
+            if numbers:
+                members.update(zip(member, numbers.unpack_from(data, self._take(numbers.size)), strict=True))
+            elif is_counted and start + 6 <= len(data) and data[start] & 0xC0 == 0x40:
+                members[member.name] = member.kind, start
+                self.position += 4 + _WORD.unpack_from(data, start)[0] - _HAS_COUNT
+            else:
+                self._member(member, members)
 
     def _member(self, member: Member, members: dict[str, Any]) -> None:
         name, kind, is_base, length = member
-        if is_base and template(kind)[0] not in (*_SEQUENCES, *_MAPS):
+        if is_base and kind in _LARGE_BASES and self.has_count():
+            members[_BASE] = RootObject(self.record, kind, self.jump())
+        elif is_base and template(kind)[0] not in _CONTAINERS:
             self.fill(kind, members)
         elif length is None:
             members[name] = self.value(kind)
@@ -231,8 +259,8 @@ class Cursor:
             return self.string()
         if kind.endswith("*"):
             return self.pointer()
-        if kind == "string" or template(kind)[0] in (*_SEQUENCES, *_MAPS):
-            return _Deferred(kind, self.jump())
+        if kind == "string" or template(kind)[0] in _CONTAINERS:
+            return self.whole(kind)
         found = RootObject(self.record, kind, self.position)
         if kind in _WITHOUT_COUNT or not self.has_count():
             found._members = {}
@@ -240,6 +268,12 @@ class Cursor:
         else:
             self.jump()
         return found
+
+    def whole(self, kind: str) -> Any:
+        """Something with a byte count."""
+        if kind == "string" or template(kind)[0] in _CONTAINERS:
+            return self.container(kind)
+        return RootObject(self.record, kind, self.jump())
 
     def container(self, kind: str) -> Any:
         """A string, a list, an array of numbers, or for a map a list of pairs. Objects may come as dicts."""
@@ -270,7 +304,7 @@ class Cursor:
                     self._member(member, row)
 
     def _column(self, kind: str, count: int) -> list[Any]:
-        if kind == "string" or template(kind)[0] in (*_SEQUENCES, *_MAPS):
+        if kind == "string" or template(kind)[0] in _CONTAINERS:
             self.header()
         return [self._element(kind) for _ in range(count)]
 
@@ -283,13 +317,28 @@ class Cursor:
             return self.pointer()
         if name == "pair" and not kind.endswith("*"):
             return tuple(map(self._element, arguments))
-        if name not in (*_SEQUENCES, *_MAPS) or kind.endswith("*") or not arguments:
+        if name not in _CONTAINERS or kind.endswith("*") or not arguments:
             return self.value(kind)
         if name in _MAPS:
             return [tuple(map(self._element, arguments[:2])) for _ in range(self.count())]
         if arguments[0] in BY_NAME:
             return self.array(arguments[0], self.count())
         return [self._element(arguments[0]) for _ in range(self.count())]
+
+
+def _steps(members: list[Member]) -> list[tuple[Any, struct.Struct | None, bool]]:
+    """Each is the names of a run of numbers with their layout, or a member and whether it may have a byte count."""
+    steps: list[tuple[Any, struct.Struct | None, bool]] = []
+    for is_number, run in itertools.groupby(members, lambda each: each.kind in _NUMBERS and each.length is None):
+        listed = list(run)
+        if is_number:
+            layout = struct.Struct(">" + "".join(_NUMBERS[each.kind].format[1] for each in listed))
+            steps.append(([each.name for each in listed], layout, False))
+            continue
+        for each in listed:
+            is_plain = each.length is None and not each.is_base and not each.kind.endswith("*")
+            steps.append((each, None, is_plain and each.kind != "TString" and each.kind not in _WITHOUT_COUNT))
+    return steps
 
 
 def _list(cursor: Cursor, members: dict[str, Any], _: int) -> None:
@@ -314,7 +363,7 @@ def _linked_list(cursor: Cursor, members: dict[str, Any], _: int) -> None:
 
 def _real_variable(cursor: Cursor, members: dict[str, Any], version: int) -> None:
     _known("RooRealVar", version, range(4, 11))
-    cursor.fill("RooAbsRealLValue", members)
+    members[_BASE] = RootObject(cursor.record, "RooAbsRealLValue", cursor.jump())
     members.update({name: cursor.number("double") for name in ("_error", "_asymErrLo", "_asymErrHi")})
     members.update(_binning=cursor.pointer(), _sharedProp=cursor.value("RooRealVarSharedProperties"))
 
