@@ -12,7 +12,8 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.formats import native
 from fitgraph.formats.datacard.lines import is_datacard
-from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, Names, chosen, read_datacard
+from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, chosen, read_datacard
+from fitgraph.formats.datacard.scales import Names
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.sources import head_of, is_root, is_xml, split_member
 from fitgraph.graph import document
@@ -47,7 +48,8 @@ def load(
         poi: The parameter of interest, in place of the measurement's.
         interpolation: pyhf's codes, such as "code1" or ["code1", "code0"]. By default code4 and code4p.
         snapshot: The name of a RooWorkspace's snapshot, or of an HS3 point, for the parameters to start at.
-        card: For a Combine datacard: `mass`, `keywords`, `strengths`, `mask` and `freeze`. Any workspace takes `mask`.
+        card: For a Combine datacard: `mass`, `keywords`, `strengths`, `scale`, `parameters`, `physics`,
+            `physics_options`, `mask` and `freeze`. Any workspace takes `mask`.
     """
     if is_datacard(source):
         if patches or measurement or interpolation or snapshot:

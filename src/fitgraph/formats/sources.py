@@ -77,7 +77,7 @@ def read(source: Any, kind: str, is_wanted: Callable[[bytes], bool]) -> Content:
     piped = os.fspath(source) == "-"
     label = "standard input" if piped else f"'{path}'"
     with reading(path, f"a {kind}"):
-        data = _unpacked(_limited(sys.stdin.buffer, label) if piped else file_bytes(path), label)
+        data = unpacked(_limited(sys.stdin.buffer, label) if piped else file_bytes(path), label)
         if data[257:262] == b"ustar" and b"\0" in data[:512]:
             return _from_archive(data, path, member, kind, is_wanted)
     if member is not None:
@@ -133,7 +133,7 @@ def _limited(stream: IO[bytes], label: str) -> bytes:
     return whole.getvalue()
 
 
-def _unpacked(data: bytes, label: str) -> bytes:
+def unpacked(data: bytes, label: str) -> bytes:
     if not data.startswith(GZIP_MAGIC):
         return data
     check_size(len(data), label, compressed=True)
@@ -170,7 +170,7 @@ def _from_archive(data: bytes, path: Path, name: str | None, kind: str, is_wante
                 continue
             check_size(total + member.size, f"'{path}'")
             stream = archive.extractfile(member)
-            content = _unpacked(stream.read() if stream else b"", f"'{path}:{own}'")
+            content = unpacked(stream.read() if stream else b"", f"'{path}:{own}'")
             total += len(content)
             check_size(total, f"'{path}'")
             if name is not None or is_wanted(content):

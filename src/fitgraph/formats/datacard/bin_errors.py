@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fitgraph._typing import Floats
+from fitgraph.formats.hs3.scope import at_start
 from fitgraph.likelihood.combine.parts import (
     BinErrors,
     CardParameter,
@@ -18,7 +19,7 @@ from fitgraph.likelihood.combine.parts import (
     counted,
     normal,
 )
-from fitgraph.likelihood.histfactory.modifiers import NormFactor
+from fitgraph.likelihood.histfactory.modifiers import Factor, NormFactor
 
 
 def with_bin_errors(
@@ -59,7 +60,8 @@ def with_bin_errors(
 
 
 def _start_factor(process: Process, starts: Mapping[str, float]) -> float:
-    return math.prod(starts[m.name] for m in process.modifiers if isinstance(m, NormFactor | Sideband))
+    scales = (float(np.mean(at_start(m.expression))) for m in process.modifiers if isinstance(m, Factor))
+    return math.prod([*scales, *(starts[m.name] for m in process.modifiers if isinstance(m, NormFactor | Sideband))])
 
 
 def _events(contents: Floats, errors: Floats) -> Floats:

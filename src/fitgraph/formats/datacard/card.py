@@ -59,6 +59,8 @@ class Systematic:
     effects: dict[Column, Effect]
     # The events in the control region of a gmN.
     count: int = 0
+    # Of a unif.
+    bounds: tuple[float, float] = (-7.0, 7.0)
 
 
 class Declared(NamedTuple):
@@ -76,6 +78,8 @@ class Statistics(NamedTuple):
     line: Line
     threshold: float
     includes_signal: bool
+    # In mode 2, a variation changes the yield through the bins, and not as a lnN.
+    morphs_yield: bool
 
 
 @dataclass
@@ -100,6 +104,14 @@ class Card:
     groups: dict[str, dict[str, Line]] = field(default_factory=dict)
     groups_with: dict[str, set[str]] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
+    # The `rateParam` and `extArg` lines that name a workspace, each with "FILE:WORKSPACE".
+    imported: dict[str, tuple[Line, str]] = field(default_factory=dict)
+    discrete: dict[str, Line] = field(default_factory=dict)
+    # The `constr` lines, each with its width.
+    penalties: dict[str, tuple[Derived, float | str]] = field(default_factory=dict)
+    # A workspace's variables: their names after `nuisance edit rename`, and Combine's names for each `_norm`.
+    renamed: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.by_channel: dict[str, list[Column]] = {}
@@ -115,7 +127,9 @@ class Card:
     @property
     def names(self) -> ChainMap[str, Any]:
         """Its keys are all that is declared."""
-        return ChainMap[str, Any](self.definitions, self.constraints, self.systematics_named)
+        return ChainMap[str, Any](
+            self.definitions, self.constraints, self.systematics_named, self.imported, self.penalties
+        )
 
     @functools.cached_property
     def effects(self) -> dict[Column, list[tuple[Systematic, Effect]]]:

@@ -59,6 +59,7 @@ class _Edit:
         if old in card.constraints:
             line, parameter = card.constraints.pop(old)
             card.constraints[new] = Declared(line, dataclasses.replace(parameter, name=new))
+            card.renamed[old] = new
         if old in card.frozen:
             card.frozen.add(new)
         for group in card.groups_with.pop(old, ()):

@@ -7,6 +7,7 @@ import json
 import math
 import re
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,7 +76,10 @@ def is_number(word: str) -> bool:
 
 def is_datacard(source: Any) -> bool:
     """By its content, since cards and event files both end in .txt."""
-    text = _decoded(sources.head_of(source, _HEAD_BYTES))
+    if (head := sources.head_of(source, _HEAD_BYTES)).startswith(sources.GZIP_MAGIC):
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(31).decompress(head, _HEAD_BYTES)
+    text = _decoded(head)
     if "\0" in text[:256] or text.lstrip().startswith(("{", "<")):
         return False
     firsts = {words[0].lower() for line in text.splitlines() if len(words := line.split(None, 1)) == 2}
@@ -89,7 +93,7 @@ def _decoded(data: bytes) -> str:
 def read_lines(file: Path, keywords: Mapping[str, str]) -> list[Line]:
     """Without comments and rules, and with the user's keywords filled in."""
     with reading(file, "a datacard"):
-        text = _decoded(sources.file_bytes(file))
+        text = _decoded(sources.unpacked(sources.file_bytes(file), f"'{file}'"))
     for word in sorted(keywords, key=len, reverse=True):
         if f"${word}" not in text:
             raise InputError(f"There is no ${word} in '{file}'.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import graphlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fitgraph._iterables import first_of
 from fitgraph.formats.datacard.card import Card, Declared, Derived, Systematic
@@ -18,7 +18,7 @@ _DEEPEST = 30
 class Parameters:
     """`starts` has the formulas' values too."""
 
-    def __init__(self, card: Card, given: Iterable[CardParameter]) -> None:
+    def __init__(self, card: Card, given: Iterable[CardParameter], imported: Mapping[str, CardParameter]) -> None:
         self.declared = {each.name: each for each in given}
         self.formulas: dict[str, Formula] = {}
         constrained = _constrained(card)
@@ -32,6 +32,9 @@ class Parameters:
         for name, definition in card.definitions.items():
             if isinstance(definition, Declared):
                 self.declared.setdefault(name, definition.parameter)
+        self.declared |= {
+            name: each for name, each in imported.items() if name not in self.declared and name not in derived
+        }
         self.starts = {name: each.inits[0] for name, each in self.declared.items()}
         try:
             order = list(graphlib.TopologicalSorter({n: each.arguments for n, each in derived.items()}).static_order())
@@ -87,6 +90,24 @@ def _constrained(card: Card) -> dict[str, Declared]:
 def _parameter_of(systematic: Systematic) -> CardParameter:
     if systematic.kind == "gmN":
         return counted(systematic.name, systematic.count + 1.0, float(systematic.count))
+    name, (low, high), values = systematic.name, systematic.bounds, {each.value for each in systematic.effects.values()}
+    if systematic.kind == "unif":
+        return free(name, (low + high) / 2, (low, high))
+    if systematic.kind == "trG":
+        # No yield may turn negative.
+        return normal(
+            name,
+            0.0,
+            1.0,
+            1.0,
+            (max([low, *(-1 / v for v in values if v > 0)]), min([high, *(-1 / v for v in values if v < 0)])),
+        )
+    if systematic.kind == "gmM":
+        if len(values) != 1 or (width := min(values)) > 1:
+            raise systematic.line.error("The entries of a gmM must be one number, of at most 1.")
+        # A gamma density with a mean of 1 is the likelihood of this count.
+        own = dataclasses.replace(counted(name, 1.0, width**-2 - 1), factors=[width**-2])
+        return dataclasses.replace(own, bounds=[(max(0.01, 1 - 5 * width), 1 + 5 * width)])
     if systematic.kind.endswith("U"):
         return free(systematic.name, 0.0, (-1.0, 1.0))
     return normal(systematic.name, 0.0, 1.0, 1.0, (-4.0, 4.0) if systematic.kind == "shape" else (-7.0, 7.0))

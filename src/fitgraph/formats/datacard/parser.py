@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from fitgraph.formats.datacard.card import Card, Declared, Derived, Statistics, combine_name, matching
 from fitgraph.formats.datacard.edits import apply_edit
-from fitgraph.formats.datacard.effects import LOG_KINDS, SHAPE_KINDS, add_systematic
+from fitgraph.formats.datacard.effects import LINEAR_KINDS, LOG_KINDS, SHAPE_KINDS, add_systematic
+from fitgraph.formats.datacard.head import Head
 from fitgraph.formats.datacard.lines import Line, is_number
-from fitgraph.formats.datacard.shapes import WAY_OUT
-from fitgraph.formats.datacard.table import Head
 from fitgraph.likelihood.combine.parts import free, normal
 from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import check_start, unknown_name
@@ -28,8 +27,12 @@ def parse(lines: Sequence[Line]) -> Card:
             )
         _DIRECTIVES[kind](card, line)
     if not any(line.words[1] == "edit" for line in directives):
-        head.check_count("kmax", len(card.systematics) + len(card.constraints), "nuisances")
-    _check_names(card)
+        head.check_count("kmax", len(card.systematics) + len(card.constraints) + len(card.penalties), "nuisances")
+    for each in (each for each in card.systematics if each.kind in LINEAR_KINDS):
+        for column, effect in each.effects.items():
+            name = f"n_exp_shift_bin{column.channel}_proc_{column.process}_{each.name}"
+            card.definitions[name] = Derived(each.line, parse_formula(f"1+({effect.value!r})*@0"), (each.name,))
+            card.factors.setdefault(column, {})[name] = each.line
     return card
 
 
@@ -46,8 +49,11 @@ def _directives(lines: Sequence[Line]) -> Iterator[Line]:
         yield dataclasses.replace(line, words=tuple(words))
 
 
-def _check_names(card: Card) -> None:
-    names = card.names
+def check_names(card: Card, imported: Collection[str]) -> None:
+    names = dict.fromkeys([*card.names, *imported, *card.aliases])
+    for name, line in card.discrete.items():
+        if name not in imported:
+            raise line.error(f"No shape depends on the category '{name}'.")
     for name, line in card.flat.items():
         if name not in names:
             line.warn(f"The flatParam '{name}' is no parameter of the card, and has no effect.")
@@ -83,6 +89,9 @@ def _param(card: Card, line: Line) -> None:
 
 
 def _define(card: Card, line: Line, words: tuple[str, ...]) -> None:
+    if ".root:" in words[0]:
+        card.imported.setdefault(line.words[0], (line, words[0]))
+        return
     name, definition = line.words[0], _definition(line, words)
     first = card.definitions.setdefault(name, definition)
     if type(first) is not type(definition) or (isinstance(first, Derived) and first[1:] != definition[1:]):
@@ -99,8 +108,6 @@ def _definition(line: Line, words: tuple[str, ...]) -> Declared | Derived:
         with line.blamed():
             check_start(name, start, *bounds)
         return Declared(line, free(name, start, bounds, is_constant))
-    if ".root:" in words[0]:
-        raise line.error(f"'{name}' comes from a RooWorkspace. {WAY_OUT}")
     if len(words) < 2 or line.words[1] == "extArg":
         raise line.error(f"Expected a number, or for a rateParam a formula and its arguments, not {words[0]!r:.60}.")
     if words[1].endswith(","):
@@ -122,6 +129,19 @@ def _rate_param(card: Card, line: Line) -> None:
         card.factors[column][line.words[0]] = line
 
 
+def _penalty(card: Card, line: Line) -> None:
+    text, *between, width = _arguments(line, 2, "FORMULA [ARGUMENTS] SIGMA")
+    with line.blamed():
+        formula = parse_formula(text)
+    arguments = between[0].strip("{}").split(",") if between else formula.names
+    if is_number(width) and float(width) <= 0:
+        raise line.error(f"The width must be positive, not {width}.")
+    card.penalties[line.words[0]] = (
+        Derived(line, formula, tuple(arguments)),
+        float(width) if is_number(width) else width,
+    )
+
+
 def _group(card: Card, line: Line) -> None:
     name, (sign, *members) = line.words[0], _arguments(line, 1, "= NAME...")
     if sign != (expected := "+=" if name in card.groups else "="):
@@ -136,23 +156,25 @@ def _group(card: Card, line: Line) -> None:
 def _statistics(card: Card, line: Line) -> None:
     threshold, *more = _arguments(line, 1, "THRESHOLD [INCLUDE_SIGNAL] [MODE]")
     flags = [word for index, word in enumerate(more[:3]) if all(map(is_number, more[: index + 1]))]
-    if flags not in ([], ["0"], ["1"], ["0", "1"], ["1", "1"]):
-        raise line.error("After the threshold can come 0 or 1, to include the signal, and then only the mode 1.")
+    if flags not in ([], ["0"], ["1"], ["0", "1"], ["1", "1"], ["0", "2"], ["1", "2"]):
+        raise line.error("After the threshold can come 0 or 1, to include the signal, and then the mode 1 or 2.")
     if not (channels := matching(line.words[0], card.observed)):
         if "*" not in line.words[0]:
             raise line.error(unknown_name(line.words[0], card.observed, "channel"))
         line.warn(f"No channel matches {line.words[0]!r:.60}, so the line has no effect.")
-    found = Statistics(line, line.real(threshold, "The threshold"), flags[:1] == ["1"])
+    found = Statistics(line, line.real(threshold, "The threshold"), flags[:1] == ["1"], flags[1:] == ["2"])
     card.statistics.update(dict.fromkeys(channels, found))
 
 
 _DIRECTIVES: dict[str, Callable[[Card, Line], object]] = {
-    **dict.fromkeys((*LOG_KINDS, "gmN", *SHAPE_KINDS), add_systematic),
+    **dict.fromkeys((*LOG_KINDS, "gmN", "gmM", *LINEAR_KINDS, *SHAPE_KINDS), add_systematic),
     "param": _param,
     "rateParam": _rate_param,
     "extArg": lambda card, line: _define(card, line, _arguments(line, 1, "VALUE [low,high]")),
     # A parameter with no constraint is flat already.
     "flatParam": lambda card, line: card.flat.setdefault(line.words[0], line),
+    "discrete": lambda card, line: card.discrete.setdefault(line.words[0], line),
+    "constr": _penalty,
     "autoMCStats": _statistics,
     "group": _group,
     "edit": apply_edit,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
+from fitgraph.errors import InputError
 from fitgraph.formats.hs3.data import observable_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
@@ -18,6 +20,10 @@ from fitgraph.tracing.array import Array
 def _mixture(scope: Scope, entry: Entry) -> pdf.Pdf:
     parts = [scope.pdf(name, entry) for name in entry.texts("summands")]
     weights = scope.values(entry, "coefficients") if "coefficients" in entry else []
+    for place, name in enumerate(entry.texts("fitgraph_names", [])[: len(parts)]):
+        # A datacard's processes, which may share a density.
+        parts[place] = copy.copy(parts[place])
+        object.__setattr__(parts[place], "name", name)
     # A summand is flat in the observables that only the others have.
     observables = distinct(x for part in parts for x in part.observables)
     for place, part in enumerate(parts):
@@ -52,11 +58,29 @@ def _product(scope: Scope, entry: Entry) -> pdf.Pdf | None:
     return pdf.Product(factors, name=entry.name) if len(factors) > 1 else next(iter(factors), None)
 
 
+def _without_yield(model: pdf.Pdf) -> pdf.Pdf:
+    """Few of RooFit's classes pass on the yield of a density that they are made of."""
+    if not model.extended:
+        return model
+    if isinstance(model, pdf.Product):
+        return pdf.Product(
+            [_without_yield(each) if isinstance(each, pdf.Pdf) else each for each in model.factors], name=model.name
+        )
+    if type(model) is not pdf.Sum:
+        raise InputError(f"The yield of '{model.label}' cannot be taken from it.")
+    yields = model.yields or [Array(each._density.total) for each in model.pdfs]
+    shares = [each / sum(yields) for each in yields[:-1]]
+    return pdf.Sum(
+        list(map(_without_yield, model.pdfs)), fractions=shares, reference=model._reference or None, name=model.name
+    )
+
+
 def _extended(shape: str, count: str) -> Any:
     def read(scope: Scope, entry: Entry) -> pdf.Pdf:
         part = scope.pdf(entry.get(shape), entry)
         reference = _reference(scope, entry, "range", part.observables)
-        return pdf.Sum([part], yields=[scope.value(entry, count)], reference=reference, name=entry.name)
+        total = scope.value(entry, count) * Array(part._density.total) if part.extended else scope.value(entry, count)
+        return pdf.Sum([_without_yield(part)], yields=[total], reference=reference, name=entry.name)
 
     return read
 
@@ -70,7 +94,7 @@ def _reference(scope: Scope, entry: Entry, key: str, observables: Sequence[Obser
 
 
 def _with_efficiency(scope: Scope, entry: Entry) -> pdf.Pdf:
-    shape, efficiency = scope.pdf(entry.get("pdf"), entry), scope.value(entry, "eff")
+    shape, efficiency = _without_yield(scope.pdf(entry.get("pdf"), entry)), scope.value(entry, "eff")
     flat = [pdf.Uniform(x) for x in scope.observed_in(efficiency) if x.name not in {y.name for y in shape.observables}]
     if not isinstance(efficiency, Array) or not scope.observed_in(efficiency):
         return shape
@@ -94,14 +118,14 @@ def _projected(scope: Scope, entry: Entry) -> pdf.Pdf:
     kept = [x for x in whole.observables if x.name not in {y.name for y in dropped.values()}]
     if len(kept) != 1:
         raise entry.error(f"A projection must leave one observable, not {len(kept)}.")
-    return pdf.Projection(whole, kept[0], name=entry.name)
+    return pdf.Projection(_without_yield(whole) if scope.index.is_roofit else whole, kept[0], name=entry.name)
 
 
 def _convolution(scope: Scope, entry: Entry) -> pdf.Pdf:
     entry.allow("ipOrder")  # Of RooFit's grid, which is not ours.
     own = _hidden(scope, entry, [entry.text("conv_var")])
     inner, (x,) = scope.over(scope.observables | own), own.values()
-    signal, kernel = (inner.pdf(entry.get(key), entry) for key in ("pdf1", "pdf2"))
+    signal, kernel = (_without_yield(inner.pdf(entry.get(key), entry)) for key in ("pdf1", "pdf2"))
     smeared = pdf.Convolution(signal, kernel, name=entry.name)
     place = scope.value(entry, "conv_func" if "conv_func" in entry else "conv_var")
     if place is x:

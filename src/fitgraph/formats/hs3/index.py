@@ -17,7 +17,9 @@ HS3_VERSION, EXTENSION_VERSION = "0.2", 1
 UNREADABLE = "fitgraph_unreadable"
 SECTIONS = ("distributions", "functions", "data", "likelihoods", "analyses", "domains", "parameter_points")
 
-_NO_REFERENCES = frozenset(["name", "type", "class", "members", "problem", "expression", "labels", "index_cat"])
+NO_REFERENCES = frozenset(
+    ["name", "type", "class", "members", "problem", "expression", "labels", "index_cat", "fitgraph_names"]
+)
 
 
 def is_hs3(document: Any) -> bool:
@@ -132,7 +134,7 @@ class Index:
         if name not in self._references:
             entry = self.sections["distributions"].get(name) or self.sections["functions"].get(name)
             content = entry.content if entry else self.combined("distributions").content.get(name, {})
-            texts = strings_in({key: each for key, each in content.items() if key not in _NO_REFERENCES})
+            texts = strings_in({key: each for key, each in content.items() if key not in NO_REFERENCES})
             named = re.findall(r"[A-Za-z_]\w*", str(content["expression"])) if "expression" in content else []
             self._references[name] = [*texts, *named]
         return self._references[name]

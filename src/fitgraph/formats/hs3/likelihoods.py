@@ -16,7 +16,7 @@ from fitgraph.formats.hs3.functions import FUNCTIONS
 from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.roofit_terms import roofit_terms
 from fitgraph.formats.hs3.scope import Scope
-from fitgraph.formats.hs3.shapes import SHAPES
+from fitgraph.formats.hs3.shapes import HEIGHTS, SHAPES
 from fitgraph.formats.hs3.templates import Templates
 from fitgraph.likelihood.binned import BinnedNLL
 from fitgraph.likelihood.constraints import Constraint
@@ -31,6 +31,7 @@ from fitgraph.model.variables import Parameter
 _READERS = {
     "distributions": {**SHAPES, **COMPOSITES, **DECAYS, **EXTRA_DISTRIBUTIONS, classes.DENSITY: classes.read_class},
     "functions": {**FUNCTIONS, **EXTRA_FUNCTIONS, classes.FUNCTION: classes.read_class},
+    "heights": HEIGHTS,
 }
 # ROOT writes the first and reads the second.
 _INTEGRATED = ("binsampling", "binsampling_dist")

@@ -31,7 +31,7 @@ def paired(index: Index, pdf: Any, data: Any, config: Mapping[str, Any]) -> dict
         }
         content["fitgraph_labels"] = own.texts("labels")
     elif is_split:
-        content["data"] = [joined_data(index, data)]
+        content["data"] = [joined_data(index, data, pdf)]
     more = {
         "aux_distributions": [*constraints, *config.get("constraints", [])],
         "fitgraph_global_observables": config.get("global_observables"),
@@ -74,13 +74,15 @@ def joined_columns(index: Index, name: str) -> tuple[dict[str, Any], Any]:
     return columns, np.concatenate([np.ones(count) if each.weights is None else each.weights for each, count in sized])
 
 
-def joined_data(index: Index, name: str) -> dict[str, Any]:
+def joined_data(index: Index, name: str, pdf: str) -> dict[str, Any]:
     """As one dataset, of the columns that all its categories have."""
     (columns, weights), entry = joined_columns(index, name), index.combined("datasets").child(name)
     axes = {entry.text("index_cat"): {"name": entry.text("index_cat"), "fitgraph_values": sorted(entry.get("indices"))}}
     for label in entry.texts("labels"):
         axes |= {axis.name: axis.content for axis in index.find("data", f"{name}_{label}").children("axes")}
     kept = [key for key, each in columns.items() if not np.isnan(each).any()]
+    if lost := index.names_behind(pdf).intersection(columns).difference(kept):
+        raise entry.error(f"'{pdf}' depends on '{min(lost)}', which only some categories of the dataset '{name}' have.")
     content = {"name": name, "type": "unbinned", "axes": [axes[key] for key in kept]}
     content["entries"] = np.column_stack([columns[key] for key in kept]).tolist()
     return content if weights is None else content | {"weights": weights.tolist()}

@@ -45,7 +45,9 @@ def roofit_terms(scope: Scope, likelihood: Entry) -> tuple[Workspace | None, Ter
         beside += others
         if len(shapes) == 1 and (edges := template_edges(scope, shapes[0], data.observables)):
             templates.add(scope, shapes[0], label, data, edges)
-        elif shapes and (loss := _loss(scope, index.find("distributions", name), label, data)):
+        elif shapes and (
+            loss := _loss(scope, shapes[0] if len(shapes) == 1 else index.find("distributions", name), label, data)
+        ):
             channels[label] = loss
     if not templates.channels and not channels and not external:
         raise likelihood.error("Its density depends on none of the data's observables, or there are no events.")
@@ -74,8 +76,8 @@ def _hold_global_observables(scope: Scope, likelihood: Entry, datasets: list[Ent
 def _factors(scope: Scope, name: str, data: Dataset, user: Entry) -> tuple[list[Entry], list[str]]:
     """Of nested products, the factors that depend on the data, and the names of the others."""
     shapes, constraints, waiting = list[Entry](), list[str](), [name]
-    for number, each in enumerate(waiting):
-        if number > _MAX_FACTORS:
+    for each in waiting:
+        if len(waiting) > _MAX_FACTORS:
             raise user.error(f"The product '{name}' is circular.")
         entry = scope.index.find("distributions", each, user)
         if _is_plain_product(scope, entry, data):

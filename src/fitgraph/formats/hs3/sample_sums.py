@@ -115,7 +115,7 @@ def _factors(scope: Scope, user: Entry, reference: Any) -> Iterator[Any]:
     """Of nested products."""
     waiting, count = [reference], 0
     while waiting:
-        if (count := count + 1) > _MAX_FACTORS:
+        if (count := count + 1) + len(waiting) > _MAX_FACTORS:
             raise user.error(f"A product in it is circular, or has over {_MAX_FACTORS:,} factors.")
         entry = scope.index.sections["functions"].get(each) if isinstance(each := waiting.pop(), str) else None
         if entry is not None and entry.content.get("type") == "product":

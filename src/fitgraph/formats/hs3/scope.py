@@ -71,7 +71,11 @@ class Scope:
         if reference in self.index.sections["functions"]:
             return self._build("functions", reference, user)  # type: ignore[no-any-return]
         if reference in self.index.sections["distributions"]:
-            self.index.find("distributions", reference)
+            entry = self.index.find("distributions", reference)
+            if (reader := self._readers["heights"].get(entry.text("type", ""))) and self.index.is_roofit:
+                with self.inside(entry):
+                    if not self.observed_in(heights := reader(self, entry)):
+                        return heights  # type: ignore[no-any-return]
             raise user.error(f"The distribution '{reference}' is used as a function, which is not supported.")
         if reference in self.parameters or reference in self.variables:
             return self._parameter(reference, user)
@@ -154,4 +158,9 @@ def constant_of(value: Value) -> float | None:
         return None
     if isinstance(value, Parameter):
         return value.start
-    return float(evaluate(with_values([value.node], {each.name: each.start for each in parameters}), {})[0])
+    return float(at_start(value))
+
+
+def at_start(value: Array) -> Any:
+    starts = {each.name: each.start for each in variables_in(Parameter, [value.node])}
+    return evaluate(with_values([value.node], starts), {})[0]

@@ -59,6 +59,9 @@ class Shape:
             return constraints.constraint_of(entry, values)
         return self.density(scope, entry, values)
 
+    def heights(self, scope: Scope, entry: Entry) -> Value:
+        return parse_formula(self.formula).evaluate({key: scope.value(entry, key) for key in self.keys.split()})
+
     def density(self, scope: Scope, entry: Entry, values: dict[str, Value]) -> pdf.Pdf:
         if is_plain(scope, *values.values()):
             return self.build(*values.values(), name=entry.name)
@@ -97,6 +100,7 @@ _GAUSSIAN = Shape(pdf.Gaussian, "x mean sigma", "exp(-0.5*((x-mean)/sigma)^2)")
 _ONE_TAIL = Shape(
     pdf.CrystalBall, "m m0 sigma alpha n", f"{_T}>abs(alpha) ? {_tail(_T, 'alpha', 'n')} : exp(-0.5*{_T}^2)"
 )
+_EXPONENTIAL = Shape(lambda x, c, name: pdf.Exponential(x, -c, name=name), "x c", "exp(-c*x)")
 _POISSON = Shape(pdf.Poisson, "x mean")
 
 
@@ -210,6 +214,12 @@ def _weighted_sum(scope: Scope, entry: Entry) -> pdf.Pdf:
     return pdf.Sum([shape], yields=[Array(shape._density.shapes()[0].norm)], name=shape.name) if is_extended else shape
 
 
+# RooFit does not normalise a density of no observable that is used as a function.
+HEIGHTS: Readers = {
+    "exponential_dist": _EXPONENTIAL.heights,
+    "gaussian_dist": _GAUSSIAN.heights,
+    "generic_dist": functions.expression,
+}
 SHAPES: Readers = {
     "argus_dist": _ARGUS,
     "ARGUS_dist": _ARGUS,
@@ -221,7 +231,7 @@ SHAPES: Readers = {
     "crystalball_dist": _crystal_ball,
     "crystalball_doublesided_dist": _crystal_ball,
     "density_function_dist": lambda scope, entry: normalised(scope, entry, scope.value(entry, "function")),
-    "exponential_dist": Shape(lambda x, c, name: pdf.Exponential(x, -c, name=name), "x c", "exp(-c*x)"),
+    "exponential_dist": _EXPONENTIAL,
     "fitgraph_interpolated_histogram_dist": _interpolated_histogram,
     "gamma_dist": Shape(pdf.Gamma, "x gamma beta mu"),
     "gauss_model_function": _GAUSSIAN,

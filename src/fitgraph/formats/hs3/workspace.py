@@ -10,7 +10,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
-from fitgraph.formats.hs3.data import dataset_of, observable_of
+from fitgraph.formats.hs3.data import dataset_of, edges_of, observable_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Index
 from fitgraph.formats.hs3.likelihoods import Likelihood, scope_of
@@ -150,7 +150,10 @@ class HS3Workspace:
     def binnings(self) -> dict[str, dict[str, Floats]]:
         """The edges of a RooWorkspace's named binnings, as in `workspace.binnings["coarse"]["x"]`."""
         listed = self._index.roofit.child("binnings", {})
-        return {name: {key: listed.child(name).numbers(key) for key in each} for name, each in listed.content.items()}
+        return {
+            name: {key: edges_of(listed.child(name).child(key)) for key in each}
+            for name, each in listed.content.items()
+        }
 
     def prune(self, **names: Any) -> Workspace:
         """The measurement as a workspace without these parts. The arguments are those of `Workspace.prune`."""
@@ -177,6 +180,12 @@ class HS3Workspace:
         return self._workspace._contents
 
     def _read(self, likelihood: Entry) -> Workspace:
+        if self._config.text("pdf", "") in ("model_s", "model_b") and "ModelConfig_bonly" in self._index.roofit.child(
+            "configs"
+        ):
+            raise self._index.root.error(
+                "This is the output of Combine's text2workspace.py. Give fitgraph the datacard itself."
+            )
         return Workspace._of(Likelihood(self._index, self._analysis, likelihood).contents(self.poi))
 
     def _scope(self) -> Scope:

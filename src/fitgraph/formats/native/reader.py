@@ -177,7 +177,7 @@ def _check_card(channel: hf.Channel, declared: Mapping[str, CardParameter], form
                 _known([name], declared)
                 if not 0 <= place < len(channel.observed) or not declared[name].constraint:
                     raise InputError(f"'{name}' must be constrained, and belong to one of the channel's bins.")
-        elif not (isinstance(each, RateParam) and each.name in formulas):
+        elif not (isinstance(each, hf.Factor) or (isinstance(each, RateParam) and each.name in formulas)):
             _known([each.name], declared)
             if isinstance(each, Sideband) and declared[each.name].constraint != "poisson":
                 raise InputError(f"The {each} needs a Poisson constraint.")

@@ -79,6 +79,7 @@ COMBINE: dict[type[modifiers.Modifier], type[Struct]] = {
     parts.Morph: Morph,
     parts.LogMorph: Morph,
     parts.BinErrors: BinErrors,
+    hf.Factor: Factor,
 }
 
 

@@ -44,6 +44,7 @@ class Translation:
         self._combined: dict[str, Content] = {"combined_distributions": {}, "combined_datasets": {}}
         self._own: dict[str, Any] = {"configs": {}, "ranges": {}, "binnings": {}, "categories": {}, "moving_ranges": []}
         self._ranges: dict[str, tuple[float, float]] = {}
+        self._datasets = set(objects.names(workspace["_dataList"]))
         # By the name of the category that a RooSimultaneous is split by.
         self._indices: dict[str, RootObject] = {}
 
@@ -89,8 +90,11 @@ class Translation:
                 if binning.kind == "RooRangeBinning":
                     ends = [end if math.isfinite(end) else None for end in objects.ends(binning)]
                     self._own["ranges"].setdefault(name, {})[each.name] = ends
-                elif binning.kind != "RooParamBinning" and name != "cache" and np.isfinite(objects.ends(binning)).all():
-                    self._own["binnings"].setdefault(name, {})[each.name] = objects.edges(binning).tolist()
+                elif binning.kind == "RooUniformBinning" and name != "cache":
+                    own = finite_ends(*objects.ends(binning)) | {"nbins": binning["_nbins"]}
+                    self._own["binnings"].setdefault(name, {})[each.name] = own
+                elif binning.kind == "RooBinning" and np.isfinite(objects.ends(binning)).all():
+                    self._own["binnings"].setdefault(name, {})[each.name] = {"edges": objects.edges(binning).tolist()}
         axes = [{"name": name, **finite_ends(*ends)} for name, ends in self._ranges.items() if finite_ends(*ends)]
         self._sections["domains"].append({"name": "default_domain", "type": "product_domain", "axes": axes})
         self._sections["parameter_points"].append({"name": "default_values", "parameters": _point(variables)})
@@ -126,6 +130,9 @@ class Translation:
             if category is None:
                 return content_of(table, self._ranges) | more
             parts = self._split(table, category, index)
+            if taken := {f"{data.name}_{label}" for label in parts} & self._datasets:
+                raise InputError(f"One of its categories needs the name '{min(taken)}', which another dataset has.")
+            self._datasets.update(f"{data.name}_{label}" for label in parts)
             self._sections["data"] += [
                 {"name": f"{data.name}_{label}", **each, **more} for label, each in parts.items()
             ]
@@ -145,7 +152,10 @@ class Translation:
         by_any = set(_inputs(category)).union(*used.values())
         spare = [name for name in table.columns if name not in by_any and table.weights is None]
         return {
-            label: content_of(table.part(rows, {*spare, *used[label]}), self._ranges)
+            label: content_of(
+                table.part(rows, {*spare, *(used[label] or table.columns.keys() - _inputs(category).keys())}),
+                self._ranges,
+            )
             for label, rows in _rows_by_label(table, category).items()
         }
 

@@ -308,7 +308,9 @@ def _piecewise(node: Node) -> Content:
 
 
 def _step(node: Node) -> Content:
-    axes = [axis_for(each.name, objects.edges(each["_binning"])) for each in items(node.stored["_dataVars"])]
+    # Its own histogram keeps the bins, whatever has become of the variables.
+    own = [objects.edges(each["_binning"]) for each in items(node.stored["_dataSet"]["_vars"])]
+    axes = [axis_for(*each) for each in zip(node["_dataVars"], own, strict=True)]
     return {"type": "step", "variables": node["_dataVars"], "axes": axes, "parameters": node["_paramSet"]}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -24,19 +24,24 @@ _FACTORS = 4
 _CORNER = 1e-3
 
 
-def _smooth_size(x: Node, width: Node | float) -> Node:
+def smooth_size(x: Node, width: Node | float) -> Node:
     """|x|, with a polynomial within ±width that joins it with two continuous derivatives."""
     return even_part("code4p", x * (1 / width)) * width
 
 
 class CardRates(Layout):
     def __init__(
-        self, channels: Sequence[Channel], sets: Sequence[ParameterSet], theta: Node, formulas: Mapping[str, Formula]
+        self,
+        channels: Sequence[Channel],
+        sets: Sequence[ParameterSet],
+        theta: Node,
+        formulas: Mapping[str, Formula],
+        adopt: Callable[[Node], Node],
     ) -> None:
         super().__init__(channels, sets, theta)
         self._processes, self._bins = Dim(object()), Dim(object())
         self._bin_numbers = self._bin_of.attr.array
-        factor = gather(self._factors(formulas), self._owner)
+        factor = self._with_expressions(gather(self._factors(formulas), self._owner), adopt)
         cells = self._with_own_errors(self._shapes()) * factor
         errors, parameter = self._shared_errors()
         variances = (errors * factor) * (errors * factor)
@@ -55,7 +60,7 @@ class CardRates(Layout):
             (high - low) / 2,
             (high + low) / 2,
         )
-        logarithm = odd * gather(self._theta, parameter) + even * gather(_smooth_size(self._theta, 0.5), parameter)
+        logarithm = odd * gather(self._theta, parameter) + even * gather(smooth_size(self._theta, 0.5), parameter)
         values, places = self._with_formulas(formulas)
         linear: list[list[int]] = [[] for _ in self.samples]
         for number, modifier in self._of_kind(NormFactor, Sideband):
@@ -126,15 +131,13 @@ class CardRates(Layout):
         which = np.repeat(np.arange(len(found)), [len(m.low) for _, m in found])
         is_logarithmic = np.array([isinstance(m, LogMorph) for _, m in found], bool)[which]
         down, up = (
-            _steps(
-                np.array([v for _, m in found for v in getattr(m, end)], float), self._nominal[cells], is_logarithmic
-            )
+            steps(np.array([v for _, m in found for v in getattr(m, end)], float), self._nominal[cells], is_logarithmic)
             for end in ("low", "high")
         )
         # Shuffled, since additions to one place in memory would each wait for the one before.
         kept = np.random.default_rng(0).permutation(np.flatnonzero((down != 0) | (up != 0)))
         cell, morphs, odd, even = columns_of(cells[kept], which[kept], (up - down)[kept] / 2, (up + down)[kept] / 2)
-        moved = odd * gather(x, morphs) + even * gather(_smooth_size(x, width), morphs)
+        moved = odd * gather(x, morphs) + even * gather(smooth_size(x, width), morphs)
         return segment_sum(moved, cell, self._per_cell[0])
 
     def _with_own_errors(self, shapes: Node) -> Node:
@@ -172,7 +175,7 @@ class CardRates(Layout):
         return ops.where(table(is_cut > 0, totals.shape), cut_off(totals, _CORNER * np.asarray(nominal, float)), totals)
 
 
-def _steps(varied: Floats, nominal: Floats, is_logarithmic: Floats) -> Floats:
+def steps(varied: Floats, nominal: Floats, is_logarithmic: Floats) -> Floats:
     """A bin that is empty in either histogram has no logarithm, and stays where it is."""
     ratios = np.divide(varied, nominal, out=np.ones_like(varied), where=(varied > 0) & (nominal > 0))
     return np.where(is_logarithmic, np.log(ratios), varied - nominal)

@@ -59,7 +59,7 @@ class WorkspaceNLL(ObservedLoss):
         self._rates: list[Layout] = []
         for own, block in zip(self._codes, blocks.values(), strict=True):
             if own == COMBINE:
-                self._rates.append(CardRates(block, sets, self._theta, formulas))
+                self._rates.append(CardRates(block, sets, self._theta, formulas, self._adopt))
             else:
                 block.sort(key=lambda channel: channel.name)
                 self._rates.append(Rates(block, sets, self._theta, own, self._adopt))

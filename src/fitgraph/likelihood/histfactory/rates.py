@@ -85,6 +85,21 @@ class Layout:
             (n, m) for n, placed in enumerate(self.samples) for m in placed.sample.modifiers if isinstance(m, kinds)
         ]
 
+    def _with_expressions(self, cells: Node, adopt: Callable[[Node], Node]) -> Node:
+        products: dict[int, Node] = {}
+        for number, modifier in self._of_kind(Factor):
+            products[number] = products.get(number, constant(1.0)) * adopt(modifier.expression.node)
+        if not products:
+            return cells
+        pieces, starts, index = [broadcast_to(constant(1.0), (1,))], {}, np.zeros(len(self._nominal), np.int64)
+        for number, product in products.items():
+            if product not in starts:
+                starts[product] = sum(piece.shape[0] for piece in pieces)  # type: ignore[misc]
+                pieces.append(broadcast_to(product, product.shape or (1,)))
+            place = self.samples[number].cells
+            index[place] = starts[product] + (np.arange(place.stop - place.start) if product.shape else 0)
+        return cells * gather(concatenate(pieces), table(index, self._per_cell))
+
 
 def joined_bins(blocks: Sequence[Layout]) -> Node:
     """The bins of one block after those of another."""
@@ -184,18 +199,3 @@ class Rates(Layout):
                     for index, factors in enumerate(linear[cells], first):
                         factors.append(index)
         return linear
-
-    def _with_expressions(self, cells: Node, adopt: Callable[[Node], Node]) -> Node:
-        products: dict[int, Node] = {}
-        for number, modifier in self._of_kind(Factor):
-            products[number] = products.get(number, constant(1.0)) * adopt(modifier.expression.node)
-        if not products:
-            return cells
-        pieces, starts, index = [broadcast_to(constant(1.0), (1,))], {}, np.zeros(len(self._nominal), np.int64)
-        for number, product in products.items():
-            if product not in starts:
-                starts[product] = sum(piece.shape[0] for piece in pieces)  # type: ignore[misc]
-                pieces.append(broadcast_to(product, product.shape or (1,)))
-            place = self.samples[number].cells
-            index[place] = starts[product] + (np.arange(place.stop - place.start) if product.shape else 0)
-        return cells * gather(concatenate(pieces), table(index, self._per_cell))

@@ -15,6 +15,7 @@ from fitgraph.likelihood.histfactory.densities import Terms
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, are_alike, spelt
 from fitgraph.likelihood.loss import Loss, Prediction
+from fitgraph.likelihood.skewed_constraints import AsymmetricGaussianConstraint
 from fitgraph.likelihood.sum import LossSum
 
 
@@ -82,11 +83,12 @@ def _templates(contents: Contents, channels: Sequence[Channel], sets: Sequence[P
 def _constraints_of(sets: Sequence[ParameterSet]) -> Iterator[Loss]:
     """For a workspace with no template left to carry them."""
     for each in (each for each in sets if each.constraint):
-        if each.skew:
-            raise InputError(f"The asymmetric constraint on '{each.name}' needs a channel of templates in the fit.")
         for index, parameter in enumerate(each.parameters()):
             term: Constraint
-            if each.constraint == "gaussian":
+            if each.skew:
+                widths = (each.sigmas[index] + side * each.skew for side in (-1, 1))
+                term = AsymmetricGaussianConstraint(parameter, each.auxdata[index], *widths)
+            elif each.constraint == "gaussian":
                 term = GaussianConstraint(parameter, each.auxdata[index], each.sigmas[index])
             else:
                 term = PoissonConstraint(parameter * each.factors[index], each.auxdata[index])

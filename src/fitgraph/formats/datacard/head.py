@@ -28,8 +28,6 @@ class Head:
                     f"The line is skipped, as by Combine, since {line.words[0]!r:.60} is none of "
                     f"{', '.join(HEAD_KEYS)}. Begin a remark with #, and put nuisances after the rates."
                 )
-            elif line.words[:2] != ("Combination", "of"):  # As combineCards.py begins its output.
-                line.warn("This is taken for a title. Begin it with # if it is one.")
             if key == "rate":
                 self.rest = lines[index + 1 :]
                 break
