@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fitgraph._iterables import first_of
+from fitgraph.cli import messages
 from fitgraph.cli.assignments import assignments, finite, interval
 from fitgraph.cli.blinding import Blinding, BlindingOptions
 from fitgraph.cli.groups import Group
@@ -44,9 +45,13 @@ def _parsed(
     restarts: Annotated[
         int, typer.Option(min=0, metavar="N", help="Look for a lower minimum from N random starts.")
     ] = 0,
+    backend: Annotated[str | None, typer.Option(metavar="NAME", help="Accepted as in pyhf, and not needed.")] = None,
+    optimizer: Annotated[str | None, typer.Option(metavar="NAME", help="Accepted as in pyhf, and not needed.")] = None,
     *,
     blind: BlindingOptions,
 ) -> Settings:
+    if backend or optimizer:
+        messages.note("--backend and --optimizer only tune pyhf, and have no effect.")
     settings = Settings(
         assignments("--start", start, finite, "NAME=VALUE, such as mean=91.2"),
         assignments("--fix", fix, finite, "NAME=VALUE, such as width=2.5"),

@@ -1,5 +1,6 @@
 """`fitgraph rank`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -28,17 +29,24 @@ def rank(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     plot: options.Plot = None,
+    impacts_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the JSON that Combine's plotImpacts.py reads.")
+    ] = None,
     output: OutputOptions,
 ) -> None:
     """Rank the parameters by their impact on the one of interest."""
     source = Source(workspace, patching, choices)
-    source.protect(plot, output.output_file)
+    source.protect(plot, impacts_file, output.output_file)
     with executors.chosen(jobs, scheduler) as executor, messages.progress("Ranking"):
-        study = Study(source.load(), settings)
+        study = Study(loaded := source.load(), settings)
         poi = study.poi
         ranking = impacts.rank(study.fit(), poi, method=method, prefit=prefit, executor=executor)
         if plot is not None:
             ranking.plot(plot, top=top)
+        if impacts_file is not None and ranking.valid:
+            from fitgraph.cli.combine.impacts import write_impacts
+
+            write_impacts(impacts_file, ranking, loaded._contents.groups)
     record = {
         "poi": poi,
         "value": ranking.result.values[poi],

@@ -15,7 +15,8 @@ from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.datacard.assembly import Assembly
 from fitgraph.formats.datacard.card import Card, matching
 from fitgraph.formats.datacard.channels import ChannelReader
-from fitgraph.formats.datacard.lines import read_lines
+from fitgraph.formats.datacard.head import Head
+from fitgraph.formats.datacard.lines import is_datacard, read_lines
 from fitgraph.formats.datacard.parser import parse
 from fitgraph.formats.datacard.physics import Physics, physics_of
 from fitgraph.formats.datacard.scales import Names, listed, users_physics
@@ -79,6 +80,12 @@ def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) 
     ):
         raise unknown_name(poi, sorted(names))
     return Datacard._of(contents)
+
+
+def signals_of(file: Path, keywords: Mapping[str, str]) -> set[str]:
+    if not is_datacard(file):
+        raise InputError(f"Only a datacard says which processes are signals, and '{file}' is none.")
+    return Head(read_lines(file, keywords)).card().signals
 
 
 def _physics(card: Card, options: CardOptions) -> Physics:

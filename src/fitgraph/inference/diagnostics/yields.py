@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,13 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
     An unbinned model has one bin, which is the fit range. A masked channel is predicted like any other. Of the
     parameters that only it has, the constrained ones vary by their widths, and the others stay at their start.
     """
+    return totals(loss, values, {})
+
+
+def totals(
+    loss: Loss | Result, values: Mapping[Any, float] | None, groups: Mapping[str, Callable[[str], bool]]
+) -> dict[str, ChannelYields]:
+    """The same, with the sum of each group among the samples. A group says of a sample's name whether it has it."""
     result = loss if isinstance(loss, Result) else None
     if result is not None and values is not None:
         raise InputError("A result has its own values. For yields at other values, give its loss.")
@@ -80,10 +87,13 @@ def yields(loss: Loss | Result, values: Mapping[Any, float] | None = None) -> di
         for channel, sample, cells in places:
             by_channel[channel][_unused(sample, by_channel[channel])] = cells
         for channel, samples in by_channel.items():
-            total = estimate(
-                *(np.sum([array[cells] for cells in samples.values()], axis=0) for array in (contents, slopes))
+            chosen = {sample: [cells] for sample, cells in samples.items()}
+            chosen |= {name: [samples[each] for each in filter(has, samples)] for name, has in groups.items()}
+            total, *listed = (
+                estimate(*(np.sum([array[cells] for cells in own], axis=0) for array in (contents, slopes)))
+                for own in (list(samples.values()), *filter(None, chosen.values()))
             )
-            parts = {sample: estimate(contents[cells], slopes[cells]) for sample, cells in samples.items()}
+            parts = dict(zip(filter(chosen.get, chosen), listed, strict=True))
             found[_unused(channel, found)] = ChannelYields(observed[channel], parts, total)
     if not found:
         raise InputError("This loss predicts no yields: it has neither bins nor a density.")

@@ -1,0 +1,1 @@
+"""`fitgraph combine`: Combine's flags and files, on top of the public functions."""

@@ -1,0 +1,204 @@
+"""A card with what Combine's flags say of its parameters and its data."""
+
+from __future__ import annotations
+
+import math
+import re
+import secrets
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fitgraph.cli.assignments import assignments, finite
+from fitgraph.cli.combine import files
+from fitgraph.cli.combine.flags import Flags
+from fitgraph.errors import FitgraphError, InputError
+from fitgraph.formats.datacard.lines import is_datacard
+from fitgraph.formats.loading import load, with_mask
+from fitgraph.inference.fit.conditional_fits import FitOptions
+from fitgraph.inference.fit.fitting import fit
+from fitgraph.likelihood.combine.hybrid import drawn_nuisances, with_drawn_events
+from fitgraph.likelihood.histfactory.terms import with_other_data
+from fitgraph.likelihood.loss import Loss
+from fitgraph.model.variables import unknown_name
+
+_DEFAULT_SEED = 123456
+
+
+class Job:
+    """`values` has the start of each parameter, and `held` the names of those that are frozen."""
+
+    def __init__(self, flags: Flags) -> None:
+        self.flags = flags
+        self.seed = _DEFAULT_SEED if flags.seed is None else flags.seed if flags.seed >= 0 else secrets.randbelow(2**31)
+        keywords = assignments("--keyword-value", flags.keyword_value, str, "WORD=VALUE")
+        self.model = {
+            "source": flags.card,
+            "keywords": keywords,
+            "physics": flags.physics_model,
+            "physics_options": flags.PO,
+        }
+        snapshot: dict[str, float] = {}
+        if saved := files.stored(flags.card, "workspace"):
+            self.model, snapshot = saved["model"], saved["snapshot"] if flags.snapshotName else {}
+        if flags.snapshotName and (not saved or flags.snapshotName != "MultiDimFit"):
+            raise InputError(
+                "The one snapshot is 'MultiDimFit', in the output of fitgraph's MultiDimFit --saveWorkspace."
+            )
+        self._masked: list[str] = []
+        workspace = self.workspace_with()
+        given, channels = _pairs("--setParameters", flags.setParameters), workspace._contents.channel_names
+        masks = {f"mask_{name}": name for name in channels}
+        masked = {masks[each]: value for key, value in given.items() for each in _chosen(key, masks, optional=True)}
+        self._masked = [name for name, value in masked.items() if value]
+        self.workspace = workspace = with_mask(workspace, self._masked)
+        self.loss: Loss = workspace.nll()
+        self.names = parameters = {each.name: each for each in self.loss.parameters}
+        groups = workspace._contents.groups
+        self.pois = self.chosen(flags.redefineSignalPOIs) or [
+            each for each in groups.get("POI", [workspace.poi]) if each in parameters
+        ]
+        if not self.pois:
+            raise InputError("The model has no parameter of interest. Name one with --redefineSignalPOIs.")
+        self.values = {name: snapshot.get(name, each.start) for name, each in parameters.items()}
+        self.bounds = {name: (each.lower, each.upper) for name, each in parameters.items()}
+        self._set_ranges()
+        self._given = set[str]()
+        for key, value in given.items():
+            for name in _chosen(key, parameters, optional=bool(_chosen(key, masks, optional=True))):
+                self.values[name] = value
+                self._given.add(name)
+        self.held = {name for name, each in parameters.items() if each.fixed} - {
+            *self.pois,
+            *self.chosen(flags.floatParameters),
+        }
+        self.held |= self._frozen(groups, masks)
+
+    def workspace_with(self, **more: Any) -> Any:
+        options = {key: each for key, each in (self.model | more | {"mask": self._masked}).items() if each}
+        return load(**options, **({"mass": self.flags.mass} if is_datacard(self.model["source"]) else {}))
+
+    def chosen(self, text: str) -> list[str]:
+        return [name for word in _words(text) for name in _chosen(word, self.names)]
+
+    def _set_ranges(self) -> None:
+        flags, (low, high) = self.flags, self.bounds[self.pois[0]]
+        self.bounds[self.pois[0]] = (
+            low if flags.rMin is None else flags.rMin,
+            high if flags.rMax is None else flags.rMax,
+        )
+        for each in filter(None, flags.setParameterRanges.split(":")):
+            if not (match := re.fullmatch(r"(.+)=([^,]*),([^,]*)", each)):
+                raise InputError(f"--setParameterRanges takes NAME=LOW,HIGH, joined by colons, not {each!r:.60}.")
+            ends = _pairs("--setParameterRanges", f"low={match[2] or -1e300},high={match[3] or 1e300}")
+            for name in self.chosen(match[1]):
+                self.bounds[name] = (
+                    ends["low"] if match[2] else self.bounds[name][0],
+                    ends["high"] if match[3] else self.bounds[name][1],
+                )
+
+    def _frozen(self, groups: Mapping[str, Collection[str]], masks: Collection[str]) -> set[str]:
+        constrained, frozen = self.loss._auxiliaries().keys() - {*self.pois}, set[str]()
+        for word in _words(self.flags.freezeParameters):
+            if word == "allConstrainedNuisances":
+                frozen |= constrained
+            elif word not in masks:
+                # In Combine, rgx{} matches constrained nuisances, and var{} any parameter.
+                frozen.update(_chosen(word, constrained if word.startswith("rgx{") else self.names))
+        for word in _words(self.flags.freezeNuisanceGroups):
+            if (name := word.removeprefix("^")) not in groups:
+                raise unknown_name(name, groups, "group")
+            frozen |= constrained - {*groups[name]} if word != name else {*groups[name]} & self.names.keys()
+        return frozen
+
+    def options(self, fixed: Mapping[str, float] | None = None, **bounds: tuple[float, float]) -> FitOptions:
+        """As in RooFit, a start is moved into its range. A frozen value is not."""
+        held = {name: self.values[name] for name in self.held} | dict(fixed or {})
+        ranges = self.bounds | bounds
+        start = {
+            name: min(max(value, ranges[name][0]), ranges[name][1])
+            for name, value in self.values.items()
+            if name not in held
+        }
+        ranges |= {
+            name: (-math.inf, math.inf)
+            for name, value in held.items()
+            if not ranges[name][0] <= value <= ranges[name][1]
+        }
+        return FitOptions(start=start, fixed=held, bounds=ranges)
+
+    def truth(self) -> dict[str, float]:
+        """What toys are made at."""
+        flags, first = self.flags, self.pois[0]
+        signal = {name: self.values[name] for name in self.pois}
+        if flags.expectSignal is not None or (len(self.pois) == 1 and first == "r" and first not in self._given):
+            signal[first] = flags.expectSignal or 0.0
+        if not flags.toysFrequentist or flags.bypassFrequentistFit:
+            return self.values | signal
+        if not (result := fit(self.loss, **self.options(signal))).valid:
+            raise FitgraphError(f"The fit that --toysFrequentist starts from is not valid. {result.problems[0]}")
+        return dict(result.values)
+
+    def recipe(self) -> dict[str, Any]:
+        """All that makes the toys again."""
+        flags = self.flags
+        if flags.toysFile:
+            if not (saved := files.stored(flags.toysFile, "toys")) or saved["values"].keys() != self.names.keys():
+                raise InputError(
+                    f"'{flags.toysFile}' must be from fitgraph's --saveToys, for a model with the same parameters."
+                )
+            if not 0 < flags.toys <= saved["count"] and not flags.toys == saved["count"] == -1:
+                raise InputError(
+                    f"'{flags.toysFile}' was made with -t {saved['count']}, and cannot give -t {flags.toys}."
+                )
+            return saved | {"count": flags.toys}
+        kind = "frequentist" if flags.toysFrequentist else "fixed" if flags.toysNoSystematics else "hybrid"
+        return {
+            "values": self.truth(),
+            "seed": self.seed,
+            "kind": kind,
+            "count": flags.toys,
+            "held": sorted({*self.held, *self.pois}),
+        }
+
+    def asimov(self, values: Mapping[str, float]) -> Loss:
+        return with_other_data(self.loss, values, lambda each, at: each._asimov(at))
+
+    def toys(self, recipe: Mapping[str, Any]) -> Iterator[tuple[int, Loss]]:
+        values = recipe["values"]
+        if recipe["count"] < 0:
+            nominal = {name: each.centre for name, each in self.loss._auxiliaries().items()}
+            # Only a frequentist toy moves what the constraints measured.
+            is_moved = recipe["kind"] != "frequentist" and any(
+                values[name] != self.names[name].start for name in nominal
+            )
+            yield -1, with_drawn_events(self.loss, values, None) if is_moved else self.asimov(values)
+        for number in range(1, recipe["count"] + 1):
+            generator = np.random.default_rng([recipe["seed"], number])
+            if recipe["kind"] == "frequentist":
+                yield number, self.loss._with_tables(self.loss._toys(values)(generator))
+                continue
+            drawn = drawn_nuisances(self.workspace._contents, generator) if recipe["kind"] == "hybrid" else {}
+            moved = {name: each for name, each in drawn.items() if name in values and name not in recipe["held"]}
+            yield number, with_drawn_events(self.loss, values | moved, generator)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"(?:\{.*?\}(?=[,=]|$)|[^,])+", text)
+
+
+def _pairs(flag: str, text: str) -> dict[str, float]:
+    return assignments(flag, _words(text), finite, "NAME=VALUE, joined by commas")
+
+
+def _chosen(word: str, names: Collection[str], *, optional: bool = False) -> list[str]:
+    found = [word] if word in names else []
+    if pattern := re.fullmatch(r"(?:rgx|var)\{(.*)\}", word):
+        try:
+            found = [name for name in names if re.fullmatch(pattern[1], name)]
+        except re.error as error:
+            raise InputError(f"{word!r:.60} is not a regular expression: {error}.") from None
+    if not found and not optional:
+        raise unknown_name(word, names)
+    return found
