@@ -6,10 +6,12 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
 from fitgraph.formats.datacard.card import Card, Column, Derived
 from fitgraph.formats.datacard.channels import ChannelReader
-from fitgraph.formats.datacard.densities import Mixture, add_formula, add_mixture
+from fitgraph.formats.datacard.densities import Mixture, add_formula, add_mixture, as_formula
 from fitgraph.formats.datacard.parameters import Parameters
 from fitgraph.formats.datacard.parser import check_names
 from fitgraph.formats.datacard.physics import Physics
@@ -18,15 +20,19 @@ from fitgraph.formats.datacard.shapes import Shapes
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.likelihoods import Likelihood
 from fitgraph.formats.hs3.scope import Scope
-from fitgraph.likelihood.combine.parts import Process, RateParam
+from fitgraph.likelihood.combine.parts import Process
 from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in
 from fitgraph.likelihood.histfactory.densities import Densities
 from fitgraph.likelihood.histfactory.interpolation import COMBINE
 from fitgraph.likelihood.histfactory.measurement import Measurement
-from fitgraph.likelihood.histfactory.modifiers import Factor, Modifier
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, Modifier
 from fitgraph.model.variables import Parameter, as_value, variables_in
 from fitgraph.tracing.array import Array
+
+
+def _names_in(modifier: Modifier) -> Sequence[str]:
+    return modifier.parameters if isinstance(modifier, BinFactors) else [modifier.name]
 
 
 class Assembly:
@@ -49,7 +55,9 @@ class Assembly:
         }
         imported = imports.parameters(card.discrete)
         check_names(card, imported)
-        self._functions = self._moved_formulas()
+        self._functions = self._sorted_functions(
+            name for r, own in channels if r.is_binned for p in own for m in p.modifiers for name in _names_in(m)
+        )
         self.parameters = Parameters(card, physics.parameters.values(), imported)
         self.groups = {
             name: [own for each in members for own in card.aliases.get(each, [each])]
@@ -73,33 +81,56 @@ class Assembly:
         if card.statistics:
             self.groups.setdefault("autoMCStats", []).extend(self._of_bins)
 
-    def _moved_formulas(self) -> set[str]:
-        """The imported functions. A formula of the card's that depends on one becomes one."""
+    def _sorted_functions(self, wanted: Iterable[str]) -> set[str]:
+        """The functions that stay graphs. Those of the `wanted` that are arithmetic become formulas of the card's."""
         card, imports = self._card, self._imports
+        if not any(imports.sections.values()) and not card.penalties:
+            return set()
+        own = {name: each for name, each in card.definitions.items() if isinstance(each, Derived)}
         functions = set(imports.sections["functions"]) - card.definitions.keys()
-        formulas = {name: each for name, each in card.definitions.items() if isinstance(each, Derived)}
-        for name, each in formulas.items() if any(imports.sections.values()) or card.penalties else ():
+        waiting = [*wanted, *(name for each in own.values() for name in each.arguments)]
+        formulas = dict(own)
+        for name in waiting:
+            if name in functions and (formula := as_formula(imports, name, card.rate_line)):
+                functions.remove(name)
+                formulas[name] = card.definitions[name] = formula
+                waiting += formula.arguments
+        for name, each in own.items():
             add_formula(imports, name, each)
         while moved := [
-            name for name, each in formulas.items() if name not in functions and functions.intersection(each.arguments)
+            n for n, each in formulas.items() if n not in functions and functions.intersection(each.arguments)
         ]:
             functions.update(moved)
             for name in moved:
                 del card.definitions[name]
         return functions
 
-    def _with_expressions(self, processes: Iterable[Process]) -> list[Process]:
-        def modifier(each: Modifier) -> Modifier:
-            if not isinstance(each, RateParam) or each.name not in self._functions:
-                return each
+    def _with_expressions(self, processes: list[Process]) -> list[Process]:
+        def value(name: str) -> Array:
             self._scope = self._scope or self._imports.scope(self.parameters.declared, f"'{self._card.rate_line.file}'")
-            value = self._scope.resolve(each.name, self._scope.index.root)
-            return Factor(each.name, value if isinstance(value, Array) else as_value(value, "A factor"))
+            return (
+                as_value(self._scope.resolve(name, self._scope.index.root), "A factor")
+                if name not in vectors
+                else self._scope.resolve(name, self._scope.index.root)
+            )  # type: ignore[return-value]
 
+        def modifier(each: Modifier) -> Modifier:
+            if self._functions.isdisjoint(_names_in(each)):
+                return each
+            return Factor(
+                each.name,
+                np.stack(list(map(value, each.parameters))) if isinstance(each, BinFactors) else value(each.name),
+            )  # type: ignore[arg-type]
+
+        vectors = {
+            name
+            for name, each in self._imports.sections["functions"].items()
+            if each.get("class") == "fitgraph::Shares"
+        }
         return (
             [dataclasses.replace(each, modifiers=list(map(modifier, each.modifiers))) for each in processes]
             if self._functions
-            else list(processes)
+            else processes
         )
 
     def _with_errors(self, reader: ChannelReader, processes: list[Process]) -> list[Process]:
@@ -138,7 +169,8 @@ class Assembly:
         card, densities, modifiers = self._card, self._densities(frozen, label), modifiers_in(self._channels)
         expressions = variables_in(Parameter, [each.expression.node for each in modifiers if isinstance(each, Factor)])
         names = [
-            *(each.name for each in (*modifiers, *expressions)),
+            *(name for each in modifiers for name in _names_in(each)),
+            *(each.name for each in expressions),
             *(name for each in densities for name in each.names),
         ]
         used, formulas = self.parameters.used([*names, *self._of_bins, *card.constraints], frozen)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.formats.datacard.card import Card, Column, Effect, Systematic
-from fitgraph.formats.datacard.densities import add_shares, with_variations
+from fitgraph.formats.datacard.densities import shares_of, with_variations
 from fitgraph.formats.datacard.effects import LINEAR_KINDS, LOG_KINDS
 from fitgraph.formats.datacard.shapes import Shapes, Template
 from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, LogUniform, Morph, Process, RateParam, Sideband
@@ -109,8 +109,9 @@ class ChannelReader:
             self.shapes[name] = with_variations(imports, self.shapes[name], morphs)
         if not (self.is_binned and self.data and self.data.edges):
             return Process(name, [rate], others)
-        shares = RateParam(add_shares(imports, self.shapes[name], list(self.data.edges)))
-        return Process(name, np.full(len(self.observed), rate), [*others, shares])
+        others = [each for each in others if each != RateParam(self.shapes[name].norm or "none")]
+        shares = shares_of(imports, self.shapes[name], list(self.data.edges))
+        return Process(name, np.full(len(self.observed), rate), [*others, *shares])
 
     def _contents(self, column: Column, template: Template | None) -> tuple[Floats, float]:
         line, rate = self._card.rate_line, self._card.rates[column]

@@ -13,6 +13,7 @@ from fitgraph.formats.hs3.scope import Scope
 from fitgraph.likelihood.combine.parts import CardParameter, free
 
 Content = dict[str, Any]
+NAME_IN_FORMULA = re.compile(r"(?<![\w.])[A-Za-z_]\w*\b(?!\s*\(|::)")
 _OBJECTS = ("distributions", "functions")
 
 
@@ -62,10 +63,12 @@ class Imports:
                 self.variables.setdefault(own, source.variables[each])
         for each in (each for each in behind if each in source.objects):
             section, content = source.objects[each]
-            changed = {key: own if key in NO_REFERENCES else _renamed(own, source.names) for key, own in content.items()}
+            changed = {
+                key: own if key in NO_REFERENCES else _renamed(own, source.names) for key, own in content.items()
+            }
             if "expression" in content:
-                changed["expression"] = re.sub(
-                    r"(?<![\w.])[A-Za-z_]\w*\b(?!\s*[(:])", lambda word: source.names.get(word[0], word[0]), content["expression"]
+                changed["expression"] = NAME_IN_FORMULA.sub(
+                    lambda word: source.names.get(word[0], word[0]), content["expression"]
                 )
             self.sections[section][source.names[each]] = changed | {"name": source.names[each]}
         self.categories = source.index.roofit.get("categories") | self.categories
@@ -87,9 +90,16 @@ class Imports:
         variables = self.variables | {
             name: Variable(each.inits[0], *each.bounds[0], each.fixed[0]) for name, each in declared.items()
         }
-        point = [{"name": name, "value": each.completed()[0], "const": each.is_constant} for name, each in variables.items()]
+        point = [
+            {"name": name, "value": each.completed()[0], "const": each.is_constant} for name, each in variables.items()
+        ]
         axes = [
-            {"name": name} | {key: end for key, end in (("min", each.low), ("max", each.high)) if end is not None and math.isfinite(end)}
+            {"name": name}
+            | {
+                key: end
+                for key, end in (("min", each.low), ("max", each.high))
+                if end is not None and math.isfinite(end)
+            }
             for name, each in variables.items()
         ]
         own = {"categories": self.categories, "ranges": self._ranges}
@@ -112,4 +122,7 @@ def _renamed(content: Any, names: Mapping[str, str]) -> Any:
         return content
     # Only a conditional product has names as keys, each with a list of names.
     is_by_name = all(isinstance(each, list) for each in content.values()) and content.keys() <= names.keys()
-    return {names[key] if is_by_name else key: each if key == "contents" else _renamed(each, names) for key, each in content.items()}
+    return {
+        names[key] if is_by_name else key: each if key == "contents" else _renamed(each, names)
+        for key, each in content.items()
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -97,7 +98,10 @@ def _contents(spec: schema.Workspace, label: str) -> Contents:
         if not each_set.is_scalar and each_set.name in formulas:
             raise InputError(f"'{each_set.name}' is both a formula and a modifier.")
     for modifier in modifiers_in(channels):
-        _known(filter(None, modifier.parameters) if isinstance(modifier, BinFactors) else (), declared)
+        _known(
+            filter(None, modifier.parameters) if isinstance(modifier, BinFactors) else (),
+            ChainMap[str, Any](declared, formulas),
+        )
         if modifier.name in declared and isinstance(modifier, hf.ShapeFactor | hf.ShapeSys | hf.StatError):
             raise InputError(f"The {modifier} has a parameter for each bin, and cannot be declared as one number.")
     return contents
@@ -177,7 +181,7 @@ def _check_card(channel: hf.Channel, declared: Mapping[str, CardParameter], form
                 _known([name], declared)
                 if not 0 <= place < len(channel.observed) or not declared[name].constraint:
                     raise InputError(f"'{name}' must be constrained, and belong to one of the channel's bins.")
-        elif not (isinstance(each, hf.Factor) or (isinstance(each, RateParam) and each.name in formulas)):
+        elif not (isinstance(each, hf.Factor | BinFactors) or (isinstance(each, RateParam) and each.name in formulas)):
             _known([each.name], declared)
             if isinstance(each, Sideband) and declared[each.name].constraint != "poisson":
                 raise InputError(f"The {each} needs a Poisson constraint.")

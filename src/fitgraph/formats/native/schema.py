@@ -80,6 +80,7 @@ COMBINE: dict[type[modifiers.Modifier], type[Struct]] = {
     parts.LogMorph: Morph,
     parts.BinErrors: BinErrors,
     hf.Factor: Factor,
+    modifiers.BinFactors: BinFactors,
 }
 
 

@@ -10,14 +10,14 @@ from fitgraph._typing import Floats
 from fitgraph.graph import ops
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.shapes import Dim
-from fitgraph.graph.structural import broadcast_to, gather, segment_sum
+from fitgraph.graph.structural import gather, segment_sum
+from fitgraph.likelihood.combine.formulas import with_formulas
 from fitgraph.likelihood.combine.parts import BinErrors, Formula, LogMorph, LogNormal, Morph, Process, Sideband
 from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.likelihood.histfactory.interpolation import cut_off, even_part
-from fitgraph.likelihood.histfactory.modifiers import NormFactor
+from fitgraph.likelihood.histfactory.modifiers import BinFactors, NormFactor
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.likelihood.histfactory.rates import Layout, columns_of, integers, with_factors
-from fitgraph.tracing.array import Array
 
 _FACTORS = 4
 # The corner where a content is cut off at 0 is rounded over this share of the nominal content.
@@ -41,7 +41,10 @@ class CardRates(Layout):
         super().__init__(channels, sets, theta)
         self._processes, self._bins = Dim(object()), Dim(object())
         self._bin_numbers = self._bin_of.attr.array
-        factor = self._with_expressions(gather(self._factors(formulas), self._owner), adopt)
+        values, places = with_formulas(theta, self._first, formulas)
+        factor = self._with_expressions(
+            self._of_bins(gather(self._factors(values, places), self._owner), values, places), adopt
+        )
         cells = self._with_own_errors(self._shapes()) * factor
         errors, parameter = self._shared_errors()
         variances = (errors * factor) * (errors * factor)
@@ -51,7 +54,7 @@ class CardRates(Layout):
         # For yields and plots, the processes share the shift of a bin as they share its variance.
         self.cells = cells + variances * gather(ops.where(variance > 0, shift / variance, 0.0), self._bin_of)
 
-    def _factors(self, formulas: Mapping[str, Formula]) -> Node:
+    def _factors(self, values: Node, places: Mapping[str, int]) -> Node:
         found = self._of_kind(LogNormal)
         low, high = np.log([m.low for _, m in found]), np.log([m.high for _, m in found])
         process, parameter, odd, even = columns_of(
@@ -61,32 +64,17 @@ class CardRates(Layout):
             (high + low) / 2,
         )
         logarithm = odd * gather(self._theta, parameter) + even * gather(smooth_size(self._theta, 0.5), parameter)
-        values, places = self._with_formulas(formulas)
         linear: list[list[int]] = [[] for _ in self.samples]
         for number, modifier in self._of_kind(NormFactor, Sideband):
             linear[number].append(places[modifier.name])
         return with_factors(ops.exp(segment_sum(logarithm, process, self._processes)), values, linear, _FACTORS)
 
-    def _with_formulas(self, formulas: Mapping[str, Formula]) -> tuple[Node, dict[str, int]]:
-        """The parameters and then the formulas' values, and where each name is. Formulas of one text share a loop."""
-        if not formulas:
-            return self._theta, self._first
-        places = {name: index for index, name in enumerate([*self._first, *formulas])}
-        index, is_parameter = columns_of(
-            integers([self._first.get(name, 0) for name in places]), np.array([name in self._first for name in places])
-        )
-        values = ops.where(is_parameter, gather(self._theta, index), 0.0)
-        alike: dict[tuple[int, str], list[str]] = {}
-        for name, formula in formulas.items():
-            alike.setdefault((formula.depth, formula.expression.text), []).append(name)
-        for _, names in sorted(alike.items()):
-            expression, roles, _ = formulas[names[0]]
-            sources = ([places[formulas[name].arguments[role]] for name in names] for role in roles)
-            target, *arguments = columns_of(integers([places[name] for name in names]), *map(integers, sources))
-            given = {role: Array(gather(values, each)) for role, each in zip(roles, arguments, strict=True)}
-            result = broadcast_to(expression.evaluate(given).node * 1.0, target.shape)
-            values = values + segment_sum(result, target, values.shape[0])
-        return values, places
+    def _of_bins(self, cells: Node, values: Node, places: Mapping[str, int]) -> Node:
+        chosen: list[list[int]] = [[] for _ in self._nominal]
+        for number, modifier in self._of_kind(BinFactors):
+            for own, name in zip(chosen[self.samples[number].cells], modifier.parameters, strict=True):
+                own += [places[name]] if name else []
+        return with_factors(cells, values, chosen, 0)
 
     def _shapes(self) -> Node:
         shift, is_logarithmic = self._shifts(), np.zeros(len(self._nominal), bool)
