@@ -12,6 +12,7 @@ from benchmarks.report import describe_hardware
 from benchmarks.suites import (
     analyses,
     clusters,
+    combine,
     custom,
     fits,
     flavour,
@@ -34,6 +35,7 @@ SUITES = {
     **{name: partial(workspaces.run, name=name) for name in workspaces.TASKS},
     "toys": toys.run,
     "toys-sbottom": toys.run_sbottom,
+    "combine": combine.run,
     "root-file": workspaces.run_root,
     "root-reading": workspaces.run_reading,
     "toys-card": searches.run_cards,

@@ -82,7 +82,7 @@ def test_faults_in_a_line(folder, old, new, line, message):
 @pytest.mark.parametrize(
     ("added", "message"),
     [
-        *((f"x {kind} 1 1 1 1", "is not supported") for kind in ("trG", "gmM", "unif", "discrete", "constr", "shapeL")),
+        *((f"x {kind} 1 1 1 1", "is not supported") for kind in ("dFD", "shapeL")),
         ("x shape 1 - - -", "No 'shapes' line says"),
         ("x shape 0.9/1.1 - - -", "asymmetric"),
         ("x gmN 4 - 2 - -", "a second gmN"),
@@ -97,12 +97,12 @@ def test_faults_in_a_line(folder, old, new, line, message):
         ("x rateParam a bkg @0 x", "circle"),
         ("x rateParam a bkg 1/@0 lumi", "is inf at the start"),
         ("x rateParam a bkg __import__('os') norm", "formula"),
-        ("x rateParam a bkg w.root:w", "HS3"),
-        ("x extArg w.root:w", "HS3"),
+        ("x rateParam a bkg w.root:w", "no file"),
+        ("x extArg w.root:w", "no file"),
         ("g group = lumy", "Did you mean 'lumi'"),
         ("theory group = side", "Use +="),
         ("c autoMCStats 0", "no channel named 'c'"),
-        ("* autoMCStats 0 0 2", "only the mode 1"),
+        ("* autoMCStats 0 0 3", "the mode 1 or 2"),
         ("nuisance edit flip * * lumi", "is not supported"),
         ("nuisance edit drop * a lumy", "matches nothing"),
         ("nuisance edit rename * * lumy x", "matches nothing"),
@@ -125,7 +125,7 @@ def test_faulty_directives(folder, added, message):
     [
         ("shapes.root", "absent.root", 2, "no file 'absent.root'"),
         ("shapes.root", "card.txt", 2, "as a ROOT file"),
-        ("root $CHANNEL_$PROCESS", "root w:$PROCESS", 2, "export the result to HS3"),
+        ("root $CHANNEL_$PROCESS", "root w:$PROCESS", 2, "no RooWorkspace 'w'"),
         ("root $CHANNEL_$PROCESS", "root $PROCESS$MASS", 2, "needs a mass"),
         ("root $CHANNEL_$PROCESS", "root $ERA", 2, "$ERA has no value"),
         ("shapes * *", "shapes bkg *", 8, "No 'shapes' line covers"),
@@ -147,12 +147,11 @@ def test_faulty_shapes(folder, old, new, line, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("My search\n" + COUNTING, "line 1: This is taken for a title"),
         (COUNTING.replace("1.1 -\n", "1.1 - 10 percent\n"), "line 13: '10' is past the last column"),
         (COUNTING + "x flatParam", "line 18: The flatParam 'x'"),
         (COUNTING + "norm rateParam a bkg 2", "line 18: 'norm' keeps the start"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_doubtful_lines_warn(folder, text, message):
     with pytest.warns(fg.FitgraphWarning, match=message):

@@ -51,7 +51,17 @@ def graph(counts: Floats) -> Any:
         gammaincinv(counts + 1, 1 - tail),
     )
     points = {"x": np.arange(len(counts)) + halves, "y": counts, "x_errors_low": halves, "x_errors_high": halves}
-    return uproot.as_TGraph(points | {"y_errors_low": counts - low, "y_errors_high": high - counts})
+    found = uproot.as_TGraph(points | {"y_errors_low": counts - low, "y_errors_high": high - counts})
+
+    def serialize(out: list[bytes], header: bool, name: str, flags: int) -> None:
+        """uproot writes the base class, and not yet the errors."""
+        own: list[bytes] = []
+        found.bases[0]._serialize(own, True, name, flags)
+        own += (b"\1" + found.member(key).astype(">f8").tobytes() for key in ("fEXlow", "fEXhigh", "fEYlow", "fEYhigh"))
+        out += uproot.serialization.numbytes_version(sum(map(len, own)), found.class_version), *own
+
+    found._serialize = serialize
+    return found
 
 
 def write(
@@ -74,7 +84,7 @@ def stored(path: str, key: str) -> dict[str, Any] | None:
     if not is_root(path) or not os.path.isfile(path):
         return None
     with reading(Path(path), "a ROOT file"), opened(Path(path)) as file:
-        own = json.loads(file[_OWN_KEY]) if _OWN_KEY in file else {"version": VERSION}
+        own: Any = json.loads(file[_OWN_KEY]) if _OWN_KEY in file else {"version": VERSION}
         version, found = own["version"], own.get(key)
     if version != VERSION:
         raise InputError(f"The format version of '{path}' is {version!r:.60}, and this fitgraph reads up to {VERSION}.")

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
 import fitgraph as fg
 from fitgraph.cli.assignments import assignments, finite
@@ -20,6 +19,12 @@ from fitgraph.formats.datacard.reader import signals_of
 from fitgraph.inference.diagnostics.yields import totals
 from fitgraph.inference.fit.result import Result
 from fitgraph.likelihood.loss import Loss
+
+
+def _p_value(rise: float, count: int) -> float:
+    from scipy.special import chdtrc
+
+    return float(chdtrc(count, max(2 * rise, 0)))
 
 
 def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
@@ -39,7 +44,7 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
 
     def refit(fixed: Mapping[str, float]) -> Result:
         start = {name: each for name, each in (options["start"] or {}).items() if name not in fixed}
-        return output.checked(fg.fit(loss, start=start, fixed={**options["fixed"], **fixed}, bounds=options["bounds"]))  # type: ignore[no-any-return,dict-item]
+        return output.checked(fg.fit(loss, start=start, fixed={**options["fixed"], **fixed}, bounds=options["bounds"]))  # type: ignore[no-any-return]
 
     add(best.values)
     output.lines += [
@@ -62,7 +67,7 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
             "--fixedPointPOIs", flags.fixedPointPOIs.split(",") if flags.fixedPointPOIs else [], finite, "NAME=VALUE"
         )
         other = refit({name: job.values[name] for name in pois} | given)
-        add(other.values, rise := other.fval - best.fval, float(chdtrc(len(pois), max(2 * rise, 0))))
+        add(other.values, rise := other.fval - best.fval, _p_value(rise, len(pois)))
     elif flags.algo == "grid":
         if flags.saveInactivePOI and flags.floatOtherPOIs and others:
             rises = {point: refit(dict(zip(pois, point, strict=True))) for point in _points(job, pois)[1]}
@@ -75,7 +80,7 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
             grid = dict(zip(_product(axes), np.ravel(scan.twice_delta_nll).tolist(), strict=True))
             found = [(dict(best.values) | dict(zip(pois, point, strict=True)), grid[point] / 2) for point in points]
         for values, rise in found:
-            add(values, rise, float(chdtrc(len(pois) + len(others) * bool(flags.floatOtherPOIs), max(2 * rise, 0))))
+            add(values, rise, _p_value(rise, len(pois) + len(others) * bool(flags.floatOtherPOIs)))
 
 
 def _product(axes: Sequence[Any]) -> list[tuple[float, ...]]:
@@ -119,14 +124,14 @@ def fit_diagnostics(job: Job, loss: Loss, output: Output) -> None:
         signals = signals_of(Path(job.model["source"]), job.model["keywords"])
         for name, source in {"prefit": loss, **output.results}.items():
             parts = {"total_signal": signals.__contains__, "total_background": lambda each: each not in signals}
-            for channel, own in totals(source, job.values if name == "prefit" else None, parts).items():
-                for label, each in {**own.samples, "total": own.total}.items():
+            for channel, found in totals(source, job.values if name == "prefit" else None, parts).items():
+                for label, each in {**found.samples, "total": found.total}.items():
                     errors = each.errors * flags.saveWithUncertainties
                     output.shapes[f"shapes_{name}/{channel}/{label}"] = files.histogram(each.values, errors)
                     output.results.setdefault("normalizations", {}).setdefault(f"norm_{name}", {})[
                         f"{channel}/{label}"
                     ] = [each.sum, each.sum_error]
-                output.shapes[f"shapes_{name}/{channel}/data"] = files.graph(own.observed)
+                output.shapes[f"shapes_{name}/{channel}/data"] = files.graph(found.observed)
 
 
 def _with_fixed_signal(job: Job) -> Any:

@@ -63,6 +63,14 @@ class Job:
             raise InputError("The model has no parameter of interest. Name one with --redefineSignalPOIs.")
         self.values = {name: snapshot.get(name, each.start) for name, each in parameters.items()}
         self.bounds = {name: (each.lower, each.upper) for name, each in parameters.items()}
+        if flags.method in ("MultiDimFit", "FitDiagnostics"):
+            # These two take the bounds off the nuisances that have a unit Gaussian.
+            unit = (name for name, each in self.loss._auxiliaries().items() if each == (0, 1) and name not in self.pois)
+            self.bounds |= {
+                name: (-math.inf, math.inf)
+                for name in unit
+                if self.bounds[name] in ((-4, 4), (-7, 7)) and name not in getattr(flags, "parameters", ())
+            }
         self._set_ranges()
         self._given = set[str]()
         for key, value in given.items():
@@ -76,7 +84,7 @@ class Job:
         self.held |= self._frozen(groups, masks)
 
     def workspace_with(self, **more: Any) -> Any:
-        options = {key: each for key, each in (self.model | more | {"mask": self._masked}).items() if each}
+        options: Any = {key: each for key, each in (self.model | more | {"mask": self._masked}).items() if each}
         return load(**options, **({"mass": self.flags.mass} if is_datacard(self.model["source"]) else {}))
 
     def chosen(self, text: str) -> list[str]:
@@ -112,10 +120,10 @@ class Job:
             frozen |= constrained - {*groups[name]} if word != name else {*groups[name]} & self.names.keys()
         return frozen
 
-    def options(self, fixed: Mapping[str, float] | None = None, **bounds: tuple[float, float]) -> FitOptions:
+    def options(self, fixed: Mapping[str, float] | None = None, bounds: Mapping[str, Any] | None = None) -> FitOptions:
         """As in RooFit, a start is moved into its range. A frozen value is not."""
         held = {name: self.values[name] for name in self.held} | dict(fixed or {})
-        ranges = self.bounds | bounds
+        ranges = self.bounds | dict(bounds or {})
         start = {
             name: min(max(value, ranges[name][0]), ranges[name][1])
             for name, value in self.values.items()

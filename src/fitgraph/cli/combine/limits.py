@@ -17,7 +17,11 @@ _QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
 
 def _from_zero(job: Job) -> tuple[str, FitOptions]:
     """Combine sets the lower bound to 0, and moves the upper one out of the way."""
-    return job.pois[0], job.options(**{job.pois[0]: (0.0, math.inf)})  # type: ignore[arg-type]
+    return job.pois[0], job.options(bounds={job.pois[0]: (0.0, math.inf)})
+
+
+def _seeded(job: Job, options: FitOptions) -> FitOptions:
+    return options | FitOptions(seed=job.seed)
 
 
 def asymptotic_limits(job: Job, loss: Loss, output: Output) -> None:
@@ -44,7 +48,7 @@ def asymptotic_limits(job: Job, loss: Loss, output: Output) -> None:
 
 def significance(job: Job, loss: Loss, output: Output, toys: int | None = None) -> None:
     poi, options = _from_zero(job)
-    found = output.checked(fg.significance(loss, poi, toys=toys, **(options | ({"seed": job.seed} if toys else {}))))  # type: ignore[arg-type]
+    found = output.checked(fg.significance(loss, poi, toys=toys, **(_seeded(job, options) if toys else options)))
     output.add(found.p_value if job.flags.pvalue else found.z, found.error if toys and job.flags.pvalue else 0.0)
     output.lines += [
         " -- Significance -- ",
@@ -65,12 +69,12 @@ def hybrid_new(job: Job, loss: Loss, output: Output) -> None:
         return significance(job, loss, output, toys)
     # Enough for CLs to be as exact as --clsAcc asks.
     toys = max(toys, math.ceil((1 - flags.cl) / flags.clsAcc**2) if flags.clsAcc > 0 else 0)
-    options["seed"] = job.seed
+    options = _seeded(job, options)
     output.lines.append(" -- Hybrid New -- ")
     if flags.LHCmode == "LHC-feldman-cousins":
         interval = output.checked(
-            fg.feldman_cousins(loss, poi, level=flags.cl, toys=toys, **job.options(), seed=job.seed)
-        )  # type: ignore[misc]
+            fg.feldman_cousins(loss, poi, level=flags.cl, toys=toys, **_seeded(job, job.options()))
+        )
         output.add(interval.lower)
         output.add(interval.upper)
         output.lines.append(f"Interval: {interval.lower:g} < {poi} < {interval.upper:g} @ {100 * flags.cl:g}% CL")
@@ -93,7 +97,7 @@ def hybrid_new(job: Job, loss: Loss, output: Output) -> None:
 
 def markov_chain(job: Job, loss: Loss, output: Output) -> None:
     flags, poi = job.flags, job.pois[0]
-    posterior = output.checked(fg.posterior(loss, draws=flags.iteration, **job.options(), seed=job.seed))  # type: ignore[misc]
+    posterior = output.checked(fg.posterior(loss, draws=flags.iteration, **_seeded(job, job.options())))
     value, error = posterior.upper_limit(poi, flags.cl), posterior.error(poi, flags.cl)
     output.add(value, error)
     output.lines += [

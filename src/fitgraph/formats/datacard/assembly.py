@@ -6,8 +6,6 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
 from fitgraph.formats.datacard.card import Card, Column, Derived
 from fitgraph.formats.datacard.channels import ChannelReader
@@ -20,6 +18,7 @@ from fitgraph.formats.datacard.shapes import Shapes
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.likelihoods import Likelihood
 from fitgraph.formats.hs3.scope import Scope
+from fitgraph.graph.structural import stack
 from fitgraph.likelihood.combine.parts import Process
 from fitgraph.likelihood.histfactory.channels import Channel
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in
@@ -70,9 +69,9 @@ class Assembly:
         self._channels, self._mixtures, self._of_bins = list[Channel](), list[Mixture](), list[str]()
         self._scope: Scope | None = None
         for reader, processes in channels:
-            for place, each in enumerate(processes):
+            for number, each in enumerate(processes):
                 if factor := scaled.get(Column(reader.name, each.name)):
-                    processes[place] = dataclasses.replace(each, modifiers=[*each.modifiers, factor])
+                    processes[number] = dataclasses.replace(each, modifiers=[*each.modifiers, factor])
             if reader.is_binned:
                 self._channels.append(Channel(reader.name, reader.observed, self._with_errors(reader, processes)))
                 imports.sections["data"].pop(data.get(reader.name, ""), None)
@@ -108,25 +107,17 @@ class Assembly:
     def _with_expressions(self, processes: list[Process]) -> list[Process]:
         def value(name: str) -> Array:
             self._scope = self._scope or self._imports.scope(self.parameters.declared, f"'{self._card.rate_line.file}'")
-            return (
-                as_value(self._scope.resolve(name, self._scope.index.root), "A factor")
-                if name not in vectors
-                else self._scope.resolve(name, self._scope.index.root)
-            )  # type: ignore[return-value]
+            found = self._scope.resolve(name, self._scope.index.root)
+            return found if isinstance(found, Array) else as_value(found, "A factor")
 
         def modifier(each: Modifier) -> Modifier:
             if self._functions.isdisjoint(_names_in(each)):
                 return each
+            is_binned = isinstance(each, BinFactors)
             return Factor(
-                each.name,
-                np.stack(list(map(value, each.parameters))) if isinstance(each, BinFactors) else value(each.name),
-            )  # type: ignore[arg-type]
+                each.name, Array(stack([value(n).node for n in _names_in(each)])) if is_binned else value(each.name)
+            )
 
-        vectors = {
-            name
-            for name, each in self._imports.sections["functions"].items()
-            if each.get("class") == "fitgraph::Shares"
-        }
         return (
             [dataclasses.replace(each, modifiers=list(map(modifier, each.modifiers))) for each in processes]
             if self._functions

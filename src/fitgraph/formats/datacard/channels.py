@@ -85,7 +85,9 @@ class ChannelReader:
                 raise systematic.line.error(f"There is {problem} for {column}.")
             scale = 1 / systematic.count if is_own and systematic.count else effect.value / total
         modifiers: list[Modifier] = [NormFactor(strength)] if strength else []
-        modifiers += map(RateParam, [*card.factors.get(column, []), *filter(None, [template and template.norm])])
+        modifiers += map(
+            RateParam, [*card.factors.get(column, []), *([template.norm] if template and template.norm else [])]
+        )
         morphs: set[type] = set()
         for systematic, effect in effects:
             added = self._modifiers(column, systematic, effect, template, scale)

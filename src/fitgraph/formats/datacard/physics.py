@@ -32,7 +32,9 @@ class Physics:
             raise InputError(f"Expected variables such as r[1,0,10], not {text!r:.60}.")
         for name, numbers in (each for each in _VARIABLE.findall(text) if each[1]):
             if not all(is_number(each.strip()) for each in numbers.split(",")) or numbers.count(",") > 2:
-                raise InputError(f"Expected {name}[VALUE], {name}[LOW,HIGH] or {name}[VALUE,LOW,HIGH], not [{numbers:.60}].")
+                raise InputError(
+                    f"Expected {name}[VALUE], {name}[LOW,HIGH] or {name}[VALUE,LOW,HIGH], not [{numbers:.60}]."
+                )
             given = list(map(float, numbers.split(",")))
             low, high = given[-2:] if given[1:] else (-math.inf, math.inf)
             start = (low + high) / 2 if len(given) == 2 else min(max(given[0], low), high)
@@ -43,7 +45,9 @@ class Physics:
 def physics_of(card: Card, model: str, options: Sequence[str]) -> Physics:
     """It may add formulas to the card, and turn processes off."""
     if (name := model.rpartition(":")[2]) not in _MODELS:
-        raise InputError(f"The physics model {name!r:.60} is not among {', '.join(_MODELS)}. In Python, give fg.load scale=.")
+        raise InputError(
+            f"The physics model {name!r:.60} is not among {', '.join(_MODELS)}. In Python, give fg.load scale=."
+        )
     physics, own = Physics(), []
     for key, _, value in (each.partition("=") for each in options):
         if key == "higgsMassRange":
@@ -62,7 +66,9 @@ def _multi_signal(card: Card, physics: Physics, options: list[tuple[str, str]]) 
     for key, value in [each for each in options if each[0] != "turnoff"] + turned_off:
         patterns, colon, target = value.partition(":")
         if key != "map" or not colon:
-            raise InputError(f"multiSignalModel takes map=PATTERN:NAME[START,LOW,HIGH] and turnoff=, not '{key:.60}={value:.60}'.")
+            raise InputError(
+                f"multiSignalModel takes map=PATTERN:NAME[START,LOW,HIGH] and turnoff=, not '{key:.60}={value:.60}'."
+            )
         name, is_formula, text = target.partition("=")
         if is_formula:
             card.definitions[name] = _factory(card, physics, text.replace(";", ":"))
@@ -93,7 +99,9 @@ def _factory(card: Card, physics: Physics, text: str) -> Derived:
         formula = ("*" if match[1] == "prod" else "+").join(n if is_number(n) else f"@{k}" for k, n in enumerate(names))
         if not any(map(is_number, names)):
             return Derived(card.rate_line, parse_formula(formula), tuple(names))
-    raise InputError(f"""Expected expr::NAME("FORMULA",ARGUMENTS), or prod:: or sum:: of variables, not {text!r:.60}.""")
+    raise InputError(
+        f"""Expected expr::NAME("FORMULA",ARGUMENTS), or prod:: or sum:: of variables, not {text!r:.60}."""
+    )
 
 
 def _floating_cross_sections(card: Card, physics: Physics, options: list[tuple[str, str]]) -> None:

@@ -7,19 +7,19 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fitgraph.errors import InputError
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import is_number
 from fitgraph.formats.datacard.physics import Physics
+from fitgraph.graph.node import table
 from fitgraph.likelihood.combine.parts import CardParameter, free
 from fitgraph.likelihood.histfactory.modifiers import Factor
 from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import Parameter, unknown_name, variables_in
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import traced_call
-from fitgraph.graph.node import table
-
-import numpy as np
 
 Names = str | Sequence[str]
 
@@ -51,7 +51,9 @@ def scaled_columns(card: Card, scale: Any) -> dict[Column, str]:
     return _by_column(card, {pattern: pattern for pattern in scale}, "scale")
 
 
-def users_physics(card: Card, strengths: Mapping[str, Names] | Names, scale: Mapping[str, Any], parameters: Any) -> Physics:
+def users_physics(
+    card: Card, strengths: Mapping[str, Names] | Names, scale: Mapping[str, Any], parameters: Any
+) -> Physics:
     """Signals that are not named keep r."""
     if not isinstance(strengths, Mapping):
         strengths = {f"r_{process}": process for process in listed(strengths)}
@@ -59,7 +61,9 @@ def users_physics(card: Card, strengths: Mapping[str, Names] | Names, scale: Map
         _check_strength_name(str(name), [*listed(patterns), *card.by_process])
     found, scaled = _by_column(card, strengths, "strength"), scaled_columns(card, scale)
     found |= {c: "r" for c in card.rates if c.process in card.signals and c not in found and c not in scaled}
-    if not isinstance(parameters, list | tuple) or not all(isinstance(each, Parameter) and not each.ndim for each in parameters):
+    if not isinstance(parameters, list | tuple) or not all(
+        isinstance(each, Parameter) and not each.ndim for each in parameters
+    ):
         raise InputError(f"parameters= takes a list of fg.Parameter, each one number, not {parameters!r:.60}.")
     own = [*parameters, *variables_in(Parameter, [each.node for each in scale.values() if isinstance(each, Array)])]
     declared = {name: free(name, 1.0, (0.0, 20.0)) for name in found.values()}
@@ -73,8 +77,8 @@ def _check_strength_name(name: str, processes: Sequence[str]) -> None:
     if is_number(name) or (re.search(r"[-+*/%^()\[\]@,<>?!=&|]", name) and not is_default):
         raise InputError(
             f"A strength is the name of one parameter, and {name!r:.60} reads as a formula or a number. For a formula, "
-            "use scale=, or add lines such as 'kV extArg 1 [0,5]' and 'scale rateParam * PROCESS @0*@0 kV' to the card, "
-            "and freeze r."
+            "use scale=, or add lines such as 'kV extArg 1 [0,5]' and 'scale rateParam * PROCESS @0*@0 kV' "
+            "to the card, and freeze r."
         )
 
 
@@ -83,15 +87,21 @@ def factor_of(pattern: str, given: Any, declared: Mapping[str, CardParameter]) -
 
     def named(names: Iterable[str]) -> dict[str, Any]:
         if unknown := [name for name in names if name not in declared]:
-            raise InputError(f"In the scale of '{pattern}': {unknown_name(unknown[0], declared)} Add it to parameters=.")
+            raise InputError(
+                f"In the scale of '{pattern}': {unknown_name(unknown[0], declared)} Add it to parameters=."
+            )
         return {name: declared[name].parameters()[0] for name in names}
 
     if isinstance(given, str):
         formula = parse_formula(given)
-        given = formula.compute(named([name for name in formula.mentioned if name in formula.names or name in declared]))
+        given = formula.compute(
+            named([name for name in formula.mentioned if name in formula.names or name in declared])
+        )
     elif callable(given):
         arguments = inspect.signature(given).parameters.items()
-        given = traced_call(given, **named([name for name, each in arguments if name in declared or each.default is each.empty]))
+        given = traced_call(
+            given, **named([name for name, each in arguments if name in declared or each.default is each.empty])
+        )
     if not isinstance(given, Array):
         if (numbers := np.asarray(given)).dtype.kind not in "if":
             raise InputError(f"The scale of '{pattern}' must be a formula, a function or numbers, not {given!r:.60}.")

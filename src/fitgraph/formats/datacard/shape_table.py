@@ -20,7 +20,9 @@ class ShapeTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path, "a table of shapes"):
-            rows = [row for row in csv.reader(io.StringIO(sources.file_bytes(path).decode("utf-8-sig"), newline="")) if row]
+            rows = [
+                row for row in csv.reader(io.StringIO(sources.file_bytes(path).decode("utf-8-sig"), newline="")) if row
+            ]
         if not rows or any(len(row) != len(rows[0]) for row in rows):
             raise InputError(f"'{path}' needs a heading, and as many fields in each row.")
         self._names, *self._rows = ([field.strip() for field in row] for row in rows)

@@ -34,7 +34,7 @@ def _vector(scope: Scope, entry: Entry, key: str) -> Node:
     return stack([as_value(each, f"'{key}'").node for each in scope.values(entry, key)])
 
 
-def _log_kappa(theta: Node, low: Any, high: Any) -> Array:
+def _log_kappa(theta: Node, low: Any, high: Any) -> Any:
     """Times θ. `low` and `high` are the logarithms of the factors at -1 and +1."""
     return Array(theta) * ((high - low) / 2) + Array(smooth_size(theta, 0.5)) * ((high + low) / 2)
 
@@ -118,7 +118,7 @@ def _parametric(scope: Scope, entry: Entry) -> pdf.Pdf:
     return _in_bins(scope, entry, parametric_axes(entry, entry), bin_contents(scope, entry))
 
 
-def _shares(scope: Scope, entry: Entry) -> Array:
+def _shares(scope: Scope, entry: Entry) -> Any:
     """Of a RooParametricHist, in the order of the data's bins."""
     contents = bin_contents(scope, entry)
     return contents[entry.child("members").numbers("order", len(contents)).astype(int)] / np.sum(contents)
@@ -131,7 +131,7 @@ def _vertical_morph(scope: Scope, entry: Entry) -> pdf.Pdf:
     odd, even = (members.numbers(key, len(scales), len(nominal)) for key in ("odd", "even"))
     x = Array(thetas) * scales
     shift = x @ odd + Array(smooth_size(x.node, min(1.0, *scales))) @ even
-    moved = nominal * np.exp(shift) if members.flag("is_logarithmic") else nominal + shift
+    moved: Any = nominal * np.exp(shift) if members.flag("is_logarithmic") else nominal + shift
     axes = {name: members.child("edges").numbers(name) for name in entry.texts("axes")}
     return _in_bins(scope, entry, axes, Array(cut_off(moved.node, 1e-3 * np.maximum(nominal, 1e-9 * nominal.max()))))
 

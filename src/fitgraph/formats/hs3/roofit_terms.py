@@ -92,7 +92,7 @@ def _factors(scope: Scope, name: str, data: Dataset, user: Entry) -> tuple[list[
 def _is_plain_product(scope: Scope, entry: Entry, data: Dataset) -> bool:
     """HistFactory says that its sum is normalised over the observables, which it would be anyway."""
     if entry.content.get("type") != "fitgraph_conditional_product_dist":
-        return entry.content.get("type") == "product_dist"
+        return bool(entry.content.get("type") == "product_dist")
     listed = entry.child("normalised_over", {})
     return "conditional_on" not in entry and all(
         data.observables.keys() & scope.index.names_behind(name) <= set(listed.texts(name)) for name in listed.content

@@ -16,7 +16,7 @@ from fitgraph.likelihood.sum import LossSum
 
 def drawn_nuisances(contents: Contents, generator: Generator) -> dict[str, float]:
     """Each within its bounds."""
-    drawn = {}
+    drawn: dict[str, float] = {}
     for each in (each for each in contents.fitted_sets() if each.constraint):
         if each.constraint == "poisson":
             values = generator.gamma(np.add(each.auxdata, 1)) / each.factors
@@ -36,7 +36,8 @@ def with_drawn_events(loss: Loss, values: Mapping[str, float], generator: Genera
             return term
         if isinstance(term, WorkspaceNLL):
             counts, expected = term._observations[0].data, term._expected(own)[0]
-            return term._with_tables({counts: expected if generator is None else term._toys(own)(generator)[counts]})
+            drawn = expected if generator is None else term._toys(own)(generator)[counts]
+            return term._with_tables({each.data: each.array for each in term._observations} | {counts: drawn})
         return term._asimov(own) if generator is None else term._with_tables(term._toys(own)(generator))
 
     terms = list(map(changed, loss._terms()))
