@@ -53,14 +53,14 @@ def graph(counts: Floats) -> Any:
     points = {"x": np.arange(len(counts)) + halves, "y": counts, "x_errors_low": halves, "x_errors_high": halves}
     found = uproot.as_TGraph(points | {"y_errors_low": counts - low, "y_errors_high": high - counts})
 
-    def serialize(out: list[bytes], header: bool, name: str, flags: int) -> None:
+    def serialize(self: Any, out: list[bytes], header: bool, name: str, flags: int) -> None:
         """uproot writes the base class, and not yet the errors."""
         own: list[bytes] = []
-        found.bases[0]._serialize(own, True, name, flags)
-        own += (b"\1" + found.member(key).astype(">f8").tobytes() for key in ("fEXlow", "fEXhigh", "fEYlow", "fEYhigh"))
-        out += uproot.serialization.numbytes_version(sum(map(len, own)), found.class_version), *own
+        self.bases[0]._serialize(own, True, name, flags)
+        own += (b"\1" + self.member(key).astype(">f8").tobytes() for key in ("fEXlow", "fEXhigh", "fEYlow", "fEYhigh"))
+        out += uproot.serialization.numbytes_version(sum(map(len, own)), self.class_version), *own
 
-    found._serialize = serialize
+    found.__class__ = type(type(found).__name__, (type(found),), {"_serialize": serialize})
     return found
 
 
