@@ -72,16 +72,31 @@ def test_names_freezing_and_masks():
 
 
 def test_unknown_flags_are_errors_and_tuning_is_noted():
-    for flags in "--noSuchFlag", "--X-rtd SIMNLL_NO_LEE", "--points 3", "--freezeParameters nothing":
+    for flags in (
+        "--noSuchFlag",
+        "--X-rtd SIMNLL_NO_LEE",
+        "--points 3",
+        "--toysFile x",
+        "--bypassFrequentistFit",
+        "--freezeParameters nothing",
+    ):
         assert run(f"combine card.txt {flags}").exit_code == 2 and not list(Path().glob("*.root"))
     assert "--robustFit" in run("combine card.txt --robustFit 1").stderr
 
 
 def test_a_snapshot_starts_a_later_job():
-    best = tree("-M MultiDimFit")["r"]
-    run("combine card.txt -M MultiDimFit -n .s --saveWorkspace")
-    flags = "-M MultiDimFit --snapshotName MultiDimFit --freezeParameters allConstrainedNuisances"
-    assert tree(flags, "higgsCombine.s.MultiDimFit.mH120.root")["r"] == pytest.approx(best, rel=1e-4)
+    frozen = "-M MultiDimFit --freezeParameters jes,MH --setParameters jes=2,mask_b=1 --rMin -1e1 -m 200"
+    best = tree(frozen)["r"]
+    run(f"combine card.txt {frozen} -n .s --saveWorkspace")
+    flags = "-M MultiDimFit --snapshotName MultiDimFit "
+    for more in "", "-t -1 --toysFrequentist":
+        found = tree(flags + more, "higgsCombine.s.MultiDimFit.mH200.root")
+        assert found["r"] == pytest.approx(best, rel=1e-4) and found["mh"] == 200
+
+
+def test_a_nuisance_of_interest_loses_its_constraint():
+    found = tree("-M MultiDimFit --redefineSignalPOIs jes --freezeParameters r,lumi --setParameters mask_b=1")
+    assert found["jes"] == pytest.approx([np.log(15 / 12) / np.log(1.3)], rel=1e-4)
 
 
 def test_toys_and_their_file():
@@ -97,7 +112,7 @@ def test_toys_and_their_file():
 
 def test_impacts_and_a_fixed_point():
     result = fg.fit(nll := fg.load("card.txt").nll())
-    found, (low, _) = tree("-M MultiDimFit --algo impact -P jes --floatOtherPOIs 1"), result.minos("jes")
+    found, (low, _) = tree("-M MultiDimFit --algo impact -P jes"), result.minos("jes")
     assert found["r"][1] == pytest.approx(fg.fit(nll, fixed={"jes": result.values["jes"] + low}).values["r"], rel=1e-3)
     rise = fg.fit(nll, fixed={"r": 0}).fval - result.fval
     assert tree("-M MultiDimFit --algo fixed --fixedPointPOIs r=0")["deltaNLL"] == pytest.approx([0, rise], rel=1e-5)

@@ -31,7 +31,9 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
     flags = job.flags
     pois = job.chosen(",".join(flags.parameters)) or job.pois
     others = [name for name in job.pois if name not in pois]
-    if frozen := job.held.intersection(pois):
+    if flags.floatOtherPOIs is None:
+        flags.floatOtherPOIs = flags.algo == "impact"
+    if flags.algo != "none" and (frozen := job.held.intersection(pois)):
         raise InputError(f"'{min(frozen)}' is frozen, and is a parameter of interest.")
     options = job.options({} if flags.floatOtherPOIs else {name: job.values[name] for name in others})
     best = output.results["fit_mdf"] = output.checked(fg.fit(loss, **options))
@@ -105,7 +107,7 @@ def fit_diagnostics(job: Job, loss: Loss, output: Output) -> None:
     if not flags.skipBOnlyFit:
         output.results["fit_b"] = output.checked(fg.fit(loss, **job.options({poi: 0.0})))
     best = output.results["fit_s"] = output.checked(fg.fit(loss, **job.options()))
-    value, (low, high) = best.values[poi], best.minos(poi) if best.valid else (math.nan, math.nan)
+    value, (low, high) = best.values[poi], best.minos(poi) if best.valid and poi not in job.held else (0.0, 0.0)
     for quantile, each in (0.5, value), (0.16, value + low), (0.84, value + high):
         output.add(each, quantile=quantile)
     output.add(value, max(-low, high))

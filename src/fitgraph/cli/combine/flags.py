@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -14,7 +15,7 @@ _SWITCH, _REPEATED = object(), object()
 # By spellings: a default that gives the type, a type, a tuple of choices that begins with the default, or a kind.
 _COMMON: dict[str, Any] = {
     "-d --datacard": str,
-    "-m --mass": 120.0,
+    "-m --mass": float,
     "-n --name": "Test",
     "-s --seed": int,
     "-t --toys": 0,
@@ -40,12 +41,16 @@ _COMMON: dict[str, Any] = {
     "--channel-masks": _SWITCH,
 }
 _BY_METHOD: dict[str, dict[str, Any]] = {
-    "AsymptoticLimits": {"--run": ("both", "observed", "expected", "blind"), "--singlePoint": float},
+    "AsymptoticLimits": {
+        "--run": ("both", "observed", "expected", "blind"),
+        "--singlePoint": float,
+        "--noFitAsimov": _SWITCH,
+    },
     "Significance": {"--pvalue": _SWITCH, "--significance": _SWITCH},
     "MultiDimFit": {
         "--algo": ("none", "singles", "grid", "fixed", "impact"),
         "-P --parameters": _REPEATED,
-        "--floatOtherPOIs": 0,
+        "--floatOtherPOIs": int,
         "--points": 50,
         "--firstPoint": 0,
         "--lastPoint": int,
@@ -121,11 +126,17 @@ def parse(words: Sequence[str]) -> Flags:
             default=[],
             help=argparse.SUPPRESS,
         )
+    # argparse would take such a number for a flag.
+    words = [f"{float(word):.17f}" if re.fullmatch(r"-\d+\.?\d*[eE][-+]?\d+", word) else word for word in words]
     # To text2workspace.py, -P is a physics model, which has a colon.
     pairs = zip(words, [*words[1:], ""], strict=True)
     flags = parser.parse_args(["--physics-model" if word == "-P" and ":" in after else word for word, after in pairs])
     if bool(flags.card) == bool(flags.datacard):
         raise InputError("Name one datacard.")
+    if not flags.toys and (flags.toysFile or flags.saveToys):
+        raise InputError("--toysFile and --saveToys need a number of toys, with -t.")
+    if flags.toysFrequentist and flags.toysNoSystematics:
+        raise InputError("--toysFrequentist and --toysNoSystematics exclude each other.")
     if flags.tuning:
         messages.note(f"These only tune Combine, and are not needed: {', '.join(dict.fromkeys(flags.tuning))}.")
     flags.card = flags.card or flags.datacard

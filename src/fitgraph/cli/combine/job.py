@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+import os
 import re
 import secrets
 from collections.abc import Collection, Iterator, Mapping
@@ -15,15 +17,19 @@ from fitgraph.cli.combine import files
 from fitgraph.cli.combine.flags import Flags
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.formats.datacard.lines import is_datacard
+from fitgraph.formats.datacard.reader import read_datacard
 from fitgraph.formats.loading import load, with_mask
 from fitgraph.inference.fit.conditional_fits import FitOptions
 from fitgraph.inference.fit.fitting import fit
 from fitgraph.likelihood.combine.hybrid import drawn_nuisances, with_drawn_events
+from fitgraph.likelihood.combine.parts import free
 from fitgraph.likelihood.histfactory.terms import with_other_data
+from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.variables import unknown_name
 
-_DEFAULT_SEED = 123456
+_DEFAULT_SEED, _DEFAULT_MASS = 123456, 120.0
+_USUAL_BOUNDS = (-4, 4), (-7, 7)
 
 
 class Job:
@@ -39,20 +45,19 @@ class Job:
             "physics": flags.physics_model,
             "physics_options": flags.PO,
         }
-        snapshot: dict[str, float] = {}
-        if saved := files.stored(flags.card, "workspace"):
-            self.model, snapshot = saved["model"], saved["snapshot"] if flags.snapshotName else {}
+        saved = files.stored(flags.card, "workspace")
         if flags.snapshotName and (not saved or flags.snapshotName != "MultiDimFit"):
             raise InputError(
                 "The one snapshot is 'MultiDimFit', in the output of fitgraph's MultiDimFit --saveWorkspace."
             )
-        self._masked: list[str] = []
-        workspace = self.workspace_with()
-        given, channels = _pairs("--setParameters", flags.setParameters), workspace._contents.channel_names
-        masks = {f"mask_{name}": name for name in channels}
+        self.model, self.masked = saved["model"] if saved else self.model, list[str]()
+        snapshot = saved["snapshot"] if saved and flags.snapshotName else {"values": {}, "bounds": {}, "masked": []}
+        flags.mass = (saved["mass"] if saved else _DEFAULT_MASS) if flags.mass is None else flags.mass
+        workspace, given = self.workspace_with(), _pairs("--setParameters", flags.setParameters)
+        masks = {f"mask_{name}": name for name in workspace._contents.channel_names}
         masked = {masks[each]: value for key, value in given.items() for each in _chosen(key, masks, optional=True)}
-        self._masked = [name for name, value in masked.items() if value]
-        self.workspace = workspace = with_mask(workspace, self._masked)
+        self.masked = [name for name, value in (dict.fromkeys(snapshot["masked"], 1.0) | masked).items() if value]
+        self.workspace = workspace = _without_constraints(with_mask(workspace, self.masked), flags.redefineSignalPOIs)
         self.loss: Loss = workspace.nll()
         self.names = parameters = {each.name: each for each in self.loss.parameters}
         groups = workspace._contents.groups
@@ -61,36 +66,48 @@ class Job:
         ]
         if not self.pois:
             raise InputError("The model has no parameter of interest. Name one with --redefineSignalPOIs.")
-        self.values = {name: snapshot.get(name, each.start) for name, each in parameters.items()}
-        self.bounds = {name: (each.lower, each.upper) for name, each in parameters.items()}
+        self.values = {name: snapshot["values"].get(name, each.start) for name, each in parameters.items()}
+        self.bounds = {name: tuple(snapshot["bounds"].get(name, (p.lower, p.upper))) for name, p in parameters.items()}
+        self.stated_bounds = self._stated_bounds()
         if flags.method in ("MultiDimFit", "FitDiagnostics"):
-            # These two take the bounds off the nuisances that have a unit Gaussian.
-            unit = (name for name, each in self.loss._auxiliaries().items() if each == (0, 1) and name not in self.pois)
+            # These two take the bounds off the nuisances of lnN, shape and autoMCStats lines.
+            kept, declared = {*self.pois, *getattr(flags, "parameters", ())}, workspace._contents.declared.values()
+            unit = (p for p in declared if p.constraint == "gaussian" and not p.standalone and p.name not in kept)
             self.bounds |= {
-                name: (-math.inf, math.inf)
-                for name in unit
-                if self.bounds[name] in ((-4, 4), (-7, 7)) and name not in getattr(flags, "parameters", ())
+                p.name: (-math.inf, math.inf) for p in unit if p.name in parameters and p.bounds[0] in _USUAL_BOUNDS
             }
-        self._set_ranges()
+        self.bounds |= self.stated_bounds
         self._given = set[str]()
         for key, value in given.items():
-            for name in _chosen(key, parameters, optional=bool(_chosen(key, masks, optional=True))):
+            for name in _chosen(key, parameters, optional=key == "MH" or bool(_chosen(key, masks, optional=True))):
                 self.values[name] = value
                 self._given.add(name)
-        self.held = {name for name, each in parameters.items() if each.fixed} - {
-            *self.pois,
-            *self.chosen(flags.floatParameters),
+        held = {name for name, each in parameters.items() if each.fixed}.union(snapshot.get("held", ()))
+        self.held = held.intersection(parameters) - {*self.pois, *self.chosen(flags.floatParameters)} | self._frozen(
+            groups, masks
+        )
+
+    def snapshot(self, values: Mapping[str, float]) -> dict[str, Any]:
+        """All that a later job needs to go on from these values."""
+        state = {"values": dict(values), "held": sorted(self.held), "bounds": self.stated_bounds, "masked": self.masked}
+        return {
+            "model": self.model | {"source": os.path.abspath(self.model["source"])},
+            "mass": self.flags.mass,
+            "snapshot": state,
         }
-        self.held |= self._frozen(groups, masks)
 
     def workspace_with(self, **more: Any) -> Any:
-        options: Any = {key: each for key, each in (self.model | more | {"mask": self._masked}).items() if each}
-        return load(**options, **({"mass": self.flags.mass} if is_datacard(self.model["source"]) else {}))
+        options: Any = {key: each for key, each in (self.model | more | {"mask": self.masked}).items() if each}
+        if not is_datacard(source := options.pop("source")):
+            return load(source, **options)
+        # A mass that no flag can move is folded into the model, which makes that far smaller.
+        is_moved = re.search(r"MH|(rgx|var)\{", repr([*vars(self.flags).values(), self.model]))
+        return read_datacard(source, None, not is_moved, mass=self.flags.mass, **options)
 
     def chosen(self, text: str) -> list[str]:
         return [name for word in _words(text) for name in _chosen(word, self.names)]
 
-    def _set_ranges(self) -> None:
+    def _stated_bounds(self) -> dict[str, Any]:
         flags, (low, high) = self.flags, self.bounds[self.pois[0]]
         self.bounds[self.pois[0]] = (
             low if flags.rMin is None else flags.rMin,
@@ -105,13 +122,16 @@ class Job:
                     ends["low"] if match[2] else self.bounds[name][0],
                     ends["high"] if match[3] else self.bounds[name][1],
                 )
+        return {
+            name: each for name, each in self.bounds.items() if each != (self.names[name].lower, self.names[name].upper)
+        }
 
     def _frozen(self, groups: Mapping[str, Collection[str]], masks: Collection[str]) -> set[str]:
         constrained, frozen = self.loss._auxiliaries().keys() - {*self.pois}, set[str]()
         for word in _words(self.flags.freezeParameters):
             if word == "allConstrainedNuisances":
                 frozen |= constrained
-            elif word not in masks:
+            elif word not in masks and (word != "MH" or word in self.names):
                 # In Combine, rgx{} matches constrained nuisances, and var{} any parameter.
                 frozen.update(_chosen(word, constrained if word.startswith("rgx{") else self.names))
         for word in _words(self.flags.freezeNuisanceGroups):
@@ -140,8 +160,10 @@ class Job:
         """What toys are made at."""
         flags, first = self.flags, self.pois[0]
         signal = {name: self.values[name] for name in self.pois}
-        if flags.expectSignal is not None or (len(self.pois) == 1 and first == "r" and first not in self._given):
-            signal[first] = flags.expectSignal or 0.0
+        if flags.expectSignal is not None and "r" not in signal:
+            raise InputError(f"--expectSignal sets a parameter of interest named r. Use --setParameters {first}=VALUE.")
+        if flags.expectSignal is not None or (self.pois == ["r"] and "r" not in self._given and not flags.snapshotName):
+            signal["r"] = flags.expectSignal or 0.0
         if not flags.toysFrequentist or flags.bypassFrequentistFit:
             return self.values | signal
         if not (result := fit(self.loss, **self.options(signal))).valid:
@@ -210,3 +232,13 @@ def _chosen(word: str, names: Collection[str], *, optional: bool = False) -> lis
     if not found and not optional:
         raise unknown_name(word, names)
     return found
+
+
+def _without_constraints(workspace: Any, pois: str) -> Any:
+    """Combine drops the constraint of a nuisance that is made a parameter of interest."""
+    declared = workspace._contents.declared
+    chosen = [declared[name] for word in _words(pois) for name in _chosen(word, declared, optional=True)]
+    freed = {each.name: free(each.name, each.inits[0], each.bounds[0]) for each in chosen if each.constraint}
+    return (
+        Workspace._of(dataclasses.replace(workspace._contents, declared={**declared, **freed})) if freed else workspace
+    )

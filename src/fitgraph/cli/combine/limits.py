@@ -26,7 +26,10 @@ def _seeded(job: Job, options: FitOptions) -> FitOptions:
 
 def asymptotic_limits(job: Job, loss: Loss, output: Output) -> None:
     flags, (poi, options) = job.flags, _from_zero(job)
-    if flags.run == "blind":
+    is_prefit = flags.noFitAsimov or flags.bypassFrequentistFit
+    if is_prefit and flags.run in ("both", "observed") and not (flags.toys == -1 and not job.truth()[poi]):
+        raise InputError("Asimov data from before the fit give only expected limits here. Add --run blind.")
+    if flags.run == "blind" or (is_prefit and flags.run == "expected"):
         loss = job.asimov(job.values | {poi: 0.0})
     output.lines.append(" -- AsymptoticLimits ( CLs ) --")
     if flags.singlePoint is not None:

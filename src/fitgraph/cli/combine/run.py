@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -68,8 +67,7 @@ def run(words: Sequence[str]) -> None:
         raise typer.Exit(messages.INVALID_FIT)
     own: dict[str, Any] = {"toys": recipe} if flags.saveToys else {}
     if getattr(flags, "saveWorkspace", False):
-        model = job.model | {"source": os.path.abspath(job.model["source"])}
-        own["workspace"] = {"model": model, "snapshot": dict(outputs[-1].results["fit_mdf"].values)}
+        own["workspace"] = job.snapshot(outputs[-1].results["fit_mdf"].values)
     keywords = "".join(f".{word}{value}" for word, value in job.model["keywords"].items())
     seed = f".{job.seed}" if flags.toys > 0 or flags.seed is not None or flags.saveToys else ""
     quantile = f".quant{flags.expectedFromGrid:.3f}" if getattr(flags, "expectedFromGrid", None) else ""

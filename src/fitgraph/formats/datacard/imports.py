@@ -35,6 +35,8 @@ class Imports:
         self.sections: dict[str, dict[str, Content]] = {key: {} for key in (*_OBJECTS, "data")}
         self.variables: dict[str, Variable] = {}
         self.categories: dict[str, Any] = {}
+        # Variables that are mere numbers.
+        self.folded: dict[str, float] = {}
         self._ranges: dict[str, dict[str, Any]] = {}
 
     def add(self, section: str, name: str, content: Content) -> str:
@@ -106,6 +108,10 @@ class Imports:
         document = {
             "metadata": {"hs3_version": HS3_VERSION},
             **{key: list(each.values()) for key, each in self.sections.items()},
+            "functions": [
+                *self.sections["functions"].values(),
+                *({"name": n, "type": "sum", "summands": [v]} for n, v in self.folded.items()),
+            ],
             "domains": [{"name": "default_domain", "type": "product_domain", "axes": axes}],
             "parameter_points": [{"name": "default_values", "parameters": point}],
             "misc": {"fitgraph": {"version": EXTENSION_VERSION, "roofit": own}},

@@ -41,7 +41,10 @@ class CardOptions(TypedDict, total=False):
     freeze: Names | None
 
 
-def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) -> Datacard:
+def read_datacard(
+    source: Any, poi: Any = None, folds_mass: bool = False, /, **options: Unpack[CardOptions]
+) -> Datacard:
+    """If it `folds_mass`, an MH that is fixed is a number in the workspaces' functions, and no parameter."""
     if (option := first_of(sorted(options.keys() - CardOptions.__optional_keys__))) is not None:
         raise InputError(f"There is no option '{option}'. {CARD_ONLY}")
     file, mass = Path(os.path.expanduser(source)), options.get("mass")
@@ -63,6 +66,8 @@ def read_datacard(source: Any, poi: Any = None, **options: Unpack[CardOptions]) 
                 warnings.warn(message, FitgraphWarning, stacklevel=3)
         if isinstance(mass, int | float) and "MH" not in card.names:
             _set_mass(physics, shapes, float(mass))
+            if folds_mass and physics.parameters["MH"].fixed[0] and "MH" in shapes.imports.variables:
+                shapes.imports.folded["MH"] = float(mass)
         assembly = Assembly(card, shapes, physics, channels, options.get("scale") or {})
     groups = assembly.groups
     frozen = chosen(

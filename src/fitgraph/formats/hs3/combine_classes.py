@@ -79,10 +79,14 @@ def _spline(scope: Scope, entry: Entry) -> Any:
     x = members.numbers("x")
     if not 2 + (members.text("type") != "LINEAR") <= len(x) <= 5000 or not (np.diff(x) > 0).all():
         raise entry.error("It needs up to 5,000 knots, which must rise.")
-    if not x[0] <= getattr(place, "start", x[0]) <= x[-1]:
+    if not x[0] <= getattr(place, "start", x[0] if isinstance(place, Array) else place) <= x[-1]:
         raise entry.error(f"'{entry.get('xvar')}' starts outside its knots, {x[0]:g} to {x[-1]:g}. Set the mass.")
     y = members.numbers("y", len(x))
-    return float(y[0]) if np.ptp(y) == 0 else piecewise_polynomial(place, _pieces(x, y, members.text("type")))
+    pieces = _pieces(x, y, members.text("type"))
+    if not isinstance(place, Array):
+        start, *coefficients = pieces[np.searchsorted(x[1:-1], place, side="right")].tolist()
+        return polynomial(place - start, coefficients)
+    return float(y[0]) if np.ptp(y) == 0 else piecewise_polynomial(place, pieces)
 
 
 def bin_contents(scope: Scope, entry: Entry) -> Array:
