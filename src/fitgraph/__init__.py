@@ -49,7 +49,7 @@ if _typing.TYPE_CHECKING:
     from fitgraph.model.variables import Observable, Parameter, Value
     from fitgraph.session.nodes import Variable, constant, gradients, placeholder, scope
     from fitgraph.session.session import Session
-    from fitgraph.system.models import outputs, rename
+    from fitgraph.system.models import implicit, outputs, rename
     from fitgraph.system.system import System
     from fitgraph.tracing import random as random
     from fitgraph.tracing.array import Array
@@ -111,6 +111,7 @@ __all__ = [
     "hessian",
     "histfactory",
     "hypotest",
+    "implicit",
     "jacobian",
     "jvp",
     "load",
@@ -187,7 +188,7 @@ _HOMES = {
     "model.variables": "Observable Parameter Value",
     "session.nodes": "Variable constant gradients placeholder scope",
     "session.session": "Session",
-    "system.models": "outputs rename",
+    "system.models": "implicit outputs rename",
     "system.system": "System",
     "tracing": "random",
     "tracing.array": "Array",

@@ -148,3 +148,10 @@ def test_the_edits_of_pyhf():
     assert pruned["channels"][0]["samples"][1]["modifiers"] == two_bins()["channels"][0]["samples"][1]["modifiers"][1:]
     assert run("rename w.json -m mu strength -o other.json").exit_code == 0 and fg.load("other.json").poi == "strength"
     assert run("cls w.json --backend jax --optimizer minuit").stdout == run("cls w.json").stdout
+
+
+def test_the_control_region_alone():
+    Path("card.txt").write_text(CARD.replace("4 12 3 50", "4 12 0 50"))
+    tree("-M FitDiagnostics --setParameters mask_a=1 --saveShapes")
+    wanted = fg.fit(fg.load("card.txt", mask="a").nll()).values["jes"]
+    assert fg.load("fitDiagnosticsTest.fit_b.json").values["jes"] == pytest.approx(wanted, rel=1e-4)

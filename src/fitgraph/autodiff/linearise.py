@@ -56,6 +56,11 @@ class _Linker:
         if not isinstance(node.op, Opaque) or node.op is loops.LOOP:
             self._active.update([node] if differentiable(node) or node.op is loops.LOOP else [])
             return rebuilt(node, [self._done[arg] for arg in node.args]) if differentiable(node) else node
+        if node.op is HOST:
+            moving = [self._done[arg] if arg in self._active else None for arg in node.args[3:]]
+            if differential := node.attr.differential(node, moving, self._times):
+                self._active.add(node)
+                return ops.linked(node, differential)
         slopes = self._slopes(node) if node.dtype == "float64" else []
         if not slopes:
             return node

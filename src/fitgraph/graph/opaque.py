@@ -51,6 +51,8 @@ class Routine:
 
     cores: tuple[int, ...] | None = None
     is_random = False
+    # That under which it is in `NAMED`, and can be saved.
+    saved_as: str | None = None
     # The name of the function that it differentiates numerically, if any.
     approximates: str | None = None
 
@@ -60,6 +62,23 @@ class Routine:
     def slope(self, node: Node, position: int) -> Node | None:
         """A node's derivative in one of its values, with that value's core axes last; None if it has none."""
         return None
+
+    def differential(
+        self, node: Node, moving: Sequence[Node | None], times: Callable[[Node, Node], Node]
+    ) -> Node | None:
+        """In place of slopes that would be too large: a linear function of the values that are `moving`.
+
+        It multiplies them only by `times(factor, moving)`.
+        """
+        return None
+
+    def fits(self, shape: Shape, enabled: Shape, values: Sequence[Shape]) -> bool:
+        """Whether a node in a file can be one of this routine's."""
+        cores = self.cores or (0,) * (len(values) + 1)
+        if len(cores) != len(values) + 1 or any(len(s) < core for s, core in zip([*values, shape], cores, strict=True)):
+            return False
+        lead, *leads = (s[: len(s) - core] for s, core in zip([shape, *values], [cores[-1], *cores], strict=False))
+        return functools.reduce(broadcast_shapes, leads, broadcast_shapes(enabled, lead)) == lead
 
     def where(self, enabled: Any, shape: tuple[int, ...], values: Sequence[Any]) -> Any:
         """Run only on the enabled elements, since the others may be outside the code's domain."""
@@ -76,6 +95,9 @@ class Routine:
             each = (v[index] if np.ndim(v) > core else v for v, core in zip(values, self.cores, strict=False))
             result[index] = self(shape[len(lead) :], *each)
         return result
+
+
+NAMED: dict[str, Routine] = {}
 
 
 def host_call(routine: Routine, shape: Shape, previous: Node, enabled: Node, values: Sequence[Node]) -> Node:

@@ -22,6 +22,7 @@ from fitgraph.session.saving import read_variables, write_variables
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.drawn import as_node, redrawn
 from fitgraph.tracing.graphs import nodes_in
+from fitgraph.tracing.recording import open_sessions
 from fitgraph.tracing.trees import flatten, unflatten
 
 
@@ -39,9 +40,11 @@ class Session:
 
     def __enter__(self) -> Self:
         self._check_open()
+        open_sessions.set((*open_sessions.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
+        open_sessions.set(tuple(each for each in open_sessions.get() if each is not self))
         self.close()
 
     def close(self) -> None:

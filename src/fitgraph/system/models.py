@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
+from fitgraph.tracing.python.calls import call
 
 
 class Model(NamedTuple):
@@ -24,6 +25,8 @@ class Model(NamedTuple):
     positional: int = 0
     # The keys, if the function returns a dict.
     keys: tuple[str, ...] = ()
+    # Whether the user's function returns residuals, which `function` subtracts from the outputs that it also reads.
+    is_implicit: bool = False
 
 
 def model_of(function: Any, name: str | None = None) -> Model:
@@ -77,6 +80,41 @@ def outputs(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         return _carrying(model_of(function, names[0] if is_nameless else None)._replace(outputs=names, keys=names))
 
     return decorate
+
+
+def implicit(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Mark a function that returns residuals. A system solves for the values that make them 0.
+
+    Args:
+        names: The arguments to solve for, one for each residual. They become the model's outputs.
+
+    Example:
+        @fg.implicit("voltage")
+        def diode(voltage, current):
+            return 1e-12 * np.expm1(voltage / 0.026) - current
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        model = model_of(function, names[0] if getattr(function, "__name__", "") == "<lambda>" and names else None)
+        if not names or len(set(names)) < len(names) or not set(names) <= model.inputs.keys() or model.positional:
+            raise InputError(f"fg.implicit takes the names of arguments of '{model.name}' to solve for, not {names!r}.")
+        carrier = _carrying(model)
+        update = functools.partial(_less_residuals, function, names)
+        carrier._fitgraph_model = model._replace(function=update, outputs=names, keys=(), is_implicit=True)  # type: ignore[attr-defined]
+        return carrier
+
+    return decorate
+
+
+def _less_residuals(function: Callable[..., Any], names: tuple[str, ...], /, **values: Any) -> Any:
+    """The solver takes the difference from the value apart again, so nothing is lost to rounding."""
+    residuals = call(function, **values)
+    if len(names) == 1:
+        return values[names[0]] - residuals
+    listed = [residuals[name] for name in names] if isinstance(residuals, dict) else residuals
+    if not isinstance(listed, list | tuple) or len(listed) != len(names):
+        raise InputError(f"An implicit model of {', '.join(names)} must return a residual for each.")
+    return tuple(values[name] - each for name, each in zip(names, listed, strict=True))
 
 
 def renamed(model: Model, new: Mapping[str, str]) -> Model:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,17 @@ _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 _BOUNDED = (*_CONSTRAINED, "l-bfgs-b", "tnc", "powell", "nelder-mead")
 
 
+class Design(NamedTuple):
+    """What is to be optimised. `names` are the inputs that are varied."""
+
+    system: System
+    objective: str
+    names: Sequence[str]
+    at: Mapping[str, Any]
+    bounds: Mapping[str, Any]
+    constraints: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class Optimum:
     """`values` has the inputs there, and the objective and constraints. `message` says why it is `valid` or not."""
@@ -30,9 +41,33 @@ class Optimum:
     objective: float
     valid: bool
     message: str
+    architecture: str = "mdf"
+    _design: Design | None = field(default=None, repr=False, compare=False)
+
+    def derivative(self, wrt: str) -> dict[str, Any]:
+        """How the optimum moves with a fixed input, while the same limits stay active.
+
+        Args:
+            wrt: The name of an input that was not varied.
+
+        Returns:
+            The derivative of the objective and of each varied input, by name, with the axes of `wrt` last.
+
+        Example:
+            system.optimize("weight", "height", at, constraints={"stress": (None, 1)}).derivative("load")["weight"]
+        """
+        from fitgraph.system.sensitivity import sensitivity
+
+        if not self.valid or self._design is None:
+            raise InputError(f"Only a valid optimum has derivatives. {self.message}")
+        return sensitivity(self._design, self.values, wrt)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A system's functions may be ones that cannot be pickled.
+        return vars(self) | {"_design": None}
 
 
-def _limits(given: Mapping[str, Any], like: Mapping[str, Any]) -> tuple[Any, Any]:
+def limits_of(given: Mapping[str, Any], like: Mapping[str, Any]) -> tuple[Any, Any]:
     """Lower and upper limits for all the elements of `like`, as vectors."""
     sides: tuple[list[Any], list[Any]] = [], []
     for name, value in like.items():
@@ -55,17 +90,8 @@ def _limits(given: Mapping[str, Any], like: Mapping[str, Any]) -> tuple[Any, Any
     return np.array(sides[0], float), np.array(sides[1], float)
 
 
-def optimise(
-    system: System,
-    objective: str,
-    names: Sequence[str],
-    at: Mapping[str, Any],
-    bounds: Mapping[str, Any],
-    constraints: Mapping[str, Any],
-    maximize: bool,
-    method: str,
-    options: Mapping[str, Any],
-) -> Optimum:
+def optimise(design: Design, maximize: bool, method: str, options: Mapping[str, Any]) -> Optimum:
+    system, objective, names, at, bounds, constraints = design
     for what, given, able in (("constraints", constraints, _CONSTRAINED), ("bounds", bounds, _BOUNDED)):
         if given and isinstance(method, str) and method.lower() not in able:
             raise InputError(f"The method {method!r} cannot keep to {what}. These can: {', '.join(able)}.")
@@ -90,7 +116,7 @@ def optimise(
     if np.ndim(first[objective]):
         raise InputError(f"The objective '{objective}' must be one number.")
     limited = {name: first[name] for name in constraints}
-    lower, upper = map(np.concatenate, zip(_limits(constraints, limited), _limits(bounds, start), strict=True))
+    lower, upper = map(np.concatenate, zip(limits_of(constraints, limited), limits_of(bounds, start), strict=True))
     labels = [name for each in (limited, start) for name, value in each.items() for _ in range(np.size(value))]
     problem = NonlinearProgram(lambda x: evaluated(x.tobytes()), lower, upper, labels)
     x, fault = minimise(problem, x0, method, options)

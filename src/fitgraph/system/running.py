@@ -36,13 +36,28 @@ def _results(model: Model, invoke: Any, *values: Any) -> tuple[Any, ...]:
     return tuple(result)
 
 
+def solver_of(block: Block, given: str | Mapping[str, str]) -> str:
+    """Sweeps would not solve an implicit model."""
+    names = {name for model in block.models for name in (model.name, *model.outputs)}
+    chosen = {given} if isinstance(given, str) else {solver for name, solver in given.items() if name in names}
+    if len(chosen) > 1:
+        raise InputError(f"The cycle of {', '.join(block.feedback)} is given more than one solver.")
+    return "newton" if not chosen or any(model.is_implicit for model in block.models) else chosen.pop()
+
+
 class Runner:
     """`example` holds real values for the inputs, if the caller has any. They show the shapes of callbacks.
 
     `untraceable` has the names of the models that run as callbacks, and is shared so that each is warned of once.
     """
 
-    def __init__(self, blocks: Sequence[Block], guesses: Mapping[str, Any], solver: str, untraceable: set[str]) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        guesses: Mapping[str, Any],
+        solver: str | Mapping[str, str],
+        untraceable: set[str],
+    ) -> None:
         self.blocks, self._guesses, self._solver, self._untraceable = blocks, guesses, solver, untraceable
         self.example: Mapping[str, Any] | None = None
         # An example, the values that follow from it, and how many blocks have run on it.
@@ -60,7 +75,11 @@ class Runner:
         trace = active.get()
         assert trace
         return cycles.solved(
-            trace, block, lambda u: self._sweep(block, {**values, **u}, trace), self._guesses, self._solver
+            trace,
+            block,
+            lambda u: self._sweep(block, {**values, **u}, trace),
+            self._guesses,
+            solver_of(block, self._solver),
         )
 
     def _solve_now(self, block: Block, values: Mapping[str, Any]) -> Any:

@@ -14,15 +14,16 @@ import numpy as np
 from fitgraph._cache import LRUCache
 from fitgraph.errors import InputError
 from fitgraph.system import wiring
-from fitgraph.system.cycles import SOLVERS
+from fitgraph.system.architectures import optimise_as
 from fitgraph.system.models import Model, model_of, renamed
-from fitgraph.system.optimisation import Optimum, optimise
+from fitgraph.system.optimisation import Design, Optimum
 from fitgraph.system.running import Runner
 from fitgraph.tracing.array import holds_traced
 from fitgraph.tracing.derivatives import jacobian
 from fitgraph.tracing.function import Function
 from fitgraph.tracing.graphs import Graph
 from fitgraph.tracing.replay import Replay, is_compiling, shapes_of
+from fitgraph.tracing.solving.newton import SOLVERS
 
 _MAX_REPLAYED = 1000
 _MAX_REPLAYS = 32
@@ -65,6 +66,7 @@ class System:
 
     `models` is a list of functions and systems, in any order, or a dict of functions by the name of their output.
     Cycles are solved by `solver`, "newton" or "gauss-seidel", from `guesses` by variable, which are 1 by default.
+    A mapping gives the solver of each cycle, by the name of one of its models or variables.
     """
 
     def __init__(
@@ -72,10 +74,11 @@ class System:
         models: Iterable[Any] | Mapping[str, Any],
         *,
         guesses: Mapping[str, Any] | None = None,
-        solver: str = "newton",
+        solver: str | Mapping[str, str] = "newton",
     ) -> None:
-        if solver not in SOLVERS:
-            raise InputError(f"There is no solver {solver!r}. The choices are {_listed(SOLVERS)}.")
+        for each in solver.values() if isinstance(solver, Mapping) else [solver]:
+            if each not in SOLVERS:
+                raise InputError(f"There is no solver {each!r}. The choices are {_listed(SOLVERS)}.")
         if not isinstance(models, Iterable) or isinstance(models, str):
             raise InputError(f"A system takes a list of functions, not {models!r:.60}.")
         self._models: list[Model] = []
@@ -90,6 +93,9 @@ class System:
         if unknown := (guesses or {}).keys() - self._producer.keys():
             raise InputError(f"There are guesses for {_listed(unknown, self._producer)}, which no model computes.")
         self._guesses |= guesses or {}
+        known = {*self._producer, *(model.name for model in self._models)}
+        if isinstance(solver, Mapping) and (unknown := solver.keys() - known):
+            raise InputError(f"There are solvers for {_listed(unknown, known)}, which is no model or output.")
         self._blocks = wiring.blocks(self._models, self._producer, self._guesses)
         self._parts: LRUCache[_Part] = LRUCache(32)
         self._local = threading.local()
@@ -175,11 +181,14 @@ class System:
         constraints: Mapping[str, Any] | None = None,
         maximize: bool = False,
         method: str = "SLSQP",
+        architecture: str = "mdf",
         **options: Any,
     ) -> Optimum:
         """Vary the inputs `wrt` from their values in `at`, with SciPy and exact derivatives.
 
         `bounds` on inputs and `constraints` on outputs are (lower, upper) by name, with None for no limit.
+        The `architecture` "mdf" solves each cycle at each step. With "idf" the optimiser varies the feedback of
+        explicit models too, and must make it consistent; with "sand", also what implicit models solve for.
         """
         names = [wrt] if isinstance(wrt, str) else list(dict.fromkeys(wrt))
         bounds, constraints = _by_name(bounds, "bounds"), _by_name(constraints, "constraints")
@@ -187,9 +196,8 @@ class System:
             raise InputError("There is nothing to vary. Name some inputs in `wrt`.")
         if unknown := bounds.keys() - set(names):
             raise InputError(f"There are bounds on {_listed(unknown, names)}, which is not among what is varied.")
-        return optimise(
-            self, objective, names, self._with_defaults(at, names), bounds, constraints, maximize, method, options
-        )
+        problem = Design(self, objective, names, self._with_defaults(at, names), bounds, constraints)
+        return optimise_as(architecture, problem, maximize, method, options)
 
     def graph(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> Graph:
         """For inputs like these. Its inputs are in alphabetical order, and each model is a scope."""

@@ -1,4 +1,13 @@
 """Records ordinary NumPy code as a graph, and runs the result as a function."""
 
 # These fill the tables that `Array` dispatches through.
-from fitgraph.tracing.numpy import array_functions, complex, linear_algebra, lookup, scipy_calls, ufuncs  # noqa: F401
+from fitgraph.tracing.numpy import (  # noqa: F401
+    array_functions,
+    complex,
+    linear_algebra,
+    lookup,
+    rearranging,
+    scipy_calls,
+    spectra,
+    ufuncs,
+)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitgraph.errors import TraceError
+from fitgraph.errors import InputError, TraceError
 from fitgraph.graph.elementwise import cast, common_type
 from fitgraph.graph.evaluate import evaluate
 from fitgraph.graph.labels import full_name
@@ -26,7 +26,7 @@ from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
 from fitgraph.tracing.captured import Captured
 from fitgraph.tracing.numpy.indexing import indexed
 from fitgraph.tracing.python.sources import is_library
-from fitgraph.tracing.recording import active
+from fitgraph.tracing.recording import active, open_sessions
 from fitgraph.tracing.scalars import Kind, as_single, kind_of, may_overflow, note_that_kinds_matter, within_64_bits
 
 # By the ufunc's name: functions of nodes.
@@ -428,8 +428,23 @@ class Array(Traced):
     def __index__(self) -> int:
         return operator.index(self._concrete("a Python index", "Use np.take, or a fixed length."))
 
+    def eval(self, feed: Any = None, *, session: Any = None) -> Any:
+        """Run this node in a session, by default that of the innermost `with fg.Session()`.
+
+        Args:
+            feed: Values for placeholders, as for `Session.run`.
+            session: Another session to run it in.
+
+        Example:
+            with fg.Session():
+                (2 * x).eval(feed={x: 3.0})
+        """
+        if session is None and not open_sessions.get():
+            raise InputError("eval() needs a session. Call it within `with fg.Session():`, or give session=.")
+        return (session or open_sessions.get()[-1]).run(self, feed)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._concrete("a plain NumPy array", "Use NumPy and scipy.special, not scipy.stats."), dtype)
+        return np.asarray(self._concrete("a plain NumPy array", "Use the calls in docs/supported-calls.md."), dtype)
 
 
 def holds_traced(value: Any) -> bool:

@@ -111,6 +111,8 @@ class Recording:
             self.path = before
 
 
+# Those of the `with` blocks that are running, the innermost last.
+open_sessions: ContextVar[tuple[Any, ...]] = ContextVar("open_sessions", default=())
 active: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 

@@ -15,6 +15,7 @@ from fitgraph.cli.combine import files
 from fitgraph.cli.combine.job import Job
 from fitgraph.cli.combine.output import Output
 from fitgraph.errors import InputError
+from fitgraph.formats.datacard.lines import is_datacard
 from fitgraph.formats.datacard.reader import signals_of
 from fitgraph.inference.diagnostics.yields import totals
 from fitgraph.inference.fit.result import Result
@@ -123,9 +124,17 @@ def fit_diagnostics(job: Job, loss: Loss, output: Output) -> None:
             own | {f"{poi}LoErr": -low, f"{poi}HiErr": high} if name == "fit_s" else own
         )
     if flags.saveShapes or flags.saveNormalizations:
-        signals = signals_of(Path(job.model["source"]), job.model["keywords"])
+        card = Path(job.model["source"])
+        signals = signals_of(card, job.model["keywords"]) if is_datacard(card) else None
         for name, source in {"prefit": loss, **output.results}.items():
-            parts = {"total_signal": signals.__contains__, "total_background": lambda each: each not in signals}
+            parts = (
+                {}
+                if signals is None
+                else {
+                    "total_signal": signals.__contains__,
+                    "total_background": lambda each: each not in (signals or ()),
+                }
+            )
             for channel, found in totals(source, job.values if name == "prefit" else None, parts).items():
                 for label, each in {**found.samples, "total": found.total}.items():
                     errors = each.errors * flags.saveWithUncertainties

@@ -72,6 +72,9 @@ _BY_METHOD: dict[str, dict[str, Any]] = {
     "ChannelCompatibilityCheck": {"-g --group": _REPEATED, "--fixedSignalStrength": float, "--saveFitResult": _SWITCH},
     "HybridNew": {
         "--LHCmode": ("", "LHC-limits", "LHC-significance", "LHC-feldman-cousins"),
+        "--frequentist": _SWITCH,
+        "--testStat": ("LHC",),
+        "--rule": ("CLs",),
         "-T --toysH": 500,
         "-i --iterations": 1,
         "--clsAcc": 0.005,

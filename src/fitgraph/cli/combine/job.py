@@ -59,6 +59,12 @@ class Job:
         self.masked = [name for name, value in (dict.fromkeys(snapshot["masked"], 1.0) | masked).items() if value]
         self.workspace = workspace = _without_constraints(with_mask(workspace, self.masked), flags.redefineSignalPOIs)
         self.loss: Loss = workspace.nll()
+        # With its channels masked, the signal strength stays in the output, frozen.
+        known = workspace._contents.sets
+        lost = (
+            known[workspace.poi].parameters() if workspace.poi in known and workspace.poi not in self.loss.names else []
+        )
+        self.loss = self.loss + Loss(lambda strength: 0 * strength, lost) if lost else self.loss
         self.names = parameters = {each.name: each for each in self.loss.parameters}
         groups = workspace._contents.groups
         self.pois = self.chosen(flags.redefineSignalPOIs) or [
@@ -79,6 +85,8 @@ class Job:
         self.bounds |= self.stated_bounds
         self._given = set[str]()
         for key, value in given.items():
+            if key.startswith("mask_") and key not in parameters:
+                _chosen(key, masks)
             for name in _chosen(key, parameters, optional=key == "MH" or bool(_chosen(key, masks, optional=True))):
                 self.values[name] = value
                 self._given.add(name)
@@ -86,6 +94,8 @@ class Job:
         self.held = held.intersection(parameters) - {*self.pois, *self.chosen(flags.floatParameters)} | self._frozen(
             groups, masks
         )
+
+        self.held |= {each.name for each in lost}
 
     def snapshot(self, values: Mapping[str, float]) -> dict[str, Any]:
         """All that a later job needs to go on from these values."""

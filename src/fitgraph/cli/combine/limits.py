@@ -62,6 +62,7 @@ def significance(job: Job, loss: Loss, output: Output, toys: int | None = None) 
 def hybrid_new(job: Job, loss: Loss, output: Output) -> None:
     flags, (poi, options) = job.flags, _from_zero(job)
     toys, quantile = flags.toysH * flags.iterations, flags.expectedFromGrid
+    flags.LHCmode = flags.LHCmode or "LHC-limits" * flags.frequentist
     if not flags.LHCmode:
         raise InputError("HybridNew needs --LHCmode: LHC-limits, LHC-significance or LHC-feldman-cousins.")
     if (quantile is not None and (flags.singlePoint or flags.LHCmode != "LHC-limits")) or (

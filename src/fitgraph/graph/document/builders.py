@@ -17,7 +17,7 @@ from fitgraph.graph.document.checks import Malformed, require, typed
 from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.failure import Failure
 from fitgraph.graph.node import FAMILIES, OPERATIONS, Node, intern, operation
-from fitgraph.graph.opaque import host_call, with_slopes
+from fitgraph.graph.opaque import NAMED, host_call, with_slopes
 from fitgraph.graph.shapes import Dim, Shape, broadcast_shapes, known
 
 _MAX_ORDER = 16
@@ -114,6 +114,14 @@ def _fail(attr: tuple[str, str], shape: Shape, previous: Node, condition: Node, 
     return host_call(Failure(*attr), shape, previous, condition, [number])
 
 
+def _call(name: str, shape: Shape, previous: Node, *rest: Node) -> Node:
+    require(name in NAMED and bool(rest), "the routine is not known")
+    enabled, *values = rest
+    require(enabled.dtype == "bool" and all(x.dtype == "float64" for x in (previous, *values)), "a type is wrong")
+    require(NAMED[name].fits(shape, enabled.shape, [x.shape for x in values]), "a shape does not fit")
+    return host_call(NAMED[name], shape, previous, enabled, values)
+
+
 _Along = tuple[int, bool]
 
 # The number of arguments (None for one or more), the type of `attr`, and a function of (attr, shape, *args).
@@ -137,5 +145,6 @@ _BUILDERS: dict[str, tuple[int | None, Any, Callable[..., Node]]] = {
     "concatenate": (None, int, lambda axis, _, *xs: s.concatenate(_joinable(xs, _axis(axis, xs[0].ndim)), axis)),
     "result": (1, int, _result),
     "slopes": (None, None, _slopes),
+    "call": (None, str, _call),
     "fail": (3, tuple[str, str], _fail),
 }

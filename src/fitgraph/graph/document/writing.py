@@ -36,6 +36,8 @@ def _written(graph: Graph, dims: dict[Dim, str], *, is_body: bool) -> dict[str, 
             record["values"] = plain_values(node.attr if node.op is CONSTANT else node.attr.array)
         elif node.op is loops.LOOP:
             record["attr"] = {"counted": node.attr.counted, **_written(node.attr.graph, dims, is_body=True)}
+        elif node.op is HOST and node.attr.saved_as:
+            record |= {"op": "call", "args": record["args"][1:], "attr": node.attr.saved_as}
         elif node.op is HOST:
             if not isinstance(node.attr, Failure):
                 raise InputError(

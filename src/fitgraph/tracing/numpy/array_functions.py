@@ -43,7 +43,8 @@ def traces(*functions: Rule) -> Callable[[Rule], Rule]:
             if kwargs.get("dtype") in (float, np.float64) and "dtype" not in inspect.signature(rule).parameters:
                 args = (Array(cast(lift(args[0]), "float64")), *args[1:])
                 kwargs = {key: value for key, value in kwargs.items() if key != "dtype"}
-            if kwargs and (unknown := kwargs.keys() - inspect.signature(rule).parameters.keys()):
+            takes_any = isinstance(rule, functools.partial) and "options" in inspect.signature(rule).parameters
+            if kwargs and not takes_any and (unknown := kwargs.keys() - inspect.signature(rule).parameters.keys()):
                 raise unsupported(f"numpy.{functions[0].__name__} with {', '.join(sorted(unknown))}=")
             result = rule(*args, **kwargs)
             return Array(result) if isinstance(result, Node) else result

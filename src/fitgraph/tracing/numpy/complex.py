@@ -198,11 +198,15 @@ _OF_ANY: dict[str, Callable[..., Any]] = {
 COMPLEX_UFUNCS = sorted([*_OF_COMPLEX, *_OF_ANY])
 # Linear in their first argument.
 _LINEAR = """sum mean cumsum diff reshape ravel transpose squeeze expand_dims take stack concatenate hstack vstack copy
-flip roll trace diag broadcast_to atleast_1d zeros_like"""
+flip roll swapaxes moveaxis tile pad trace diag broadcast_to atleast_1d zeros_like"""
 LINEAR_FUNCTIONS = frozenset(getattr(np, name) for name in _LINEAR.split())
 OTHER_FUNCTIONS = frozenset(
     [np.real, np.imag, np.angle, np.shape, np.ndim, np.size, np.where, np.dot, np.outer, np.polyval]
 )
+
+
+# Rules that take complex arguments as they are.
+WHOLE_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def _apply_ufunc(name: str, *args: Any) -> Any:
@@ -214,6 +218,8 @@ def _apply_ufunc(name: str, *args: Any) -> Any:
 
 
 def _apply_function(function: Callable[..., Any], first: Any, *rest: Any, **options: Any) -> Any:
+    if function in WHOLE_FUNCTIONS:
+        return WHOLE_FUNCTIONS[function](first, *rest, **options)
     if function not in LINEAR_FUNCTIONS | OTHER_FUNCTIONS:
         raise unsupported(f"numpy.{function.__name__} of complex numbers")
     if function in (np.real, np.imag, np.angle):

@@ -1,27 +1,41 @@
-"""Small dense linear algebra, written out in array operations so that it differentiates like any other code."""
+"""Dense linear algebra: written out in array operations for small matrices, and by LAPACK for larger ones."""
 
 from __future__ import annotations
 
+import functools
 import string
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fitgraph.graph import ops
 from fitgraph.graph.shapes import known
 from fitgraph.tracing.array import Array, cannot, lift, unsupported
+from fitgraph.tracing.numpy import lapack
 from fitgraph.tracing.numpy.array_functions import traces
+from fitgraph.tracing.numpy.complex import WHOLE_FUNCTIONS, Complex
 
-# The code grows with the number of rows.
-MAX_ROWS = 100
+# The code grows with the number of rows. For a stack of matrices it is worth more, since LAPACK is called for each.
+_MOST_WRITTEN_OUT, _MOST_IN_A_STACK = 12, 40
 
 
 def _square(a: Any) -> tuple[Any, int]:
     matrix = Array(lift(a)).astype(float)
     if matrix.ndim < 2 or len(set(lengths := known(*matrix.node.shape[-2:]))) != 1:
         raise np.linalg.LinAlgError("The last two dimensions of the array must be square.")
-    if lengths[0] > MAX_ROWS:
-        raise cannot(f"linear algebra on more than {MAX_ROWS} rows", "Reduce the system.")
     return matrix, lengths[0]
+
+
+def _is_large(matrix: Any) -> bool:
+    return lapack.lengths(matrix)[0] > (_MOST_WRITTEN_OUT if matrix.ndim == 2 else _MOST_IN_A_STACK)
+
+
+def symmetric(a: Any, *, lower: bool = True) -> Any:
+    """From one triangle, which is all that LAPACK reads."""
+    matrix, size = _square(a)
+    rows = Array(lift(np.arange(size)))
+    return np.where(rows[:, None] >= rows if lower else rows[:, None] <= rows, matrix, lapack.transposed(matrix))
 
 
 def _eliminated(matrix: Any, right: Any, size: int) -> tuple[Any, Any, Any]:
@@ -47,13 +61,15 @@ def _solve(a: Any, b: Any) -> Any:
     (matrix, size), right = _square(a), Array(lift(b))
     if known(right.node.shape[-min(right.ndim, 2)]) != (size,):
         raise ValueError(f"A system of {size} equations cannot have a right side of shape {right.node.shape}.")
-    solution = _eliminated(matrix, right[:, None] if right.ndim == 1 else right, size)[0]
+    columns = (right[:, None] if right.ndim == 1 else right).astype(float)
+    solution = lapack.solve(matrix, columns) if _is_large(matrix) else _eliminated(matrix, columns, size)[0]
     return solution[..., 0] if right.ndim == 1 else solution
 
 
 @traces(np.linalg.inv)
 def _inv(a: Any) -> Any:
-    return _solve(a, np.eye(_square(a)[1]))
+    matrix, size = _square(a)
+    return lapack.inverse(matrix) if _is_large(matrix) else _solve(a, np.eye(size))
 
 
 def _pivots(a: Any) -> tuple[Any, Any]:
@@ -66,6 +82,9 @@ def _pivots(a: Any) -> tuple[Any, Any]:
 @traces(np.linalg.det)
 def _det(a: Any) -> Any:
     m, size = _square(a)
+    if _is_large(m):
+        sign, logarithm = lapack.slogdet(m)
+        return sign * np.exp(logarithm)
     if size == 2:
         return m[..., 0, 0] * m[..., 1, 1] - m[..., 0, 1] * m[..., 1, 0]
     if size == 3:
@@ -79,6 +98,8 @@ def _det(a: Any) -> Any:
 
 @traces(np.linalg.slogdet)
 def _slogdet(a: Any) -> Any:
+    if _is_large(matrix := _square(a)[0]):
+        return type(np.linalg.slogdet(np.eye(1)))(*lapack.slogdet(matrix))
     pivots, sign = _pivots(a)
     return type(np.linalg.slogdet(np.eye(1)))(sign * np.prod(np.sign(pivots), -1), np.sum(np.log(abs(pivots)), -1))
 
@@ -86,10 +107,96 @@ def _slogdet(a: Any) -> Any:
 @traces(np.linalg.cholesky)
 def _cholesky(a: Any) -> Any:
     (rest, size), columns = _square(a), []
+    if _is_large(rest):
+        return lapack.cholesky(symmetric(rest))
     for k in range(size):
         columns.append(np.where(np.arange(size) >= k, rest[..., k] / np.sqrt(rest[..., k : k + 1, k]), 0))
         rest = rest - columns[-1][..., :, None] * columns[-1][..., None, :]
     return np.stack(columns, -1)
+
+
+@traces(np.linalg.eigvalsh)
+def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return lapack.eigenvalues(symmetric(a, lower=UPLO.upper() == "L"))
+
+
+@traces(np.linalg.eigh)
+def _eigh(a: Any, UPLO: str = "L") -> Any:
+    matrix = symmetric(a, lower=UPLO.upper() == "L")
+    return type(np.linalg.eigh(np.eye(1)))(lapack.eigenvalues(matrix), lapack.eigenvectors(matrix))
+
+
+@traces(np.linalg.svd)
+def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    u, s, v = lapack.singular(matrix := Array(lift(a)).astype(float))
+    if compute_uv and full_matrices and len(set(lapack.lengths(matrix))) > 1:
+        raise cannot("the full SVD of a matrix that is not square", "Give full_matrices=False.")
+    return type(np.linalg.svd(np.eye(1)))(u, s, lapack.transposed(v)) if compute_uv else s
+
+
+@traces(np.linalg.pinv)
+def _pinv(a: Any) -> Any:
+    return _lstsq(a, np.eye(lapack.lengths(Array(lift(a)))[0]))[0]
+
+
+@traces(np.linalg.lstsq)
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    """The value is LAPACK's. The derivatives are those of the normal equations, and so need a full rank."""
+    matrix, right = (Array(lift(each)).astype(float) for each in (a, b))
+    if rcond not in (None, -1):
+        raise unsupported("numpy.linalg.lstsq with an rcond")
+    (rows, count), columns = lapack.lengths(matrix), right[:, None] if right.ndim == 1 else right
+    model = (
+        _solve(matrix.T @ matrix, matrix.T @ columns)
+        if rows >= count
+        else matrix.T @ _solve(matrix @ matrix.T, columns)
+    )
+    x = Array(ops.follow(lift(lapack.LEAST_SQUARES.of(lapack.lengths(model), matrix, columns)), lift(model)))
+    values = lapack.singular(matrix)[1]
+    rank = np.sum(values > np.finfo(float).eps * max(rows, count) * values[0])
+    squares = np.sum((columns - matrix @ x) ** 2, axis=0) if rows > count else np.zeros(0)
+    return x[:, 0] if right.ndim == 1 else x, squares, rank, values
+
+
+@traces(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: int) -> Any:
+    matrix, size = _square(a)
+    if n <= 0:
+        return _matrix_power(_inv(matrix), -n) if n else matrix * 0 + np.eye(size)
+    half = _matrix_power(matrix @ matrix, n // 2) if n > 1 else None
+    return matrix if half is None else half @ matrix if n % 2 else half
+
+
+def _as_real(a: Any) -> Any:
+    """Twice as large, with the same algebra."""
+    z = Complex.of(a)
+    return np.concatenate([np.concatenate([z.real, -z.imag], -1), np.concatenate([z.imag, z.real], -1)], -2)
+
+
+def of_complex(function: Callable[[Any], Any], a: Any) -> Complex:
+    """For a function of a matrix that is a power series in it."""
+    whole, size = function(_as_real(a)), lapack.lengths(Complex.of(a).real)[0]
+    return Complex(whole[..., :size, :size], whole[..., size:, :size])
+
+
+def _complex_solve(a: Any, b: Any) -> Complex:
+    right, size = Complex.of(b), lapack.lengths(Complex.of(a).real)[0]
+    whole = _solve(_as_real(a), np.concatenate([right.real, right.imag], -min(right.real.ndim, 2)))
+    return (
+        Complex(whole[..., :size], whole[..., size:])
+        if right.real.ndim == 1
+        else Complex(whole[..., :size, :], whole[..., size:, :])
+    )
+
+
+WHOLE_FUNCTIONS[np.linalg.solve] = _complex_solve
+WHOLE_FUNCTIONS[np.linalg.inv] = functools.partial(of_complex, _inv)
+WHOLE_FUNCTIONS[np.linalg.eigvalsh] = lambda a: _eigvalsh(_as_real(_hermitian(Complex.of(a))))[..., ::2]
+
+
+def _hermitian(z: Complex) -> Complex:
+    below = z.imag * np.tri(lapack.lengths(z.imag)[0], k=-1)
+    return Complex(symmetric(z.real), below - lapack.transposed(below))
 
 
 @traces(np.cross)
@@ -111,13 +218,25 @@ def _diag(v: Any) -> Any:
     return np.where(diagonal[:, None] == diagonal, array, 0)
 
 
+def _diagonals(labels: str, operand: Any) -> tuple[str, Any]:
+    if len(distinct := "".join(dict.fromkeys(labels))) == len(labels):
+        return labels, operand
+    array = Array(lift(operand))
+    places = np.ix_(*(np.arange(known(array.node.shape[labels.index(c)])[0]) for c in distinct))
+    return distinct, array[tuple(places[distinct.index(c)] for c in labels)]
+
+
 @traces(np.einsum)
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     labels = given.split(",")
-    if "." in subscripts or any(len(set(each)) < len(each) for each in labels):
-        raise unsupported("numpy.einsum with an ellipsis or with an index repeated in one operand")
-    wanted = wanted if arrow else "".join(c for c in sorted(string.ascii_letters) if given.count(c) == 1)
+    wanted = wanted if arrow else "..." + "".join(c for c in sorted(string.ascii_letters) if given.count(c) == 1)
+    # The axes of an ellipsis get letters of their own, and a repeated index takes the diagonal.
+    counts = [lift(each).ndim - len(own) + 3 if "..." in own else 0 for own, each in zip(labels, operands, strict=True)]
+    spare = "".join(c for c in string.ascii_letters if c not in subscripts)[: max(counts)]
+    labels = [own.replace("...", spare[len(spare) - count :]) for own, count in zip(labels, counts, strict=True)]
+    labels, operands = zip(*map(_diagonals, labels, operands), strict=True)  # type: ignore[assignment]
+    given, wanted = ",".join(labels), wanted.replace("...", spare)
     if len(operands) == 1 and sorted(wanted) == sorted(given) and isinstance(operands[0], Array):
         return np.transpose(operands[0], [given.index(c) for c in wanted])
     order = list(dict.fromkeys(wanted + "".join(labels)))

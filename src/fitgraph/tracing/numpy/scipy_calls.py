@@ -12,7 +12,7 @@ from collections.abc import Callable
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import Node, constant
-from fitgraph.graph.opaque import host_call
+from fitgraph.graph.opaque import NAMED, host_call
 from fitgraph.graph.ops import from_scipy
 from fitgraph.graph.shapes import broadcast_shapes
 from fitgraph.tracing.array import UFUNCS
@@ -22,6 +22,7 @@ from fitgraph.tracing.callbacks import Callback
 class _Special(Callback):
     def __init__(self, name: str) -> None:
         super().__init__(from_scipy(name), None, f"scipy.special.{name}")
+        self.saved_as = name
         self._rule = _IN_LAST_ARGUMENT[name]
 
     def slope(self, node: Node, position: int) -> Node | None:
@@ -50,6 +51,10 @@ def _beta_density(a: Node, b: Node, x: Node) -> Node:
     return ops.exp(UFUNCS["xlogy"](a - 1, x) + UFUNCS["xlog1py"](b - 1, -x) - UFUNCS["betaln"](a, b))
 
 
+def _student_density(k: Node, x: Node) -> Node:
+    return ops.exp(-UFUNCS["betaln"](k / 2, constant(0.5)) - (k + 1) / 2 * ops.log1p(x * x / k)) / ops.sqrt(k)
+
+
 _IN_LAST_ARGUMENT: dict[str, Callable[..., Node]] = {
     "jv": _neighbours("jv", 1, -1),
     "yv": _neighbours("yv", 1, -1),
@@ -60,6 +65,18 @@ _IN_LAST_ARGUMENT: dict[str, Callable[..., Node]] = {
     "gammainc": lambda _, a, x: _gamma_density(a, x),
     "gammaincc": lambda _, a, x: -_gamma_density(a, x),
     "betainc": lambda _, a, b, x: _beta_density(a, b, x),
+    "gammaincinv": lambda out, a, _: 1 / _gamma_density(a, out),
+    "gammainccinv": lambda out, a, _: -1 / _gamma_density(a, out),
+    "betaincinv": lambda out, a, b, _: 1 / _beta_density(a, b, out),
+    "chdtr": lambda _, k, x: 0.5 * _gamma_density(k / 2, x / 2),
+    "chdtrc": lambda _, k, x: -0.5 * _gamma_density(k / 2, x / 2),
+    "stdtr": lambda _, k, x: _student_density(k, x),
+    "stdtrit": lambda out, k, _: 1 / _student_density(k, out),
+    "owens_t": lambda _, h, a: ops.exp(-0.5 * h * h * (1 + a * a)) / (2 * math.pi * (1 + a * a)),
+    "ellipk": lambda out, m: (_call("ellipe", m) / (1 - m) - out) / (2 * m),
+    "ellipe": lambda out, m: (out - _call("ellipk", m)) / (2 * m),
+    "hyp1f1": lambda _, a, b, x: a / b * _call("hyp1f1", a + 1, b + 1, x),
+    "hyp2f1": lambda _, a, b, c, x: a * b / c * _call("hyp2f1", a + 1, b + 1, c + 1, x),
     "erfinv": lambda out, x: math.sqrt(math.pi) / 2 * ops.exp(out * out),
     "erfcinv": lambda out, x: -math.sqrt(math.pi) / 2 * ops.exp(out * out),
     "ndtri": lambda out, x: math.sqrt(2 * math.pi) * ops.exp(0.5 * out * out),
@@ -71,3 +88,4 @@ THROUGH_SCIPY: dict[str, Callable[..., Node]] = {name: functools.partial(_call, 
 THROUGH_SCIPY |= {f"{kind}{n}": functools.partial(_call, f"{kind}v", n) for kind in "jyik" for n in (0, 1)}
 THROUGH_SCIPY |= {f"{kind}{n}e": functools.partial(_call, f"{kind}ve", n) for kind in "ik" for n in (0, 1)}
 UFUNCS.update(THROUGH_SCIPY)
+NAMED.update({name: _routine(name) for name in _IN_LAST_ARGUMENT})

@@ -139,7 +139,12 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
             return Traced._apply(function, args, kwargs)
     try:
         return function(*args, **kwargs)
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, TraceError) as error:
+        if isinstance(error, TraceError) and "turning a traced value" in str(error) and function not in ARRAY_FUNCTIONS:
+            # The library did that, so the user needs to hear of their own call.
+            package = str(getattr(function, "__module__", "")).split("._")[0]
+            name = f"{package}.{getattr(function, '__name__', type(function).__name__)}"
+            raise cannot(f"the call of {name}", "Use the calls in docs/supported-calls.md.") from None
         if isinstance(error, FitgraphError) or function in ARRAY_FUNCTIONS or isinstance(function, np.ufunc):
             raise
         raise cannot(f"the call of {getattr(function, '__qualname__', function)}", "Write it with NumPy.") from error

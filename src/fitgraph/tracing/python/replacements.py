@@ -15,7 +15,16 @@ import numpy as np
 from fitgraph.graph import ops
 from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import arange, broadcast_to, sum_along
-from fitgraph.tracing.array import UFUNCS, Array, Traced, holds_traced, is_complex, lift, symbolic_shape, unsupported
+from fitgraph.tracing.array import (
+    ARRAY_FUNCTIONS,
+    UFUNCS,
+    Array,
+    Traced,
+    holds_traced,
+    is_complex,
+    lift,
+    symbolic_shape,
+)
 from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.python.choices import BranchOnArray, as_bool, cond, connected, negated
@@ -24,6 +33,7 @@ from fitgraph.tracing.python.mapping import mapped
 from fitgraph.tracing.python.rerolling import python_sum, rerolled
 from fitgraph.tracing.recording import active
 from fitgraph.tracing.scalars import Kind, kind_of, note_that_kinds_matter, rounded, within_64_bits
+from fitgraph.tracing.scipy import dispatch
 
 Rule = Callable[..., Any]
 
@@ -235,17 +245,6 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) 
     return total if keepdims else np.squeeze(total, tuple(range(total.ndim)) if axis is None else axis)
 
 
-def _solve(a: Any, b: Any, *, assume_a: str | None = None) -> Any:
-    """Like SciPy, this reads only the upper triangle of a matrix that is said to be symmetric."""
-    matrix = as_traced(a)
-    if assume_a in ("sym", "symmetric", "pos", "positive definite"):
-        rows = np.arange(operator.index(matrix.shape[-1]))
-        matrix = np.where(rows[:, None] <= rows, matrix, np.swapaxes(matrix, -1, -2))
-    elif assume_a not in (None, "gen", "general"):
-        raise unsupported(f"scipy.linalg.solve with assume_a={assume_a!r}")
-    return np.linalg.solve(matrix, as_traced(b))
-
-
 def _series(recurrence: Rule) -> Rule:
     """Σ c[k]·P_k(x), where P_0 = 1, P_1 = x and P_(k+1) = recurrence(k, x, P_k, P_(k-1))."""
 
@@ -297,8 +296,12 @@ WHEN_TRACED: dict[str, Rule] = {
     "scipy.special.log_softmax": lambda x, axis=None: as_traced(x) - _logsumexp(x, axis, keepdims=True),
     "scipy.special.factorial": lambda n: np.where(n < 0, 0.0, _ufunc("gamma")(n + 1.0)),
     "scipy.special.polygamma": lambda n, x: Array(ops.polygamma(int(n))(lift(x))),
-    "scipy.linalg.solve": _solve,
-    "scipy.linalg.inv": lambda a: np.linalg.inv(as_traced(a)),
+    "numpy.fft.fftfreq": lambda n, d=1.0: np.fft.fftfreq(operator.index(n)) / d,
+    "numpy.fft.rfftfreq": lambda n, d=1.0: np.fft.rfftfreq(operator.index(n)) / d,
+    "numpy.eye": lambda n: np.eye(operator.index(n)),
+    "numpy.identity": lambda n: np.eye(operator.index(n)),
+    "numpy.poly1d": lambda coefficients: functools.partial(np.polyval, as_traced(coefficients)),
+    "numpy.polynomial.Polynomial": lambda coefficients: functools.partial(np.polyval, as_traced(coefficients)[::-1]),
     "cmath.phase": lambda z: np.angle(Complex.of(z)),
     "cmath.rect": lambda r, phi: Complex(r * np.cos(phi), r * np.sin(phi)),
     **{
@@ -320,6 +323,9 @@ ALWAYS: dict[str, Rule] = {
     "builtins.isinstance": lambda value, kinds: isinstance(_like(value), kinds) or isinstance(value, kinds),
     "builtins.hasattr": lambda value, name: hasattr(_like(value), name),
     "builtins.type": lambda first, *rest: type(first, *rest) if rest else type(_like(first)),
+    "numpy.piecewise": lambda x, *rest: (
+        ARRAY_FUNCTIONS[np.piecewise](x, *rest) if active.get() else np.piecewise(x, *rest)
+    ),
     "builtins.print": _print,
     "builtins.map": lambda function, *items: map(_callee(function), *items),
     "functools.reduce": lambda function, *rest: functools.reduce(_callee(function), *rest),
@@ -333,11 +339,13 @@ def of(function: Any) -> Rule | None:
     """The stand-in, if there is one. Functions are known by where they live, so that none need be imported here."""
     if isinstance(function, np.vectorize):
         return functools.partial(_vectorized, _callee(function.pyfunc))
+    if isinstance(function, np.poly1d):
+        return functools.partial(_if_traced, function, lambda x: np.polyval(function.coeffs, as_traced(x)))
     name = getattr(function, "__name__", None)
     for path in _BY_LAST_NAME.get(name, ()) if isinstance(name, str) else ():
         if getattr(sys.modules.get(path.rpartition(".")[0]), path.rpartition(".")[2], None) is function:
             return ALWAYS.get(path) or functools.partial(_if_traced, function, WHEN_TRACED[path])
-    return None
+    return dispatch.of(function)
 
 
 def _if_traced(original: Any, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:

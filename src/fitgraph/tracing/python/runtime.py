@@ -17,6 +17,7 @@ from fitgraph.tracing.array import Array, Traced, cannot, holds_traced, is_compl
 from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.numpy.mutation import owner_of, refuse_entangled, shadow
+from fitgraph.tracing.numpy.rearranging import joined
 from fitgraph.tracing.python.calls import before_changing, born, callee, real_values
 from fitgraph.tracing.python.choices import (
     Unusable,
@@ -195,6 +196,8 @@ class Items:
 
     def __getitem__(self, key: Any) -> Any:
         owner = self._owner
+        if (owner is np.r_ or owner is np.c_) and holds_traced(key):
+            return joined(owner, key)
         if isinstance(owner, np.ndarray | list | tuple) and holds_traced(key) and all(map(_is_table, owner[:1])):
             table = Complex.of(owner) if is_complex(owner) else Array(lift(owner))
             if not isinstance(owner, np.ndarray) and not np.ndim(key) and all(type(x) in (int, float) for x in owner):
