@@ -79,8 +79,7 @@ CASES = {
     "100000 characters": lambda: fg.pdf.Formula(X, "x+" * 50_000 + "x"),
     "100 deep": lambda: fg.pdf.Formula(X, "(" * 40_000 + "x" + ")" * 40_000),
     "1,000,000": lambda: fg.function(endless)(1.0),
-    "solve|100": lambda: fg.function(lambda a: np.linalg.solve(a, a[0]))(np.eye(101)),
-    "feedback": lambda: fg.System({"u": lambda u, c: u / 2 + c}, guesses={"u": np.zeros(101)})(c=1.0),
+    "feedback": lambda: fg.System({"u": lambda u, c: u / 2 + c}, guesses={"u": np.zeros(2001)})(c=1.0),
 }
 
 

@@ -9,9 +9,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from fitgraph.tracing.array import ARRAY_FUNCTIONS, UFUNCS
-from fitgraph.tracing.numpy.complex import COMPLEX_UFUNCS, LINEAR_FUNCTIONS, OTHER_FUNCTIONS
+from fitgraph.tracing.numpy.complex import COMPLEX_UFUNCS, LINEAR_FUNCTIONS, OTHER_FUNCTIONS, WHOLE_FUNCTIONS
 from fitgraph.tracing.numpy.scipy_calls import THROUGH_SCIPY
 from fitgraph.tracing.python.replacements import ALWAYS, WHEN_TRACED
+from fitgraph.tracing.scipy.dispatch import PACKAGES
+from fitgraph.tracing.scipy.distributions import CONTINUOUS, DISCRETE
 
 PAGE = """\
 # Supported calls
@@ -28,6 +30,13 @@ These compile, with derivatives, in [custom code](functions.md). Most take their
 These are replaced when the calling function is rewritten.
 
 {rewritten}
+
+## Distributions
+
+These of `scipy.stats`, frozen or not, have `pdf` or `pmf`, `cdf`, `sf`, and the logarithms of those: {distributions}.
+`vonmises` and `multivariate_normal` have only the density. These also have `ppf`: {with_quantiles}.
+
+SciPy's splines of one variable and `np.poly1d` can be called on traced values, and `np.r_` and `np.c_` take them.
 
 ## Computed by SciPy
 
@@ -58,9 +67,13 @@ def page() -> str:
 
     return PAGE.format(
         everywhere=table(paths(UFUNCS.keys() - THROUGH_SCIPY.keys(), ARRAY_FUNCTIONS)),
-        rewritten=table([*ALWAYS, *WHEN_TRACED]),
+        rewritten=table(
+            [*ALWAYS, *WHEN_TRACED, *(f"scipy.{k}.{n}" for k, (_, own) in PACKAGES.items() for n in own.split())]
+        ),
+        distributions=", ".join(f"`{name}`" for name in sorted(CONTINUOUS | DISCRETE)),
+        with_quantiles=", ".join(f"`{name}`" for name, each in CONTINUOUS.items() if each.ppf),
         through_scipy=table(paths(THROUGH_SCIPY)),
-        on_complex=table(paths(COMPLEX_UFUNCS, LINEAR_FUNCTIONS | OTHER_FUNCTIONS)),
+        on_complex=table(paths(COMPLEX_UFUNCS, LINEAR_FUNCTIONS | OTHER_FUNCTIONS | WHOLE_FUNCTIONS.keys())),
     )
 
 

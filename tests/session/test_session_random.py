@@ -70,7 +70,7 @@ def test_a_constant_or_an_initial_value_is_drawn_once():
 def test_what_cannot_be_drawn_again_is_refused():
     changed = fg.random.normal(size=3)
     changed[0] = 1.0
-    for noise in changed, np.sort(fg.random.normal(size=3)):
+    for noise in changed, np.unwrap(fg.random.normal(size=3)):
         with fg.Session() as session, pytest.raises(fg.InputError, match="cannot be drawn again"):
             session.run(fg.Variable(0.0) + noise)
     with pytest.raises(fg.TraceError, match="of a parameter"):

@@ -13,5 +13,5 @@ def test_a_diverging_cycle_reports_its_least_residual(solver, least):
 
 
 def test_too_many_feedback_values():
-    with pytest.raises(fg.InputError, match="through y has 101 feedback values"):
-        fg.System({"y": lambda y, x: y / 2 + x})(x=np.ones(101))
+    with pytest.raises(fg.InputError, match="through y has 2001 feedback values"):
+        fg.System({"y": lambda y, x: y / 2 + x})(x=np.ones(2001))

@@ -98,7 +98,7 @@ def test_a_model_that_changes_its_argument_reaches_nothing_else():
 
 def test_untraceable_model_is_a_callback():
     def root(v):
-        return optimize.brentq(lambda t: t**3 - v.sum(), 0, 10, xtol=1e-15, rtol=1e-15)
+        return optimize.brentq(lambda t: t**3 - v.sum(), 0, 10, xtol=1e-15, rtol=1e-15, full_output=True)[0]
 
     def doubled(root):
         return 2 * root

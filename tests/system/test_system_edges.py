@@ -21,7 +21,7 @@ def square(v):
 
 
 def cube_root(value):
-    return optimize.brentq(lambda t: t**3 - value, 0, 10, xtol=1e-15, rtol=1e-15)
+    return optimize.brentq(lambda t: t**3 - value, 0, 10, xtol=1e-15, rtol=1e-15, full_output=True)[0]
 
 
 def test_an_input_with_different_defaults_must_be_given():

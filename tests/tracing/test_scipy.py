@@ -73,6 +73,14 @@ CASES = {
         interpolate.CubicSpline(X, X ** p[0], bc_type="natural")(X * p[1], 1)
         + interpolate.interp1d(X, Y**2 * p[0], "quadratic", bounds_error=False, fill_value=(1, 2))(X * p[1])
     ),
+    "moving knots": lambda p: (
+        interpolate.interp1d(X ** p[0], Y, "cubic", fill_value="extrapolate")(X[3:9] * p[1])
+        + interpolate.CubicSpline(X ** p[1], Y, bc_type="clamped")(X[:6])
+        + interpolate.interp1d(X[::-1] * p[1], Y**2)(X[1:7])
+    ),
+    "grid": lambda p: interpolate.RegularGridInterpolator((X, X), M)((p[0] * X[3:6], p[1])) ** 2,
+    "lambert": lambda p: special.lambertw(np.logspace(p[0], p[1], 3)).real + special.lambertw(-p[0] / 3, -1).real,
+    "lyapunov": lambda p: np.ravel(linalg.solve_discrete_lyapunov(wide(p)[:3] / 5, K[:3, :3]), order="F"),
     "multivariate": lambda p: stats.multivariate_normal(p, matrix(p)[:2, :2]).logpdf(M[:, :2]),
     "special": lambda p: (
         special.ellipk(p[0] / 2) + special.hyp2f1(1, 2, 3, p[0] / 2) + stats.t.ppf(p[0], 4) + stats.norm(1, 2).sf(p[1])
@@ -149,3 +157,40 @@ def test_errors_name_the_call(f, message):
 def test_each_listed_name_has_a_stand_in():
     for module, names in dispatch.PACKAGES.values():
         assert set(names.split()) <= dispatch._module(module).STAND_INS.keys()
+
+
+TIMES = np.linspace(1000, 1001, 20)
+
+
+@pytest.mark.parametrize(
+    ("f", "at", "slope"),
+    [
+        (lambda p: integrate.odeint(lambda y, t: p - y, [0.0], [0, 20.0])[-1, 0], 0.0, 1 - np.exp(-20)),
+        (lambda p: integrate.quad(lambda x: np.sin(p * np.cos(200 * x)), 0, 10)[0], 0.0, np.sin(2000) / 200),
+        (lambda p: integrate.quad(lambda x: np.where(x < p, p - x, 0.0), 0, 1)[0], 0.3, 0.3),
+        (lambda p: integrate.quad(lambda x: np.where(x < p, 1.0, 0.0), 0, 1, points=[p])[0], 0.3, 1),
+        (lambda p: integrate.odeint(lambda y, t: p * (t < 0.3), [0.0], [0, 1.0])[-1, 0], 2.0, 0.3),
+        (lambda p: np.polyfit(TIMES, p * (TIMES - 1000) ** 2, 2)[0], 1.0, 1),
+        (lambda p: np.linalg.lstsq(p * np.outer([1, 2.0], [1, 3.0]), np.array([1, 2.0]))[0][0], 1.0, -0.1),
+        (lambda p: np.quantile(np.arange(5.0) ** 2, p), 0.5, 20),
+        (lambda p: np.piecewise(X * p, [X > 1], [lambda v: v - v.mean(), 0])[-1], 1.0, X[-1] - X[X > 1].mean()),
+        (
+            lambda p: stats.skewnorm.logcdf(p, 5),
+            -2.0,
+            np.exp(stats.skewnorm.logpdf(-2, 5) - stats.skewnorm.logcdf(-2, 5)),
+        ),
+    ],
+    ids=range(10),
+)
+def test_slopes_that_the_value_does_not_show(f, at, slope):
+    assert fg.grad(f)(at) == pytest.approx(slope, rel=1e-5)
+
+
+def test_a_jump_that_moves_has_a_value_and_no_derivative():
+    for f in (
+        lambda p: integrate.quad(lambda x: np.where(x < p, 1.0, 0.0), 0, 1)[0],
+        lambda p: integrate.odeint(lambda y, t: np.where(t < p, 1.0, 0.0), [0.0], [0, 1.0])[-1, 0],
+    ):
+        assert fg.function(f)(0.3) == pytest.approx(0.3, abs=1e-6)
+        with pytest.raises(fg.FitgraphError, match="jumps"):
+            fg.grad(f)(0.3)

@@ -189,7 +189,8 @@ class Traced:
             return COMPLEX["function"](function, *args, **kwargs)
         if function not in ARRAY_FUNCTIONS:
             raise unsupported(f"{function.__module__}.{function.__name__}")
-        if function in _VIEWING and args and isinstance(args[0], Array):
+        is_copy = function is np.ravel and "F" in (*args[1:], *kwargs.values())
+        if function in _VIEWING and not is_copy and args and isinstance(args[0], Array):
             rule = ARRAY_FUNCTIONS[function]
 
             def viewed(a: Any) -> Any:
@@ -336,8 +337,8 @@ class Array(Traced):
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return np.copy(np.ravel(self))
+    def flatten(self, order: Any = "C") -> Any:
+        return np.copy(np.ravel(self, order))
 
     def item(self) -> Any:
         return Array(reshape(self.node, ()), Kind.PYTHON)

@@ -294,10 +294,16 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     return broadcast_to(Array(lift(fill_value)).astype(dtype or like.dtype).node, like.shape)
 
 
+@traces(np.ravel)
+def _ravel(a: Any, order: str = "C") -> Node:
+    if order not in ("C", "F"):
+        raise unsupported(f"numpy.ravel with order={order!r}")
+    return _reshape(Array(_transpose(a)) if order == "F" else a, -1)  # type: ignore[no-any-return]
+
+
 traces(np.zeros_like, np.empty_like)(lambda a, dtype=None: _full_like(a, 0, dtype))
 traces(np.ones_like)(lambda a, dtype=None: _full_like(a, 1, dtype))
 traces(np.broadcast_to)(lambda array, shape: broadcast_to(lift(array), symbolic_shape(shape)))
-traces(np.ravel)(lambda a: _reshape(a, -1))
 traces(np.copy, np.real)(lambda a: lift(a))
 traces(np.broadcast_arrays)(lambda *args: _broadcast_together(args))
 traces(np.shape)(lambda a: Array(lift(a)).shape)

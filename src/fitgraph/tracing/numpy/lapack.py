@@ -150,6 +150,19 @@ def _d_singular_vectors(times: Times, u: Any, s: Any, v: Any, da: Any) -> Any:
     return within + times(1 / s[..., None, :], moved - _left(times, u, turned))
 
 
+def _d_pseudoinverse(times: Times, p: Any, a: Any, da: Any) -> Any:
+    """Golub and Pereyra, SIAM J. Numer. Anal. 10 (1973) 413."""
+    tall, wide = (
+        _left(times, p @ transposed(p), transposed(da)),
+        _right(times, _right(times, transposed(da), transposed(p)), p),
+    )
+    tall, wide = tall - _right(times, _right(times, tall, a), p), wide - _left(times, p @ a, wide)
+    return tall + wide - _right(times, _left(times, p, da), p)
+
+
+PSEUDOINVERSE = Call(
+    "pseudoinverse", (2, 2), lambda a: np.linalg.pinv(a, np.finfo(float).eps * max(a.shape)), _d_pseudoinverse
+)
 _LU, _SIGN = Call("lu", (2, 2), _lu), Call("sign_of_lu", (2, 0), _sign)
 _SOLVE = Call("solve", (2, 2, 2, 2), _solved, _d_solve)
 _INVERSE = Call("inverse", (2, 2, 2), _inverted, lambda t, x, a, lu, da, _: -_left(t, x, _right(t, da, x)))
@@ -176,13 +189,6 @@ _RIGHT_VECTORS = Call(
     (2, 2),
     lambda a: np.linalg.svd(a, False)[2].T,
     lambda t, _, a, da: _d_singular_vectors(t, *singular(a)[::-1], transposed(da)),
-)
-LEAST_SQUARES = Call(
-    "least_squares",
-    (2, 2, 2),
-    lambda a, b: (
-        np.linalg.lstsq(a, b)[0] if np.isfinite(a.sum() + b.sum()) else np.full((a.shape[1], b.shape[1]), np.nan)
-    ),
 )
 ORDER = Call("order", (1, 1), lambda x: np.argsort(x, kind="stable"))
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.graph import ops
 from fitgraph.graph.shapes import known
 from fitgraph.tracing.array import Array, cannot, lift, unsupported
 from fitgraph.tracing.numpy import lapack
@@ -136,22 +135,19 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 @traces(np.linalg.pinv)
 def _pinv(a: Any) -> Any:
-    return _lstsq(a, np.eye(lapack.lengths(Array(lift(a)))[0]))[0]
+    matrix = Array(lift(a)).astype(float)
+    return lapack.PSEUDOINVERSE.of(lapack.lengths(matrix)[::-1], matrix)
 
 
 @traces(np.linalg.lstsq)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    """The value is LAPACK's. The derivatives are those of the normal equations, and so need a full rank."""
     matrix, right = (Array(lift(each)).astype(float) for each in (a, b))
     if rcond not in (None, -1):
         raise unsupported("numpy.linalg.lstsq with an rcond")
     (rows, count), columns = lapack.lengths(matrix), right[:, None] if right.ndim == 1 else right
-    model = (
-        _solve(matrix.T @ matrix, matrix.T @ columns)
-        if rows >= count
-        else matrix.T @ _solve(matrix @ matrix.T, columns)
-    )
-    x = Array(ops.follow(lift(lapack.LEAST_SQUARES.of(lapack.lengths(model), matrix, columns)), lift(model)))
+    x = _pinv(matrix) @ columns
+    # One more step wins back the digits that the explicit inverse loses.
+    x = x + _pinv(matrix) @ (columns - matrix @ x)
     values = lapack.singular(matrix)[1]
     rank = np.sum(values > np.finfo(float).eps * max(rows, count) * values[0])
     squares = np.sum((columns - matrix @ x) ** 2, axis=0) if rows > count else np.zeros(0)
@@ -235,7 +231,7 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     counts = [lift(each).ndim - len(own) + 3 if "..." in own else 0 for own, each in zip(labels, operands, strict=True)]
     spare = "".join(c for c in string.ascii_letters if c not in subscripts)[: max(counts)]
     labels = [own.replace("...", spare[len(spare) - count :]) for own, count in zip(labels, counts, strict=True)]
-    labels, operands = zip(*map(_diagonals, labels, operands), strict=True)  # type: ignore[assignment]
+    labels, operands = zip(*map(_diagonals, labels, operands), strict=True)
     given, wanted = ",".join(labels), wanted.replace("...", spare)
     if len(operands) == 1 and sorted(wanted) == sorted(given) and isinstance(operands[0], Array):
         return np.transpose(operands[0], [given.index(c) for c in wanted])

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.graph.node import dependants, placeholder, toposort
+from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import known
-from fitgraph.tracing.array import Array, holds_traced, lift, unsupported
+from fitgraph.tracing.array import Array, cannot, holds_traced, lift, unsupported
 from fitgraph.tracing.numpy import lapack
 from fitgraph.tracing.numpy.array_functions import traces
 
@@ -20,6 +22,10 @@ def _array(a: Any) -> Any:
 
 def _shape(a: Any) -> tuple[int, ...]:
     return known(*lift(a).shape)
+
+
+def _below(m: Any, k: int) -> Any:
+    return np.tri(_shape(m)[-2], _shape(m)[-1], k, dtype=bool)
 
 
 def _by_places(function: Any, a: Any, *rest: Any, **options: Any) -> Any:
@@ -41,12 +47,22 @@ for _function in (
     np.array_split,
 ):
     traces(_function)(functools.partial(_by_places, _function))
-traces(np.tril)(lambda m, k=0: np.where(np.tri(*_shape(m)[-2:], k, dtype=bool), _array(m), 0))
-traces(np.triu)(lambda m, k=0: np.where(np.tri(*_shape(m)[-2:], k - 1, dtype=bool), 0, _array(m)))
+traces(np.tril)(lambda m, k=0: np.where(_below(m, k), _array(m), 0))
+traces(np.triu)(lambda m, k=0: np.where(_below(m, k - 1), 0, _array(m)))
 traces(np.ptp)(lambda a, axis=None: np.max(a, axis) - np.min(a, axis))
 traces(np.nansum)(lambda a, axis=None: np.sum(np.where(np.isnan(a), 0, a), axis))
 traces(np.nanmean)(lambda a, axis=None: np.nansum(a, axis) / np.sum(~np.isnan(a), axis))
 traces(np.inner)(lambda a, b: np.tensordot(_array(a), _array(b), (-1, -1)))
+
+
+@traces(np.logspace)
+def _logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    return base ** (_array(start) + (_array(stop) - start) * np.linspace(0, 1, num, endpoint))
+
+
+@traces(np.geomspace)
+def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    return _array(start) * (_array(stop) / start) ** np.linspace(0, 1, num, endpoint)
 
 
 @traces(np.tensordot)
@@ -112,11 +128,12 @@ def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
 def _quantile(a: Any, q: Any, axis: int | None = None) -> Any:
     ordered = np.moveaxis(_sort(a, axis), -1 if axis is None else axis, 0)
     last, place = _shape(ordered)[0] - 1, _array(q) * (_shape(ordered)[0] - 1)
-    below = np.floor(place).astype(int)
+    below = np.clip(np.floor(place), 0, max(last - 1, 0)).astype(int)
     low, high = (np.take(ordered, each, 0) for each in (below, np.minimum(below + 1, last)))
     share = (place - below)[(..., *[None] * (ordered.ndim - 1))]
     # NaN is sorted last.
-    return np.where(np.isnan(ordered[last]), np.nan, np.where(share > 0, low + share * (high - low), low))
+    found = np.where(np.isfinite(high - low), low + share * (high - low), np.where(share < 1, low, high))
+    return np.where(np.isnan(ordered[last]) | (share < 0) | (share > 1), np.nan, found)
 
 
 traces(np.median)(lambda a, axis=None: _quantile(a, 0.5, axis))
@@ -137,11 +154,22 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
 
 @traces(np.piecewise)
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any) -> Any:
-    """The last condition that holds wins. Each function gets the whole of x."""
+    """The last condition that holds wins. Under a traced condition, a function gets the whole of x."""
     from fitgraph.tracing.python.calls import call
 
     conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
-    values = [call(each, x, *args) if callable(each) else each for each in funclist]
+
+    def value(function: Any, condition: Any) -> Any:
+        if not holds_traced([condition]) and np.ndim(condition) == 1 and np.any(condition):
+            chosen = np.broadcast_to(_array(call(function, _array(x)[condition], *args)), (int(np.sum(condition)),))
+            return np.take(chosen, np.maximum(np.cumsum(condition) - 1, 0))
+        whole = lift(call(function, own := Array(placeholder(object(), lift(x).shape)), *args))
+        if any(node.ndim < own.ndim for node in dependants(toposort([whole]), [own.node])):
+            raise cannot("np.piecewise with a function that does not work element by element", "Use np.where.")
+        return Array(substitute([whole], {own.node: _array(x).astype(float).node})[0])
+
+    rest = ~functools.reduce(np.logical_or, conditions)
+    values = [value(f, c) if callable(f) else f for f, c in zip(funclist, [*conditions, rest], strict=False)]
     found = _array(values.pop() if len(values) > len(conditions) else 0.0) + np.zeros_like(_array(x))
     for condition, value in zip(conditions, values, strict=True):
         found = np.where(condition, value, found)

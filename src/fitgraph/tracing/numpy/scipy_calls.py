@@ -8,6 +8,9 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from fitgraph.graph import ops
 from fitgraph.graph.elementwise import cast
@@ -84,6 +87,28 @@ _IN_LAST_ARGUMENT: dict[str, Callable[..., Node]] = {
     "exp1": lambda _, x: -ops.exp(-x) / x,
     "spence": lambda _, x: ops.where(ops.equal(x, 1), -1.0, ops.log(x) / (1 - x)),
 }
+
+
+def lambert(x: Node, branch: int) -> Node:
+    return host_call(_LAMBERT[branch], x.shape, constant(0.0), constant(True), [cast(x, "float64")])
+
+
+class _Lambert(Callback):
+    """NaN where it is not real."""
+
+    def __init__(self, branch: int) -> None:
+        def real(x: Any) -> Any:
+            return np.where((w := from_scipy("lambertw")(x, branch)).imag == 0, w.real, np.nan)
+
+        super().__init__(real, None, "scipy.special.lambertw")
+        self.saved_as = f"lambertw{branch}"
+        NAMED[self.saved_as] = self
+
+    def slope(self, node: Node, position: int) -> Node | None:
+        return ops.exp(-node) / (1 + node)
+
+
+_LAMBERT = {branch: _Lambert(branch) for branch in (0, -1)}
 THROUGH_SCIPY: dict[str, Callable[..., Node]] = {name: functools.partial(_call, name) for name in _IN_LAST_ARGUMENT}
 THROUGH_SCIPY |= {f"{kind}{n}": functools.partial(_call, f"{kind}v", n) for kind in "jyik" for n in (0, 1)}
 THROUGH_SCIPY |= {f"{kind}{n}e": functools.partial(_call, f"{kind}ve", n) for kind in "ik" for n in (0, 1)}

@@ -24,6 +24,7 @@ from fitgraph.tracing.array import (
     is_complex,
     lift,
     symbolic_shape,
+    unsupported,
 )
 from fitgraph.tracing.captured import Datum
 from fitgraph.tracing.numpy.complex import Complex
@@ -245,6 +246,14 @@ def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) 
     return total if keepdims else np.squeeze(total, tuple(range(total.ndim)) if axis is None else axis)
 
 
+def _lambertw(z: Any, k: int = 0, tol: float = 0.0) -> Any:
+    from fitgraph.tracing.numpy.scipy_calls import lambert
+
+    if is_complex([z]) or k not in (0, -1):
+        raise unsupported("scipy.special.lambertw of a complex number, or on a complex branch")
+    return Complex.of(Array(lambert(lift(z), k)))
+
+
 def _series(recurrence: Rule) -> Rule:
     """Σ c[k]·P_k(x), where P_0 = 1, P_1 = x and P_(k+1) = recurrence(k, x, P_k, P_(k-1))."""
 
@@ -291,6 +300,7 @@ WHEN_TRACED: dict[str, Rule] = {
     "numpy.polynomial.legendre.legval": _legendre,
     "scipy.special.eval_chebyt": lambda n, x: _chebyshev(x, [0] * abs(operator.index(n)) + [1]),
     "scipy.special.eval_legendre": lambda n, x: _legendre(x, [0] * max(operator.index(n), ~operator.index(n)) + [1]),
+    "scipy.special.lambertw": _lambertw,
     "scipy.special.logsumexp": _logsumexp,
     "scipy.special.softmax": lambda x, axis=None: np.exp(as_traced(x) - _logsumexp(x, axis, keepdims=True)),
     "scipy.special.log_softmax": lambda x, axis=None: as_traced(x) - _logsumexp(x, axis, keepdims=True),

@@ -20,7 +20,8 @@ PACKAGES = {
     "interpolate": ("interpolate", "CubicSpline interp1d make_interp_spline splev"),
     "linalg": (
         "linalg",
-        "cho_factor cho_solve cholesky det eigh eigvalsh expm inv lstsq norm pinv solve solve_triangular svd svdvals",
+        "cho_factor cho_solve cholesky det eigh eigvalsh expm inv lstsq norm pinv solve "
+        "solve_discrete_lyapunov solve_triangular svd svdvals",
     ),
     "ndimage": ("signal", "gaussian_filter gaussian_filter1d"),
     "optimize": ("optimize", "bisect brenth brentq fsolve newton ridder root root_scalar toms748"),

@@ -109,6 +109,15 @@ def _exponnorm(x: Any, k: Any) -> Any:
     return (0.5 / k - x) / k + sp.log_ndtr(x - 1 / k)
 
 
+def _skew_cdf(x: Any, a: Any) -> Any:
+    """In the short tail Owen's formula cancels, so the density is integrated there by Gauss-Laguerre's rule."""
+    nodes, weights = np.polynomial.laguerre.laggauss(40)
+    is_short, rate = (a > 0) & (a * x < -2), np.maximum(-x * (1 + a * a), 1e-3)
+    t = x[..., None] - nodes / rate[..., None]
+    tail = 2 * np.sum(weights * np.exp(nodes + _normal(t) + sp.log_ndtr(a[..., None] * t)), axis=-1) / rate
+    return np.where(is_short, tail, sp.ndtr(x) - 2 * sp.owens_t(x, a))
+
+
 def _choose(n: Any, k: Any) -> Any:
     return sp.gammaln(n + 1) - sp.gammaln(k + 1) - sp.gammaln(n - k + 1)
 
@@ -151,6 +160,11 @@ CONTINUOUS = {
             / _crystal_total(b, m)
         ),
     ),
+    "dweibull": _symmetric(
+        "c",
+        lambda x, c: np.log(c / 2) + sp.xlogy(c - 1, abs(x)) - abs(x) ** c,
+        lambda x, c: np.where(x > 0, 1 - 0.5 * np.exp(-(abs(x) ** c)), 0.5 * np.exp(-(abs(x) ** c))),
+    ),
     "expon": _of_hazard("", lambda x: x, lambda x: 0.0, ppf=lambda q: -np.log1p(-q)),
     "exponnorm": Distribution(
         "K",
@@ -167,6 +181,7 @@ CONTINUOUS = {
         lambda x, n, d: sp.betainc(d / 2, n / 2, d / (n * x + d)),
         _ABOVE_0,
     ),
+    "fisk": _of_hazard("c", lambda x, c: np.log1p(x**c), lambda x, c: np.log(c) + sp.xlogy(c - 1, x) - np.log1p(x**c)),
     "gamma": _of_gamma("a", lambda a: a, lambda x, _: x, _gamma, ppf=lambda q, a: sp.gammaincinv(a, q)),
     "gennorm": _symmetric(
         "beta",
@@ -219,6 +234,7 @@ CONTINUOUS = {
         support=_ABOVE_0,
         ppf=lambda q, s: np.exp(s * sp.ndtri(q)),
     ),
+    "lomax": _of_hazard("c", lambda x, c: c * np.log1p(x), lambda x, c: np.log(c / (1 + x))),
     "maxwell": _of_gamma("", lambda: 1.5, lambda x: x * x / 2, lambda x: 2 * np.log(x) + _normal(x) + math.log(2)),
     "moyal": Distribution(
         "",
@@ -239,8 +255,8 @@ CONTINUOUS = {
     "skewnorm": Distribution(
         "a",
         lambda x, a: _normal(x) + sp.log_ndtr(a * x) + math.log(2),
-        lambda x, a: sp.ndtr(x) - 2 * sp.owens_t(x, a),
-        lambda x, a: sp.ndtr(-x) + 2 * sp.owens_t(x, a),
+        _skew_cdf,
+        lambda x, a: _skew_cdf(-x, -a),
         positive="",
     ),
     "t": _symmetric(

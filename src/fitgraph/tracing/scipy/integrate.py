@@ -10,55 +10,74 @@ from typing import Any
 import numpy as np
 from scipy.integrate import RK45
 
+from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.shapes import known
-from fitgraph.tracing.array import cannot, unsupported
-from fitgraph.tracing.solving.bodies import fail_if, final, real, traced_once
+from fitgraph.tracing.array import Array, cannot, unsupported
+from fitgraph.tracing.solving.bodies import fail_if, final, probe, real, refusal_of_jumps, traced_once
 from fitgraph.tracing.solving.newton import state_like
 
 _MAX_PANELS, _MAX_STEPS = 5000, 200_000
 # Tighter than SciPy's defaults, since a fit needs values that are smooth in its parameters.
 _OF_INTEGRALS, _RELATIVE, _ABSOLUTE = 1e-11, 1e-9, 1e-11
-_COARSE, _FINE = (np.polynomial.legendre.leggauss(count) for count in (9, 15))
+# A probe is less exact than the value, since its derivative may be less smooth.
+_OF_PROBES = 1000.0
+_FINE = np.polynomial.legendre.leggauss(15)
+
+
+def _lobatto(count: int) -> tuple[Any, Any]:
+    """It has points on the ends, so that no jump can hide between panels."""
+    legendre = np.polynomial.Legendre.basis(count - 1)
+    nodes = np.concatenate([[-1.0], legendre.deriv().roots().real, [1.0]])
+    return nodes, 2 / (count * (count - 1) * legendre(nodes) ** 2)
+
+
+_COARSE = _lobatto(10)
 
 
 def _integral(function: Callable[[Any], Any], a: Any, b: Any) -> tuple[Any, Any]:
     """Panels march from 0 to 1 in a variable that crowds at the ends, which tames singularities there."""
-    going, turns, done, width, total, size, error = (
-        state_like(True),
-        state_like(0),
-        *(state_like(0.0) for _ in range(5)),
-    )
+    going, jumps, turns, sizes = state_like(True), state_like(True), state_like(0), state_like(np.zeros(2))
+    done, width, total, error, point = (state_like(0.0) for _ in range(5))
     u = done + width * (np.concatenate([_COARSE[0], _FINE[0]]) + 1) / 2
+    u = np.where(is_end := (u <= 0) | (u >= 1), 0.5, u)
     s, rest, slope = u * u * (3 - 2 * u), (1 - u) ** 2 * (1 + 2 * u), 6 * u * (1 - u)
     # An infinite end is brought in as s / (1 - s).
-    ends = [(np.where(np.isinf(end), 0.0, end), np.where(np.isinf(end), np.sign(end), 0.0)) for end in (a, b)]
-    (low, down), (high, up) = ends
+    (low, down), (high, up) = (
+        (np.where(np.isinf(end), 0.0, end), np.where(np.isinf(end), np.sign(end), 0.0)) for end in (a, b)
+    )
     low, high = np.where(down != 0, high, low), np.where(up != 0, low, high)
     x = np.where(s < 0.5, low + (high - low) * s, high - (high - low) * rest) + up * s / rest + down * rest / s
-    terms = function(x) * ((high - low) + up / (rest * rest) - down / (s * s)) * (slope * width / 2)
-    coarse, fine = np.sum(terms[: len(_COARSE[0])] * _COARSE[1]), np.sum(terms[len(_COARSE[0]) :] * _FINE[1])
-    gap, scale = abs(fine - coarse)._without_derivative(), (size + abs(fine))._without_derivative()
-    is_kept = ~(gap > _OF_INTEGRALS * scale + 1e-300) | (width < 1e-13)
+    weights = np.where(is_end, 0.0, ((high - low) + up / (rest * rest) - down / (s * s)) * (slope * width / 2))
+    terms = function(x) * weights
+    both = np.stack([terms._without_derivative(), probe(terms, {done.node: None, width.node: None})])
+    rules = [np.sum(both[:, part] * rule[1], axis=1) for part, rule in ((slice(10), _COARSE), (slice(10, None), _FINE))]
+    gaps, scales = abs(rules[1] - rules[0]), sizes + np.sum(abs(both[:, 10:]) * _FINE[1], axis=1)
+    is_kept = ~np.any(gaps > _OF_INTEGRALS * np.array([1, _OF_PROBES]) * (scales + scales[0]) + 1e-300) | (
+        width < 1e-13
+    )
     reached = np.where(is_kept, done + width, done)
     following = np.minimum(width * np.where(is_kept, 2.0, 0.25), np.minimum(1 - reached, 0.125))
-    *_, reached, _, total, size, error = final(
+    _, jumps, _, reached, _, total, sizes, error = final(
         [
             (going, True, (reached < 1) & (turns < _MAX_PANELS)),
+            (jumps, False, jumps | ((width < 1e-8) & (abs(done - 0.5) < 0.4999))),
             (turns, 0, turns + 1),
             (done, 0.0, reached),
             (width, 0.125, following),
-            (total, 0.0, total + np.where(is_kept, fine, 0.0)),
-            (size, 0.0, np.where(is_kept, scale, size)),
-            (error, 0.0, error + np.where(is_kept, gap, 0.0)),
+            (total, 0.0, total + np.where(is_kept, np.sum(terms[10:] * _FINE[1]), 0.0)),
+            (sizes, 0.0, np.where(is_kept, scales, sizes)),
+            (error, 0.0, error + np.where(is_kept & np.isfinite(gaps[0]), gaps[0], 0.0)),
         ]
     )
     fail_if(
-        (reached < 1) | (error > 1e-6 * size),
+        (reached < 1) | (error > 1e-6 * sizes[0]),
         "scipy.integrate.quad did not converge: its error is at least ",
         error,
         ".",
     )
-    return total, error._without_derivative()
+    return total + refusal_of_jumps(
+        function(point), [point.node], jumps, "scipy.integrate.quad"
+    ), error._without_derivative()
 
 
 def quad(func: Callable[..., Any], a: Any, b: Any, args: Any = (), *, points: Any = None, **options: Any) -> Any:
@@ -84,45 +103,46 @@ def _solution(
     """A row for each time, by Dormand and Prince's pair of orders 5 and 4. Steps end on those times."""
     (count,), span = known(*times.node.shape), (times[-1] - start)._without_derivative()
     rtol, atol = np.minimum(rtol or _RELATIVE, _RELATIVE), np.minimum(_ABSOLUTE if atol is None else atol, _ABSOLUTE)
-    going, turns, row, t, trial, y, slope, rows = (
-        state_like(each) for each in (True, 0, 0, 0.0, 0.0, y0, y0, y0 + np.zeros((count, 1)))
-    )
+    going, jumps, turns, row, t, trial = (state_like(each) for each in (True, True, 0, 0, 0.0, 0.0))
+    y, change, rows = (state_like(each) for each in (y0, y0, y0 + np.zeros((count, 1))))
     left = np.take(times, np.minimum(row, count - 1)) - t
     arrives = abs(left) <= trial
-    h, stages = np.where(arrives, left, np.sign(left) * trial), [slope]
+    h, free = np.where(arrives, left, np.sign(left) * trial), state_like(0.0)
+    stages = [rates(t, y)]
     for fraction, weights in zip([*RK45.C[1:], 1.0], [*RK45.A[1:], RK45.B], strict=True):
-        reached = y + h * sum(w * k for w, k in zip(weights, stages, strict=False) if w)
-        stages.append(rates(t + fraction * h, reached))
-    error = (
-        h
-        * sum(w * k for w, k in zip(RK45.E, stages, strict=True) if w)
-        / (atol + rtol * np.maximum(abs(y), abs(reached)) + 1e-300)
+        reached = y + free * sum(w * k for w, k in zip(weights, stages, strict=False) if w)
+        stages.append(rates(t + fraction * free, reached))
+    step: Any = np.stack([reached, free * sum(w * k for w, k in zip(RK45.E, stages, strict=True) if w)])
+    step, probed = (
+        Array(substitute([each.node], {free.node: h.node})[0])
+        for each in (step, probe(step, {y.node: change, t.node: None, free.node: None}))
     )
-    norm = np.sqrt(np.mean(error * error))._without_derivative()
+    size = atol + rtol * np.maximum(abs(y), abs(step[0])) + 1e-300
+    errors = step[1] / size, probed[1] / (_OF_PROBES * (size + rtol * np.maximum(abs(change), abs(probed[0]))))
+    norm = np.sqrt(np.mean(errors[0] ** 2 + errors[1] ** 2))._without_derivative()
     is_kept, factor = norm <= 1, np.where(np.isnan(norm), 0.2, np.clip(0.9 * (norm + 1e-30) ** -0.2, 0.2, 5.0))
     is_stored, proposed = is_kept & arrives, (abs(h) * factor)._without_derivative()
     following = np.minimum(np.where(is_stored, np.maximum(proposed, trial), proposed), longest)
-    _, turns, _, t, *_, rows = final(
+    _, jumps, turns, _, last, *_, rows = final(
         [
             (going, True, (row + is_stored < count) & (turns < _MAX_STEPS + count) & (following >= 1e-15 * abs(span))),
+            (jumps, False, jumps | ((trial < 1e-6 * abs(span)) & (abs(t - start) > 1e-4 * abs(span)))),
             (turns, 0, turns + 1),
             (row, 0, row + is_stored),
             (t, start, np.where(is_kept, t + h, t)),
             (trial, np.minimum(1e-3 * abs(span), longest), following),
-            (y, y0, np.where(is_kept, reached, y)),
-            (slope, rates(start, y0), np.where(is_kept, stages[-1], slope)),
-            (rows, np.nan, np.where(is_stored & (np.arange(count)[:, None] == row), reached, rows)),
+            (y, y0, np.where(is_kept, step[0], y)),
+            (change, probe(y0, {}), np.where(is_kept, probed[0], change)),
+            (rows, np.nan, np.where(is_stored & (np.arange(count)[:, None] == row), step[0], rows)),
         ]
     )
     # Where the solution blows up instead, the steps vanish and the rest is NaN, from which a fit steps back.
-    problem = f"scipy.integrate.{name} took {_MAX_STEPS:,} steps to reach t = "
-    fail_if(
-        turns > _MAX_STEPS + count,
-        problem,
-        t,
-        ". The problem is stiff: wrap the call in fg.py_function, which runs SciPy's solver.",
+    problem, advice = (
+        f"scipy.integrate.{name} took {_MAX_STEPS:,} steps to reach t = ",
+        "Wrap the call in fg.py_function.",
     )
-    return rows
+    fail_if(turns > _MAX_STEPS + count, problem, last, f". The problem is stiff. {advice}")
+    return rows + refusal_of_jumps(stages[0], [t.node, y.node], jumps, f"scipy.integrate.{name}")
 
 
 def odeint(
@@ -163,8 +183,8 @@ def solve_ivp(
     return types.SimpleNamespace(
         t=_Last(times) if t_eval is None else times,
         y=_Last(rows.T) if t_eval is None else rows.T,
-        success=True,
-        status=0,
+        success=(is_done := ~np.isnan(rows[-1, 0])),
+        status=np.where(is_done, 0, -1),
         message="",
     )
 

@@ -1,13 +1,15 @@
-"""SciPy's splines as piecewise polynomials. Their knots are plain numbers; their heights and arguments need not be."""
+"""SciPy's splines as piecewise polynomials."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import interpolate
 
+from fitgraph.graph.shapes import known
 from fitgraph.tracing.array import Array, cannot, holds_traced, lift
 from fitgraph.tracing.solving.bodies import fail_if, real
 
@@ -21,14 +23,14 @@ class Pieces:
     """
 
     def __init__(self, knots: Any, coefficients: Any, outside: Any = None) -> None:
-        self._knots, self._coefficients, self._outside = np.asarray(knots, float), real(coefficients), outside
+        self._knots, self._coefficients, self._outside = real(knots), real(coefficients), outside
         if self._coefficients.ndim != 2:
             raise cannot("a spline with several columns of heights", "Make one spline for each.")
 
     def __call__(self, x: Any, nu: int = 0) -> Any:
         if nu:
             return self.derivative(nu)(x)
-        x, (low, high), outside = real(x), self._knots[[0, -1]], self._outside
+        x, (low, high), outside = real(x), (self._knots[0], self._knots[-1]), self._outside
         x = low + (x - low) % (high - low) if outside == "wrap" else x
         place = np.searchsorted(self._knots[1:-1], x, side="right")
         value = np.polyval([np.take(row, place) for row in self._coefficients], x - np.take(real(self._knots), place))
@@ -42,6 +44,8 @@ class Pieces:
         )
 
     def derivative(self, nu: int = 1) -> Pieces:
+        if isinstance(self._outside, tuple) and not np.isnan(self._outside).all():
+            raise cannot("the derivative of a spline that has a constant value outside its knots", "Use ext=0.")
         powers = np.arange(len(self._coefficients) - 1, 0, -1)[:, None]
         lower = Pieces(
             self._knots, self._coefficients[:-1] * powers if len(powers) else 0 * self._coefficients, self._outside
@@ -57,9 +61,56 @@ def _pieces(spline: Any) -> tuple[Any, Any]:
 
 def _linear_in_heights(make: Callable[[Any], tuple[Any, Any]], x: Any, y: Any) -> tuple[Any, Any]:
     if holds_traced([x]):
-        raise cannot("a spline whose knots are traced", "Move its argument in place of its knots, or use np.interp.")
+        raise cannot("a spline of this order whose knots are traced", "Use a linear or a cubic one.")
     knots, basis = make(np.eye(len(x)))
     return knots, Array(lift(basis)) @ real(y)
+
+
+def _cubic(x: Any, y: Any, ends: str) -> tuple[Any, Any]:
+    """From the equations for half its second derivative at each knot."""
+    h, slopes, unit = np.diff(x), np.diff(y) / np.diff(x), np.eye(known(*x.node.shape)[0])
+    if len(unit) < 4:
+        raise cannot("a cubic spline with fewer than four traced knots", "Use np.polyfit.")
+    inner = h[:-1, None] * unit[:-2] + 2 * (h[:-1] + h[1:])[:, None] * unit[1:-1] + h[1:, None] * unit[2:]
+
+    def end(a: int, b: int, c: int, near: Any, far: Any) -> Any:
+        rows = {"natural": unit[a] + 0 * near, "clamped": near * (2 * unit[a] + unit[b])}
+        return rows.get(ends, far * unit[a] - (near + far) * unit[b] + near * unit[c])[None]
+
+    rises = np.concatenate([slopes[:1] * (ends == "clamped"), np.diff(slopes), -slopes[-1:] * (ends == "clamped")])
+    bends = np.linalg.solve(np.concatenate([end(0, 1, 2, h[0], h[1]), inner, end(-1, -2, -3, h[-1], h[-2])]), 3 * rises)
+    return x, np.stack([np.diff(bends) / (3 * h), bends[:-1], slopes - h * (2 * bends[:-1] + bends[1:]) / 3, y[:-1]])
+
+
+def _on_grid(made: Any, xi: Any) -> Any:
+    """Linear along each axis."""
+    if made.method != "linear" or made.values.ndim < len(made.grid):
+        raise cannot(f"a RegularGridInterpolator with method={made.method!r}", "Use 'linear'.")
+    points = np.stack(np.broadcast_arrays(*map(real, xi)), -1) if isinstance(xi, tuple) else np.atleast_2d(real(xi))
+    corners, beyond, more = (
+        list[tuple[Any, Any]]([(0, 1.0)]),
+        real(-np.inf),
+        (..., *[None] * (made.values.ndim - len(made.grid))),
+    )
+    for axis, knots in enumerate(made.grid):
+        place = np.searchsorted(knots[1:-1], x := points[..., axis], side="right")
+        share = (x - np.take(real(knots), place)) / np.take(real(np.diff(knots)), place)
+        corners = [
+            (at * len(knots) + place + k, weight * w)
+            for at, weight in corners
+            for k, w in enumerate([1 - share, share])
+        ]
+        beyond = np.maximum(beyond, np.maximum(knots[0] - x, x - knots[-1]))
+    rows = real(made.values.reshape(-1, *made.values.shape[len(made.grid) :]))
+    value = sum(weight[more] * np.take(rows, at, 0) for at, weight in corners)
+    if made.bounds_error:
+        fail_if(
+            np.any(np.ravel(beyond) > 0),
+            "A point lies outside the grid of an interpolation, by ",
+            np.max(np.ravel(beyond)),
+            ".",
+        )
+    return value if made.fill_value is None else np.where(beyond[more] > 0, made.fill_value, value)
 
 
 def _of_interp1d(made: Any, knots: Any, coefficients: Any) -> Pieces:
@@ -78,8 +129,16 @@ def _spline_of(x: Any, y: Any, kind: Any) -> Any:
 
 
 def interp1d(x: Any, y: Any, kind: Any = "linear", **options: Any) -> Pieces:
-    pieces = _linear_in_heights(lambda unit: _pieces(_spline_of(x, unit, kind)), x, y)
-    return _of_interp1d(interpolate.interp1d(x, x, **options), *pieces)
+    if holds_traced([x]) and _ORDERS.get(kind, kind) in (1, 3):
+        x, y = (np.take(real(each), np.argsort(real(x))) for each in (x, y))
+        pieces = (
+            (x, np.stack([np.diff(y) / np.diff(x), y[:-1]]))
+            if _ORDERS.get(kind, kind) == 1
+            else _cubic(x, y, "not-a-knot")
+        )
+    else:
+        pieces = _linear_in_heights(lambda unit: _pieces(_spline_of(x, unit, kind)), x, y)
+    return _of_interp1d(interpolate.interp1d([0, 1], [0, 1], **options), *pieces)
 
 
 def _outside(extrapolate: Any) -> Any:
@@ -91,6 +150,8 @@ def cubic_spline(x: Any, y: Any, bc_type: str = "not-a-knot", extrapolate: bool 
         raise cannot(
             f"a CubicSpline of traced heights with bc_type={bc_type!r}", "Use 'natural', 'clamped' or 'not-a-knot'."
         )
+    if holds_traced([x]):
+        return Pieces(*_cubic(real(x), real(y), bc_type), _outside(extrapolate is not False))
     pieces = _linear_in_heights(lambda unit: (x, interpolate.CubicSpline(x, unit, bc_type=bc_type).c), x, y)
     return Pieces(*pieces, _outside(extrapolate is not False))
 
@@ -99,6 +160,8 @@ def stand_in(made: Any) -> Callable[..., Any] | None:
     """For a spline that SciPy has made."""
     if isinstance(made, interpolate.PPoly) and made.x[0] < made.x[-1]:
         return Pieces(made.x, made.c, _outside(made.extrapolate))
+    if isinstance(made, interpolate.RegularGridInterpolator):
+        return functools.partial(_on_grid, made)
     if isinstance(made, interpolate.BSpline):
         return Pieces(*_pieces(made), _outside(made.extrapolate))
     if isinstance(made, interpolate.UnivariateSpline):

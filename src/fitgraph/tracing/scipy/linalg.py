@@ -61,13 +61,22 @@ def expm(a: Any) -> Any:
     return Array(loops.loop(*([lift(each[k]) for each in states] for k in (1, 0, 2)), counted=True)[2])
 
 
+def solve_discrete_lyapunov(a: Any, q: Any) -> Any:
+    """As one linear system in all the elements, which suits small matrices."""
+    matrix, (size, _) = as_traced(a), lapack.lengths(as_traced(a))
+    return np.linalg.solve(np.eye(size * size) - np.kron(matrix, matrix), np.ravel(as_traced(q))).reshape(size, size)
+
+
 def _lstsq(a: Any, b: Any, check_finite: bool = True) -> Any:
     x, squares, rank, values = np.linalg.lstsq(as_traced(a), as_traced(b))
     return x, squares[0] if np.ndim(b) == 1 and math.prod(np.shape(squares)) else squares, rank, values
 
 
 STAND_INS = {
-    **{each.__name__: each for each in (solve, cholesky, solve_triangular, cho_solve, eigh, expm)},
+    **{
+        each.__name__: each
+        for each in (solve, cholesky, solve_triangular, cho_solve, eigh, expm, solve_discrete_lyapunov)
+    },
     "cho_factor": lambda a, lower=False, overwrite_a=False, check_finite=True: (cholesky(a, lower), lower),
     "det": lambda a, check_finite=True: np.linalg.det(as_traced(a)),
     "eigvalsh": lambda a, *, lower=True, check_finite=True: eigh(a, lower=lower, eigvals_only=True),

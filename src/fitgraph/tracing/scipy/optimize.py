@@ -67,7 +67,7 @@ def _from_guess(name: str, f: Callable[..., Any], start: Any, args: Any) -> Any:
         Failure(f"scipy.optimize.{name} did not converge: the residual is ", ". Give a better first guess."),
         Failure(f"The equations of scipy.optimize.{name} do not determine their root: its relative error is ", "."),
     )
-    return root_of(present(), Equations(u, residual), np.ravel(start)._without_derivative(), "newton", failures)
+    return root_of(present(), Equations(u, residual), real(np.ravel(start))._without_derivative(), "newton", failures)
 
 
 def newton(func: Callable[..., Any], x0: Any, fprime: Any = None, args: Any = (), **options: Any) -> Any:
@@ -89,7 +89,11 @@ def root(fun: Callable[..., Any], x0: Any, args: Any = (), **options: Any) -> An
 def root_scalar(
     f: Callable[..., Any], args: Any = (), method: Any = None, bracket: Any = None, x0: Any = None, **options: Any
 ) -> Any:
-    found = newton(f, x0, args=args, **options) if bracket is None else bracketed(f, *bracket[:2], args, **options)
+    found = (
+        newton(f, x0, args=args, **options)
+        if bracket is None
+        else bracketed(f, bracket[0], bracket[1], args, **options)
+    )
     return types.SimpleNamespace(root=found, converged=True, flag="converged")
 
 

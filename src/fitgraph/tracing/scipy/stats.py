@@ -54,6 +54,10 @@ class Frozen:
         shapes = [self._given[name] for name in law.shapes.split()]
         positive = (law.shapes if law.positive is None else law.positive).split()
         is_valid = functools.reduce(np.logical_and, (self._given[name] > 0 for name in positive), scale > 0)
+        if "p" in self._given:
+            is_valid = is_valid & (self._given["p"] >= 0) & (self._given["p"] <= 1)
+        if callable(law.support):
+            is_valid = is_valid & np.less_equal(*law.support(*shapes))
         if method == "ppf":
             assert law.ppf
             return np.where(is_valid & (x >= 0) & (x <= 1), loc + scale * law.ppf(x, *shapes), np.nan)
@@ -78,7 +82,9 @@ class Frozen:
 class MultivariateNormal:
     def __init__(self, mean: Any = None, cov: Any = 1.0) -> None:
         covariance = _real(cov)
-        self._mean = np.atleast_1d(_real(np.zeros(known(*covariance.node.shape[:1]) or 1) if mean is None else mean))
+        self._mean = _real(np.atleast_1d(
+            _real(np.zeros(known(*covariance.node.shape[:1]) or 1) if mean is None else mean)
+        )
         (self._size,) = known(*self._mean.node.shape)
         self._covariance = covariance if covariance.ndim == 2 else covariance * np.eye(self._size)
 
