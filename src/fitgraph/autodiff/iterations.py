@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.graph import ops
-from fitgraph.graph.loops import LOOP, everywhere_in
+from fitgraph.graph.loops import LOOP, SOLVER, everywhere_in
 from fitgraph.graph.node import Node, toposort
 
 # So many comparisons, each of which depends on what the one before chose, are an unrolled search.
@@ -29,7 +29,11 @@ def iterates(outputs: Sequence[Node]) -> bool:
     """Whether comparisons of real numbers steer a loop, or a long chain of choices between real numbers."""
     steps: dict[Node, int] = {}
     for node in toposort(outputs):
-        if node.op is LOOP and any(map(_compares_reals, everywhere_in(node.attr.graph.outputs))):
+        if (
+            node.op is LOOP
+            and node.attr.counted != SOLVER
+            and any(map(_compares_reals, everywhere_in(node.attr.graph.outputs)))
+        ):
             return True
         if node.args and node.dtype != "int64":
             steps[node] = max(steps.get(arg, 0) for arg in node.args) + _compares_reals(node)

@@ -25,11 +25,15 @@ MAX_TURNS = 1_000_000
 MAX_TURNS_OVER_EVENTS = 100_000
 
 
+# As `counted`, it also says that the loop is one of our solvers, whose derivatives need no check.
+SOLVER = 2
+
+
 class Body(NamedTuple):
     """The graph maps (*states, *invariants) to the next states. A `counted` loop is known to end."""
 
     graph: Graph
-    counted: bool
+    counted: int
 
 
 def endless() -> FitgraphError:
@@ -43,7 +47,7 @@ def most_turns(node: Node) -> int:
     return 2**62 if node.attr.counted else MAX_TURNS_OVER_EVENTS if node.shape else MAX_TURNS
 
 
-def loop(initial: Sequence[Node], states: Sequence[Node], following: Sequence[Node], *, counted: bool) -> list[Node]:
+def loop(initial: Sequence[Node], states: Sequence[Node], following: Sequence[Node], *, counted: int) -> list[Node]:
     """The final states. `following` is in terms of the placeholders `states`, the first of which says to go on.
 
     Whatever else it refers to is computed once, outside.
@@ -55,7 +59,7 @@ def loop(initial: Sequence[Node], states: Sequence[Node], following: Sequence[No
     return results(closed_loop([*initial, *outside], Graph((*states, *outside), tuple(following)), counted))
 
 
-def closed_loop(args: Sequence[Node], graph: Graph, counted: bool, lengths: Mapping[Length, Length] = {}) -> Node:
+def closed_loop(args: Sequence[Node], graph: Graph, counted: int, lengths: Mapping[Length, Length] = {}) -> Node:
     """`args` may have more leading axes than the graph's inputs."""
     inputs = [placeholder(("loop", i), renamed(node.shape, lengths), node.dtype) for i, node in enumerate(graph.inputs)]
     outputs = substitute(graph.outputs, dict(zip(graph.inputs, inputs, strict=True)), lengths)

@@ -35,7 +35,7 @@ def _written(graph: Graph, dims: dict[Dim, str], *, is_body: bool) -> dict[str, 
         if node.op in (CONSTANT, TABLE):
             record["values"] = plain_values(node.attr if node.op is CONSTANT else node.attr.array)
         elif node.op is loops.LOOP:
-            record["attr"] = {"counted": node.attr.counted, **_written(node.attr.graph, dims, is_body=True)}
+            record["attr"] = {"counted": bool(node.attr.counted), **_written(node.attr.graph, dims, is_body=True)}
         elif node.op is HOST and node.attr.saved_as:
             record |= {"op": "call", "args": record["args"][1:], "attr": node.attr.saved_as}
         elif node.op is HOST:

@@ -82,8 +82,8 @@ class Frozen:
 class MultivariateNormal:
     def __init__(self, mean: Any = None, cov: Any = 1.0) -> None:
         covariance = _real(cov)
-        self._mean = _real(np.atleast_1d(
-            _real(np.zeros(known(*covariance.node.shape[:1]) or 1) if mean is None else mean)
+        self._mean = _real(
+            np.atleast_1d(_real(np.zeros(known(*covariance.node.shape[:1]) or 1) if mean is None else mean))
         )
         (self._size,) = known(*self._mean.node.shape)
         self._covariance = covariance if covariance.ndim == 2 else covariance * np.eye(self._size)

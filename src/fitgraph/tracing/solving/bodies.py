@@ -54,7 +54,7 @@ def final(states: Sequence[tuple[Any, Any, Any]]) -> list[Any]:
     initial, following = (
         [broadcast_to(lift(row[k]), x.shape) for x, row in zip(own, states, strict=True)] for k in (1, 2)
     )
-    return list(map(Array, loops.loop(initial, own, following, counted=True)))
+    return list(map(Array, loops.loop(initial, own, following, counted=loops.SOLVER)))
 
 
 def fail_if(condition: Any, before: str, number: Any, after: str) -> None:
