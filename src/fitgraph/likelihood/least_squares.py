@@ -93,7 +93,9 @@ class LeastSquares(ObservedLoss):
 
     def _build(self) -> None:
         try:
-            self._trace(self._count if self._is_complex or self._root is not None else Dim(object()))
+            # In eager mode a trace that needs the length would fail unseen, and leave the derivatives to differences.
+            is_known = self._is_complex or self._root is not None or is_eager()
+            self._trace(self._count if is_known else Dim(object()))
         except UnknownLengthError:
             self._trace(self._count)
         self._define(summed(self._observations[0].deviance()), self._listed, 1.0)
