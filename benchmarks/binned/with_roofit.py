@@ -37,10 +37,10 @@ def time_job(job: str, path: str, budget: float, backend: str) -> dict:
 
 
 def run_once(path: str) -> dict:
-    return builder(path, "cpu", str)()()
+    return builder(path, "cpu", str, strategy=1)()()
 
 
-def builder(path: str, backend: str, renamed: Callable[[str], str]) -> Callable[[], Job]:
+def builder(path: str, backend: str, renamed: Callable[[str], str], strategy: int = 0) -> Callable[[], Job]:
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
     file = ROOT.TFile(str(next(Path(path).with_suffix("").rglob("*_combined_*_model.root"))))
     # The file owns the workspace, and must outlive this function.
@@ -59,7 +59,7 @@ def builder(path: str, backend: str, renamed: Callable[[str], str]) -> Callable[
             parameters.assign(start)
             minimizer = ROOT.RooMinimizer(nll)
             minimizer.setPrintLevel(-1)
-            minimizer.setStrategy(0)
+            minimizer.setStrategy(strategy)
             statuses = minimizer.minimize("Minuit2", "Migrad"), minimizer.hesse()
             return answer(not any(statuses), ((name, p.getVal(), p.getError()) for name, p in floating.items()))
 

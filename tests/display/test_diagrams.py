@@ -163,3 +163,20 @@ def test_a_missing_tensorboard_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)
     with pytest.raises(fg.InputError, match=r"fitgraph\[tensorboard\]"):
         fg.write_tensorboard(step(), tmp_path)
+
+
+def test_an_xdsm_shows_the_solver_and_the_optimiser():
+    system = fg.System({"u": lambda p, u: p + u / 2, "cost": lambda u, q: (u - q) ** 2}, solver="gauss-seidel")
+    picture = fg.draw(system.optimize("cost", "p", {"p": 0.0, "q": 3.0}))
+    [optimiser], [solver] = places(picture, "optimiser"), places(picture, "solver: gauss-seidel")
+    assert optimiser < solver and any(y == optimiser[1] for _, y in places(picture, "p"))
+    assert any(x < solver[0] and y > solver[1] for x, y in places(picture, "cost"))
+
+
+def test_a_graph_shows_the_names_of_outputs_and_the_order_of_operands():
+    a, b = fg.placeholder(name="a"), fg.placeholder(name="b")
+    picture = fg.draw({"ratio": b / a})
+    assert "→ ratio" in texts(picture)
+    numbers = {line.split('"')[1]: line.split()[0] for line in picture.dot.splitlines() if "fillcolor" in line}
+    assert any(line.split()[0] == numbers["b"] and '[label="operand 1"]' in line for line in picture.dot.splitlines())
+    assert "operand 1" not in texts(fg.draw([a + b, a * b]))

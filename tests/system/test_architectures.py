@@ -61,3 +61,11 @@ def test_eval_takes_the_innermost_session():
         assert (count * x).eval({x: 2.0}) == 10
     with pytest.raises(fg.InputError, match="needs a session"):
         count.eval()
+
+
+@pytest.mark.parametrize("method", ["SLSQP", "L-BFGS-B", "BFGS", "Nelder-Mead"])
+def test_the_optimiser_steps_back_from_a_point_where_the_cycle_has_no_solution(method):
+    # u = x + u² has a root only up to x = 1/4. The cost is least at u = 0.4, so x = 0.24.
+    system = fg.System({"u": lambda x, u: x + u**2, "cost": lambda u: (u - 0.4) ** 2}, guesses={"u": 0.0})
+    best = system.optimize("cost", "x", {"x": -2.0}, method=method)
+    assert best.valid and best.values["x"] == pytest.approx(0.24, abs=1e-7)

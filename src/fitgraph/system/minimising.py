@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph.errors import FitgraphError
 from fitgraph.system.optimality import PROBE, LocalModel, NonlinearProgram, nonzero
 
 _WITHOUT_SLOPES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _BUDGETS = {"maxiter", "maxfev", "maxfun"}
 _MAX_ROUNDS = 20
 _MAX_NEWTON_STEPS = 10
+# The scaled objective where a cycle has no solution. It is finite, so that a line search can interpolate.
+_UNSOLVED = 1e3
 
 
 def minimise(problem: NonlinearProgram, x0: Any, method: Any, options: Mapping[str, Any]) -> tuple[Any, str]:
@@ -43,7 +46,16 @@ def minimise(problem: NonlinearProgram, x0: Any, method: Any, options: Mapping[s
 
 
 def _is_finite(problem: NonlinearProgram, x: Any) -> bool:
-    return bool(np.all(abs(x) < 1e150) and np.all(abs(problem.evaluate(x)[0]) < 1e300))
+    found = _solved(problem, x) if np.all(abs(x) < 1e150) else None
+    return bool(found and np.all(abs(found[0]) < 1e300))
+
+
+def _solved(problem: NonlinearProgram, x: Any) -> tuple[Any, Any] | None:
+    """The values and the slopes at a trial point, unless a solver fails there."""
+    try:
+        return problem.evaluate(x)
+    except FitgraphError:
+        return None
 
 
 def _model_at(problem: NonlinearProgram, x: Any, sizes: Any) -> LocalModel:
@@ -73,10 +85,12 @@ def _by_scipy(model: LocalModel, method: Any, options: Mapping[str, Any], start:
         return problem.clipped(origin + scales * z)
 
     def values(z: Any) -> Any:
-        return (problem.evaluate(point(z))[0] - model.values) / units
+        found = _solved(problem, point(z))
+        return (found[0] - model.values) / units if found else np.array([_UNSOLVED, *np.zeros(count)])
 
     def slopes(z: Any) -> Any:
-        return problem.evaluate(point(z))[1] * scales / units[:, None]
+        found = _solved(problem, point(z))
+        return (found[1] if found else 0 * model.slopes) * scales / units[:, None]
 
     own = {key: value for key, value in options.items() if key != "tol"}
     if own.get("initial_simplex") is not None:

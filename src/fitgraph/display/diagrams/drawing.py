@@ -17,6 +17,7 @@ from fitgraph.graph.node import Graph
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.likelihood.loss import Loss
 from fitgraph.model.pdf.base import Pdf
+from fitgraph.system.optimisation import Optimum
 from fitgraph.system.system import System
 from fitgraph.tracing.array import Array
 
@@ -36,7 +37,7 @@ class Picture:
 
 
 def draw(subject: Any, /, path: str | os.PathLike[str] | None = None) -> Picture:
-    """An XDSM diagram of a system, or a node diagram of a graph, nodes, a density, a loss or a workspace.
+    """An XDSM of a system or its optimum, or a node diagram of a graph, nodes, a density, a loss or a workspace.
 
     It is also written to `path`, as SVG for .svg and as DOT for .dot or .gv.
     """
@@ -52,8 +53,10 @@ def draw(subject: Any, /, path: str | os.PathLike[str] | None = None) -> Picture
 def _picture(subject: Any) -> Picture:
     from fitgraph.display.diagrams import layered, xdsm
 
+    design = subject._design if isinstance(subject, Optimum) else None
+    subject = design.system if design else subject
     if isinstance(subject, System):
-        cells = xdsm.cells_of(subject)
+        cells = xdsm.cells_of(subject, design)
         return Picture(xdsm.xdsm_svg(subject, cells), dot_of(xdsm.flow_of(cells)))
     if isinstance(subject, Workspace):
         diagram = workspace_diagram(subject)
@@ -62,7 +65,7 @@ def _picture(subject: Any) -> Picture:
     elif hasattr(subject, "nll"):
         diagram = model_diagram(subject.nll())
     elif isinstance(subject, Graph | Array | list | tuple | dict):
-        diagram = graph_diagram(graph_from(subject, "What is drawn"))
+        diagram = graph_diagram(graph_from(subject, "What is drawn"), subject if isinstance(subject, dict) else {})
     else:
         raise InputError(
             f"fg.draw takes a system, a graph, nodes, a density, a loss or a workspace, not {subject!r:.60}."

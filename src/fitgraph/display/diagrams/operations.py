@@ -13,6 +13,8 @@ from fitgraph.tracing.graphs import nodes_in
 
 MAX_NESTED_SCOPES = 6
 
+_UNORDERED = {"add", "multiply", "maximum", "minimum", "equal", "not_equal", "logical_and", "logical_or"}
+
 Arguments = dict[Node, list[Node]]
 
 
@@ -49,21 +51,37 @@ def number_in(node: Node) -> str | None:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def graph_diagram(graph: Graph) -> Diagram:
+def graph_diagram(graph: Graph, outputs: dict[Any, Any]) -> Diagram:
+    """`outputs` holds the graph's results by name, if they have names."""
+    named = [(f"→ {name}", _computed(node)) for name, each in outputs.items() for node in nodes_in(each, "An output")]
     arguments, results = arguments_in(graph), set(map(_computed, graph.outputs))
     # A number without a name is written where it is used.
     nodes = [n for n in arguments if n in results or n in labels.names or number_in(n) is None]
     keys = _collapsed(nodes)
     diagram, sizes, numbers = Diagram(), Counter(keys.values()), dict[Node | Scope, int]()
+    ports = dict[Node, int]()
     for key, size in sizes.items():
         if isinstance(key, Node):
             kind = "result" if key in results else {INPUT: "input", TABLE: "data"}.get(key.op, "operation")
-            numbers[key] = diagram.add(kind, *_lines(key, arguments[key], keys), scope=labels.scope_of(key))
+            lines = _lines(key, arguments[key], keys) + [name for name, node in named if node is key]
+            if _needs_order(key, arguments[key], keys):
+                ports[key] = len(lines)
+                lines += [f"operand {n}" for n in range(1, len(arguments[key]) + 1)]
+            numbers[key] = diagram.add(kind, *lines, scope=labels.scope_of(key))
         else:
             numbers[key] = diagram.add("function", key[-1], counted(size, "node"), scope=key[:-1])
-    pairs = ((keys[arg], keys[node]) for node in nodes for arg in arguments[node] if arg in keys)
-    diagram.arrows += [Arrow(numbers[a], numbers[b]) for a, b in dict.fromkeys(pairs) if a != b]
+    arrows = (
+        Arrow(numbers[keys[arg]], numbers[keys[node]], ports[node] + n if node in ports else None)
+        for node in nodes
+        for n, arg in enumerate(arguments[node])
+        if arg in keys and keys[arg] != keys[node]
+    )
+    diagram.arrows += dict.fromkeys(arrows)
     return diagram
+
+
+def _needs_order(node: Node, arguments: list[Node], drawn: dict[Node, Node | Scope]) -> bool:
+    return node.op.name not in _UNORDERED and len({arg for arg in arguments if arg in drawn}) > 1
 
 
 def _collapsed(nodes: list[Node]) -> dict[Node, Node | Scope]:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from fitgraph.display.diagrams import svg
 from fitgraph.display.diagrams.boxes import Arrow, Box, Diagram, first_few, shown
 from fitgraph.errors import InputError
+from fitgraph.system.optimisation import Design
+from fitgraph.system.running import solver_of
 from fitgraph.system.system import System
 
 MAX_MODELS = 200
@@ -20,18 +24,39 @@ _CYCLE = 'fill="#d55e00" fill-opacity="0.05" stroke="#d55e00" stroke-dasharray="
 Cells = dict[tuple[int, int], Box]
 
 
-def cells_of(system: System) -> Cells:
-    models = [model for block in system._blocks for model in block.models]
-    if len(models) > MAX_MODELS:
-        raise InputError(f"The system has {len(models):,} models, and at most {MAX_MODELS} can be drawn. Draw a part.")
+class _Step(NamedTuple):
+    """A box on the diagonal."""
+
+    lines: tuple[str, ...]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    kind: str = "function"
+
+
+def _steps_of(system: System, design: Design | None) -> list[_Step]:
+    steps = []
+    if design:
+        steps.append(_Step(("optimiser",), [design.objective, *design.constraints], design.names, "result"))
+    for block in system._blocks:
+        for n, model in enumerate(block.models):
+            solver = [f"solver: {solver_of(block, system._solver)}"] if block.feedback and not n else []
+            steps.append(_Step((shown(model.name), *solver), list(model.inputs.values()), model.outputs))
+    return steps
+
+
+def cells_of(system: System, design: Design | None = None) -> Cells:
+    models = _steps_of(system, design)
+    if (count := len(system.order)) > MAX_MODELS:
+        raise InputError(f"The system has {count:,} models, and at most {MAX_MODELS} can be drawn. Draw a part.")
     if not models:
         raise InputError("The system has no models to draw.")
     rows = {name: row for row, model in enumerate(models, 1) for name in model.outputs}
-    read = {name for model in models for name in model.inputs.values()}
+    read = {name for model in models for name in model.inputs}
     solved = {name for block in system._blocks if block.feedback for model in block.models for name in model.outputs}
+    solved |= {design.objective, *design.names} if design else set()
     names, side = defaultdict(list), len(models) + 1
     for column, model in enumerate(models, 1):
-        for name in dict.fromkeys(model.inputs.values()):
+        for name in dict.fromkeys(model.inputs):
             names[rows.get(name, 0), column].append(name)
         for name in model.outputs:
             if name in solved or name not in read:
@@ -43,7 +68,7 @@ def cells_of(system: System) -> Cells:
     for n, model in enumerate(models, 1):
         # What a model feeds back to itself has no cell of its own.
         own = (f"↺ {name}" for name in cells[n, n].lines) if (n, n) in cells else ()
-        cells[n, n] = Box((shown(model.name), *own), "function")
+        cells[n, n] = Box((*model.lines, *own), model.kind)
     return cells
 
 
@@ -60,14 +85,14 @@ def flow_of(cells: Cells) -> Diagram:
 
 
 def xdsm_svg(system: System, cells: Cells) -> str:
-    count = len(system.order)
+    count = sum(row == column for row, column in cells)
     widths, heights = [0.0] * (count + 2), [0.0] * (count + 1)
     for (row, column), box in cells.items():
         width, height = svg.size_of(box)
         widths[column], heights[row] = max(widths[column], width + 2 * _SLANT + _GAP), max(heights[row], height + _GAP)
     lefts, tops = [0, *itertools.accumulate(widths)], [0, *itertools.accumulate(heights)]
     xs, ys = ([(a + b) / 2 for a, b in itertools.pairwise(edges)] for edges in (lefts, tops))
-    parts, first = [], 1
+    parts, first = [], 1 + count - len(system.order)
     for block in system._blocks:
         end = first + len(block.models)
         if block.feedback:
