@@ -87,6 +87,8 @@ def outcomes():
     import resource
 
     import onnx  # noqa: F401
+    import scipy.linalg
+    import scipy.special  # noqa: F401
 
     # Libraries and their threads take address space of their own.
     fg.function(endless)(-1.0)

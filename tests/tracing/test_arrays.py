@@ -116,8 +116,8 @@ INDEXING = Cases(
 
 
 def test_every_array_function_is_covered():
-    others = Path(__file__).with_name("test_library_calls.py").read_text(encoding="utf-8")
-    called = set(re.findall(r"np\.(?:linalg\.)?(\w+)\(", others))
+    others = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py"))
+    called = set(re.findall(r"np\.(?:linalg\.|fft\.)?(\w+)\(", others))
     assert FUNCTIONS.keys() <= ARRAY_FUNCTIONS.keys()
     assert {function.__name__ for function in ARRAY_FUNCTIONS.keys() - FUNCTIONS.keys()} <= called
 

@@ -383,7 +383,7 @@ def swallowing(x):
 def foreign(x):
     from scipy import stats
 
-    return stats.norm.pdf(x)
+    return stats.tukeylambda.cdf(x, 0.5)
 
 
 def frozen_random(x):

@@ -137,7 +137,7 @@ def test_plain_python_compiles_and_leaves_its_argument_alone(function):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: np.sort(x), "cannot compile numpy.sort"),
+        (lambda x: np.unique(x), "cannot compile numpy.unique"),
         (lambda x: np.spacing(x), "cannot compile spacing"),
         (lambda x: np.add.accumulate(x), "cannot compile add.accumulate"),
         (lambda x: np.sum(x, where=X > 1), "numpy.sum with where="),

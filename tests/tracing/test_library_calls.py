@@ -18,6 +18,7 @@ RNG = np.random.default_rng(0)
 V, W, M, CUBE = (RNG.uniform(-2, 2, shape) for shape in (5, 5, (2, 3), (2, 2, 3)))
 A3, A4 = RNG.normal(size=(3, 3)), RNG.normal(size=(4, 4))
 KNOTS, SHARES = np.array([-1.5, -0.4, 0.3, 0.9, 1.1]), np.array([0.15, 0.5, 0.8])
+GAP = np.array([0, np.nan, 0, 0, 0])
 
 LOOKUP = {
     "searchsorted": (lambda v: np.stack([np.searchsorted(KNOTS, v), np.searchsorted(KNOTS, v, "right")]), (V,)),
@@ -42,6 +43,14 @@ LOOKUP = {
     "stacks": (lambda v: np.vstack([v, W]).T * np.column_stack([v, v]), (V,)),
     "broadcast_arrays": (lambda m, v: np.stack(np.broadcast_arrays(m, v)), (M, SHARES)),
     "empty_like": (lambda m: m * np.ndim(np.empty_like(m)), (M,)),
+    "triangles": (lambda m: np.tril(m) + 2 * np.triu(m, 1) + np.diagonal(m)[:, None], (M,)),
+    "turns": (lambda m: np.rot90(m).T + 2 * np.fliplr(m) + 4 * np.flipud(m), (M,)),
+    "ranks": (lambda m: np.take_along_axis(m, np.argsort(m, 1), 1) + np.ptp(m), (M,)),
+    "geomspace": (lambda a, b: np.atleast_2d(np.geomspace(a, b, 4)), (0.3, 2.0)),
+    "without nan": (lambda v: np.nansum(v + GAP) + 10 * np.nanmean(v + GAP), (V,)),
+    "pieces": (lambda v: np.split(v, [2])[1] * np.array_split(v, 2)[0] + np.delete(v, [0, 3]), (V,)),
+    "shifts": (lambda v: np.fft.fftshift(v) + 2 * np.fft.ifftshift(v), (V,)),
+    "transforms": (lambda v: np.fft.fft(v).imag[:3] + np.fft.rfft(v).real, (V,)),
     "angle of a real": (lambda v: np.angle(v, deg=True) + np.imag(v), (V,)),
 }
 LINEAR_ALGEBRA = {
@@ -50,6 +59,9 @@ LINEAR_ALGEBRA = {
     "det": (lambda a: np.linalg.det(a) + np.linalg.det(a[1:, 1:]) + np.linalg.det(a[2:, 2:]), (A4,)),
     "slogdet": (lambda a: np.stack(np.linalg.slogdet(a)), (A3,)),
     "cholesky": (lambda a: np.linalg.cholesky(a + 5 * np.eye(3)), (A3,)),
+    "pinv": (lambda m: np.linalg.pinv(m), (M,)),
+    "matrix_power": (lambda a: np.linalg.matrix_power(a, 3) + np.einsum("ii", a), (A3,)),
+    "tensordot": (lambda c, m: np.tensordot(c, m, 2), (CUBE, M)),
     "cross": (lambda m, v: np.cross(m, v), (M, SHARES)),
     "diag": (lambda m: np.diag(np.diag(m)) + np.trace(m), (M,)),
     "trace": (lambda c: np.trace(c), (CUBE,)),
@@ -78,11 +90,9 @@ COMPLEX = {
     "cmath": of_complex(lambda z: cmath.sqrt(z[0]) + cmath.rect(z[1].real, cmath.phase(z[2])) + complex(z[3].real, 2)),
 }
 
-ORDERS = {"betainc": (1.5, 2.5)} | dict.fromkeys(
-    ["jv", "yv", "iv", "kv", "ive", "kve", "gammainc", "gammaincc"], (1.5,)
-)
+ORDERS = {name: (1.5, 2.5, 3.2)[: getattr(special, name).nin - 1] for name in THROUGH_SCIPY}
 SCIPY = {
-    **{name: (functools.partial(getattr(special, name), *ORDERS.get(name, ())), (SHARES,)) for name in THROUGH_SCIPY},
+    **{name: (functools.partial(getattr(special, name), *ORDERS[name]), (SHARES,)) for name in THROUGH_SCIPY},
     "in the order": (lambda v: special.jv(v, 2.0), (SHARES,)),
     "rgamma": (special.rgamma, (np.array([-3.0, -2.0, -1.3, 0.0, 0.4, 2.5]),)),
 }
@@ -147,9 +157,7 @@ def test_singular_matrix_has_determinant_zero():
         (np.trace, V, ValueError),
         (np.diag, CUBE, ValueError),
         (np.linalg.inv, M, np.linalg.LinAlgError),
-        (np.linalg.inv, np.eye(101), fg.TraceError),
         (lambda m: np.moveaxis(m, 2, 0), M, np.exceptions.AxisError),
-        (lambda a: np.einsum("ii", a), A3, fg.TraceError),
         (lambda a: scipy.linalg.solve(a, SHARES, assume_a="diagonal"), A3, fg.TraceError),
         (lambda v: np.arcsin(v + 1j), V, fg.TraceError),
     ],

@@ -165,7 +165,7 @@ def test_eager_mode_sees_real_values_and_compiles_nothing():
 
 
 def test_eager_mode_is_the_way_out():
-    model = pdf.Custom(X, lambda x, m, s: stats.norm.pdf(x, m, s), m=MEAN, s=SIGMA)
+    model = pdf.Custom(X, lambda x, m, s: stats.powernorm.pdf(x, 1, m, s), m=MEAN, s=SIGMA)
     assert model.integrate(0.5, 7) == pytest.approx(0.5, abs=1e-4)
     assert len(model.sample(10, seed=1)) == 10
     with pytest.raises(fg.TraceError, match="eager"):
@@ -173,7 +173,7 @@ def test_eager_mode_is_the_way_out():
     with fg.mode(graph=False):
         result = model.fit(DATA)
         with pytest.warns(fg.FitgraphWarning, match="numerical"):
-            assert fg.grad(lambda x: stats.norm.cdf(x))(0.3) == pytest.approx(stats.norm.pdf(0.3))
+            assert fg.grad(lambda x: stats.powernorm.cdf(x, 1))(0.3) == pytest.approx(stats.norm.pdf(0.3))
     assert_same_fit(result, pdf.Gaussian(X, MEAN, SIGMA).fit(DATA))
     assert "numerical" in result.notes[0]
 
