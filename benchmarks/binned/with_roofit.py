@@ -37,10 +37,10 @@ def time_job(job: str, path: str, budget: float, backend: str) -> dict:
 
 
 def run_once(path: str) -> dict:
-    return builder(path, "cpu", str, strategy=1)()()
+    return builder(path, "cpu", str)()()
 
 
-def builder(path: str, backend: str, renamed: Callable[[str], str], strategy: int = 0) -> Callable[[], Job]:
+def builder(path: str, backend: str, renamed: Callable[[str], str]) -> Callable[[], Job]:
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
     file = ROOT.TFile(str(next(Path(path).with_suffix("").rglob("*_combined_*_model.root"))))
     # The file owns the workspace, and must outlive this function.
@@ -59,9 +59,16 @@ def builder(path: str, backend: str, renamed: Callable[[str], str], strategy: in
             parameters.assign(start)
             minimizer = ROOT.RooMinimizer(nll)
             minimizer.setPrintLevel(-1)
-            minimizer.setStrategy(strategy)
+            minimizer.setStrategy(0)
+            # Without this, rounding puts Minuit's numerical Hessian 4% off.
+            minimizer.setOffsetting(True)
             statuses = minimizer.minimize("Minuit2", "Migrad"), minimizer.hesse()
-            return answer(not any(statuses), ((name, p.getVal(), p.getError()) for name, p in floating.items()))
+            # A parameter's own error is bent by Minuit's transformation near a bound, and the covariance is not.
+            found = minimizer.save()
+            covariance, order = found.covarianceMatrix(), found.floatParsFinal()
+            errors = (covariance(*[order.index(p.GetName())] * 2) ** 0.5 for p in floating.values())
+            values = (p.getVal() for p in floating.values())
+            return answer(not any(statuses), zip(floating, values, errors, strict=True))
 
         return fit
 
