@@ -77,15 +77,11 @@ def rebuilt(node: Node, args: list[Node], lengths: Mapping[Length, Length] = {})
     lead: Shape = max(leads, key=len, default=())
     if op in JOINS:
         args = [arg if own else broadcast_to(arg, lead + arg.shape) for arg, own in zip(args, leads, strict=True)]
-    elif op is GATHER and all(leads) and node.args[0].ndim == 1 and node.args[1].shape and _are_known(args[0].shape):
+    elif op is GATHER and all(leads) and node.args[0].ndim == 1 and node.args[1].shape:
         return _from_each_row(broadcast_to(args[0], lead + args[0].shape[-1:]), args[1], node.ndim)
     elif op in INDEXED and leads[1] and (op is not GATHER or node.attr != -args[0].ndim):
         return _indexed_by_comparison(node, args, lead + shape, len(lead))
     return op.rebuild(node, lead + shape, *args)
-
-
-def _are_known(shape: Shape) -> bool:
-    return all(isinstance(length, int) for length in shape)
 
 
 def _from_each_row(rows: Node, indices: Node, ndim: int) -> Node:

@@ -13,7 +13,7 @@ from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import Node, placeholder, toposort
 from fitgraph.graph.rewrite import strip_markers, substitute
-from fitgraph.graph.shapes import Dim
+from fitgraph.graph.shapes import Dim, UnknownLengthError
 from fitgraph.model.integration.adaptive import integrals_in
 from fitgraph.model.variables import parameter_leaves
 
@@ -30,7 +30,7 @@ class PositivityCheck:
             many = {leaf: placeholder(("rows of", leaf), (rows, *leaf.shape)) for leaf in self._leaves}
             try:
                 mapped = substitute(strip_markers(nodes), many)
-            except TraceError:
+            except (TraceError, UnknownLengthError):
                 # A search in a table that depends on parameters cannot be mapped over them.
                 return
             self._has_rows = [node.shape[:1] == (rows,) for node in mapped]
