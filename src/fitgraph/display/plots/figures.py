@@ -52,6 +52,17 @@ def parameter_label(name: str, blind: Sequence[str], given: str | None) -> str:
     return (label(name) if given is None else given) + " (blind)" * (name in blind)
 
 
+def label_axes(
+    axes: Axes, names: Sequence[str], blind: Sequence[str], xlabel: str | None, ylabel: str | None, height: str
+) -> None:
+    """Each axis gets its parameter. With one parameter, the y axis shows `height`."""
+    axes.set_xlabel(parameter_label(names[0], blind, xlabel))
+    if len(names) == 1:
+        axes.set_ylabel(height if ylabel is None else ylabel)
+    else:
+        axes.set_ylabel(parameter_label(names[1], blind, ylabel))
+
+
 def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **options: Any) -> Legend:
     # The texts are set afterwards, because some versions of matplotlib drop a label that starts with "_".
     box = owner.legend([handle for handle, _ in entries], ["-"] * len(entries), **{"frameon": False, **options})

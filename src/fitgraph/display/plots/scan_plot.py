@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fitgraph.display.plots.figures import BLUE, finish, legend, new_figure, parameter_label
+from fitgraph.display.plots.figures import BLUE, finish, label_axes, legend, new_figure
 from fitgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,11 +34,7 @@ def plot_scan(
     figure = new_figure(6.4, 4.8)
     axes = figure.add_subplot()
     (_draw_curve if len(scan.names) == 1 else _draw_contours)(axes, scan)
-    axes.set_xlabel(parameter_label(scan.names[0], scan.blind, xlabel))
-    if len(scan.names) == 1:
-        axes.set_ylabel(_RISE if ylabel is None else ylabel)
-    else:
-        axes.set_ylabel(parameter_label(scan.names[1], scan.blind, ylabel))
+    label_axes(axes, scan.names, scan.blind, xlabel, ylabel, _RISE)
     return finish(figure, path, title, scan.valid)
 
 

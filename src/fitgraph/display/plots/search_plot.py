@@ -13,9 +13,9 @@ from fitgraph.display.plots.figures import (
     BLUE,
     VERMILION,
     finish,
+    label_axes,
     legend,
     new_figure,
-    parameter_label,
 )
 from fitgraph.inference.hypothesis.asymptotics import tail
 
@@ -37,11 +37,7 @@ def plot_search(
     figure = new_figure(6.4, 4.8)
     axes = figure.add_subplot()
     mark = (_draw_curve if len(search.names) == 1 else _draw_map)(axes, search)
-    axes.set_xlabel(parameter_label(search.names[0], search.blind, xlabel))
-    if len(search.names) == 1:
-        axes.set_ylabel("Local p-value" if ylabel is None else ylabel)
-    else:
-        axes.set_ylabel(parameter_label(search.names[1], search.blind, ylabel))
+    label_axes(axes, search.names, search.blind, xlabel, ylabel, "Local p-value")
     words = f"Largest excess: {search.local_z:.2f}σ local, {search.z:.2f}σ global"
     legend(figure, [(mark, words)], loc="outside upper center" if title is None else "outside lower center")
     return finish(figure, path, title, search.valid)
