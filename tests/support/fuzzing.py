@@ -31,7 +31,7 @@ from fitgraph import Graph
 from fitgraph.formats.conversion import document_in
 from fitgraph.formats.faults import reading
 from fitgraph.formats.roofit.reading import document_in as roofit_document
-from fitgraph.formats.root_files import RootFile, opened
+from fitgraph.formats.root_files import RootFile
 from fitgraph.formats.root_io.records import Record
 from fitgraph.model.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
 
@@ -230,10 +230,9 @@ def hs3(rng):
 
 @functools.cache
 def unpacked_workspace():
-    with opened(ROOT_FILE) as directory:
-        file, key = RootFile(ROOT_FILE, directory), directory.key("w")
-        chunk, cursor = key.get_uncompressed_chunk_cursor()
-        return chunk.raw_data[cursor.index - chunk.start :].tobytes(), key.fKeylen, file._layouts
+    with ROOT_FILE.open("rb") as stream:
+        file = RootFile(ROOT_FILE, stream)
+        return file._content(key := file._keys.top["w"]), key.length, file._layouts
 
 
 def roofit(rng):
@@ -249,8 +248,8 @@ def roofit(rng):
             with reading(self.path, "a ROOT file"):
                 return Record(bytes(data), key_length, "RooWorkspace", layouts).top
 
-    with opened(ROOT_FILE) as directory:
-        content, _ = roofit_document(Changed(ROOT_FILE, directory), "w")
+    with ROOT_FILE.open("rb") as stream:
+        content, _ = roofit_document(Changed(ROOT_FILE, stream), "w")
     use(fg.load(content), rng)
 
 

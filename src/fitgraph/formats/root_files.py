@@ -1,4 +1,4 @@
-"""Opens ROOT files, and finds their keys: histograms and trees by uproot, and RooFit's objects by `root_io`."""
+"""Opens ROOT files, and finds their keys: trees by uproot, and histograms and RooFit's objects by `root_io`."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import functools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph.errors import InputError
 from fitgraph.formats import sources
 from fitgraph.formats.faults import reading
+from fitgraph.formats.root_io.histograms import HISTOGRAMS, Histogram, histogram_in
+from fitgraph.formats.root_io.keys import Key, Keys
 from fitgraph.formats.root_io.layouts import Layouts
 from fitgraph.formats.root_io.records import Record, RootObject
+from fitgraph.formats.root_io.streamers import layouts_in
 from fitgraph.model.data.columns import list_names
 
 # A process may be allowed as few as 256 open files.
@@ -32,17 +34,21 @@ def opened(path: Path) -> Iterator[Any]:
 
 
 class RootFile:
-    def __init__(self, path: Path, directory: Any) -> None:
-        self.path, self._directory = path, directory
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.path, self._keys = path, Keys(stream)
+
+    @functools.cached_property
+    def _by_path(self) -> dict[str, Key]:
+        with reading(self.path, "a ROOT file"):
+            return self._keys.everywhere()
 
     @functools.cached_property
     def classes(self) -> dict[str, str]:
-        with reading(self.path, "a ROOT file"):
-            return dict(self._directory.classnames(cycle=False))
+        return {name: key.kind for name, key in self._by_path.items()}
 
     def keys_of(self, *kinds: str) -> dict[str, str]:
         """With their classes. Folders can hold thousands of histograms, and are searched only if the top has none."""
-        top = self._directory.classnames(cycle=False, recursive=False)
+        top = {name: key.kind for name, key in self._keys.top.items()}
         return {key: own for key, own in (top if {*top.values()} & {*kinds} else self.classes).items() if own in kinds}
 
     def class_of(self, key: str, wanted: str = "histogram") -> str:
@@ -51,32 +57,36 @@ class RootFile:
             raise InputError(f"There is no {wanted} '{key}' in '{self.path}'. It holds {listed}.")
         return self.classes[key]
 
-    def read(self, key: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        """The contents, and the variances if it has weights. Both are flat, and in the histogram's own precision."""
+    def histogram(self, name: str) -> Histogram:
+        if (kind := self.class_of(name)) not in HISTOGRAMS:
+            advice = f" Name an object in it, as in '{name}:NAME'." if kind == "RooWorkspace" else ""
+            raise InputError(f"'{name}' in '{self.path}' is a {kind}, not a histogram.{advice}")
+        data = self._content(self._by_path[name])
         with reading(self.path, "a ROOT file"):
-            found = self._key(key).get()
-            return np.ravel(found.values()), np.ravel(found.variances()) if found.weighted else None
+            try:
+                return histogram_in(data, kind)
+            except InputError as error:
+                raise InputError(f"Cannot read '{name}' in '{self.path}'. {error}") from None
 
     def branches(self, key: str, names: list[str]) -> dict[str, NDArray[Any]]:
-        with reading(self.path, "a ROOT file"):
-            tree = self._key(key).get()
+        with reading(self.path, "a ROOT file"), opened(self.path) as directory:
+            tree = directory[key]
             sources.check_size(8 * tree.num_entries * len(names), f"'{key}' in '{self.path}'")
             return {name: tree[name].array(library="np") for name in names}
 
-    def decoded(self, key: str) -> RootObject:
-        with reading(self.path, "a ROOT file"):
-            chunk, cursor = (found := self._key(key)).get_uncompressed_chunk_cursor()
-            data = chunk.raw_data[cursor.index - chunk.start :].tobytes()
-            return Record(data, found.fKeylen, found.fClassName, self._layouts).top
+    def decoded(self, name: str) -> RootObject:
+        key = self._keys.top.get(name) or self._by_path[name]
+        return Record(self._content(key), key.length, key.kind, self._layouts).top
 
     @functools.cached_property
     def _layouts(self) -> Layouts:
-        return Layouts(self._directory.file.streamers)
+        with reading(self.path, "a ROOT file"):
+            return layouts_in(self._content(key := self._keys.of_layouts()), key.length)
 
-    def _key(self, name: str) -> Any:
-        key = self._directory.key(name)
-        sources.check_size(key.data_uncompressed_bytes, f"'{name}' in '{self.path}'")
-        return key
+    def _content(self, key: Key) -> bytes:
+        sources.check_size(key.size, f"'{key.name}' in '{self.path}'")
+        with reading(self.path, "a ROOT file"):
+            return self._keys.content(key)
 
 
 class RootFiles(ExitStack):
@@ -92,5 +102,5 @@ class RootFiles(ExitStack):
                 self._files.clear()
                 self.close()
             with reading(path, "a ROOT file"):
-                self._files[path] = RootFile(path, self.enter_context(opened(path)))
+                self._files[path] = RootFile(path, self.enter_context(path.open("rb")))
         return self._files[path]

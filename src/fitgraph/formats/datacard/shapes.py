@@ -125,11 +125,8 @@ class Shapes(RootFiles):
         elif ":" in key:
             outer, _, name = key.partition(":")
             return self._of_workspace(self._source(path, outer), name, column)
-        elif (kind := self.file(path).class_of(key)).startswith(("TH1", "TH2", "TH3")):
-            values, variances = self.file(path).read(key)
         else:
-            advice = f" Name an object in it, as in '{key}:NAME'." if kind == "RooWorkspace" else ""
-            raise InputError(f"'{key}' in '{path}' is a {kind}, not a histogram.{advice}")
+            values, variances, _ = self.file(path).histogram(key)
         contents = values.astype(float)
         with np.errstate(invalid="ignore"):
             errors = np.sqrt(np.abs(contents) if variances is None else variances.astype(float))

@@ -64,9 +64,7 @@ class Files(RootFiles):
             _, self._paths[file_name] = self._find(file_name)
         file, inside = self.file(self._paths[file_name]), f"{folder.strip('/')}/{name}".lstrip("/")
         key = name if name in file.classes and inside not in file.classes else inside
-        if not (kind := file.class_of(key)).startswith(("TH1", "TH2", "TH3")):
-            raise InputError(f"'{key}' in '{file.path}' is a {kind}, not a histogram.")
-        contents, variances = file.read(key)
+        contents, variances, _ = file.histogram(key)
         with np.errstate(invalid="ignore"):
             # Roots are taken in the histogram's own precision, as pyhf takes them.
             errors = np.sqrt(contents if variances is None else variances)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.formats.faults import out_of_memory, reading
+from fitgraph.formats.faults import out_of_memory
 from fitgraph.formats.roofit import objects
 from fitgraph.formats.roofit.document import DAMAGE, Translation
-from fitgraph.formats.root_files import RootFile, opened
+from fitgraph.formats.root_files import RootFile, RootFiles
 from fitgraph.formats.sources import split_root
 from fitgraph.inference.fit.summary import Minimum, Summary
 from fitgraph.model.data.columns import list_names
@@ -27,10 +27,8 @@ _ACCURATE = 3
 @contextlib.contextmanager
 def _keys(source: Any) -> Iterator[tuple[RootFile, str | None]]:
     path, key = split_root(source)
-    with contextlib.ExitStack() as stack:
-        with reading(path, "a ROOT file"):
-            file = RootFile(path, stack.enter_context(opened(path)))
-        yield file, key
+    with RootFiles() as files:
+        yield files.file(path), key
 
 
 def kind_in(source: str | os.PathLike[str]) -> str | None:

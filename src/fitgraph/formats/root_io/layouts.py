@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from fitgraph.errors import InputError
 
@@ -26,6 +26,8 @@ _NAMES = {
     18: "bool,Bool_t",
 }
 BY_NAME = {name: BY_CODE[code] for code, names in _NAMES.items() for name in names.split(",")}
+# A class of one template is named with either spelling.
+_ALIASES = {"Double_t": "double", "Float_t": "float", "Int_t": "int", "Bool_t": "bool"}
 _POINTERS = (64, 69, 70)
 _FIXED, _COUNTED, _LOOP = 20, 40, 501
 # Classes that write themselves may bring no description.
@@ -46,8 +48,25 @@ class Member(NamedTuple):
     length: int | str | None = None
 
 
+class Element(NamedTuple):
+    """A member as the file describes it. `counter` names the member that holds its length."""
+
+    name: str
+    code: int
+    kind: str
+    length: int
+    counter: str
+
+
+class Streamer(NamedTuple):
+    """One version of a class. Most are never needed, so its elements are decoded on demand."""
+
+    checksum: int
+    elements: Callable[[], list[Element]]
+
+
 class Layouts:
-    def __init__(self, streamers: Mapping[str, Mapping[int, Any]]) -> None:
+    def __init__(self, streamers: Mapping[str, Mapping[int, Streamer]]) -> None:
         self._streamers = streamers
         self._members: dict[tuple[str, int], list[Member]] = {}
         self._names: dict[str, frozenset[str]] = {}
@@ -60,7 +79,7 @@ class Layouts:
         if (kind, version) not in self._members:
             if version not in self._streamers.get(kind, ()):
                 raise InputError(f"The file does not describe version {version} of the class {kind:.100}.")
-            self._members[kind, version] = list(map(_member, self._streamers[kind][version].elements))
+            self._members[kind, version] = list(map(_member, self._streamers[kind][version].elements()))
         return self._members[kind, version]
 
     def has(self, kind: str, version: int) -> bool:
@@ -72,7 +91,7 @@ class Layouts:
     def version_with(self, kind: str, checksum: int) -> int:
         """A class that has no version of its own is known by a checksum."""
         known = self._streamers.get(kind, {})
-        return next((version for version, each in known.items() if each.member("fCheckSum") == checksum), 0)
+        return next((version for version, each in known.items() if each.checksum == checksum), 0)
 
     def member_names(self, kind: str) -> frozenset[str]:
         """In any version, and with those of its base classes."""
@@ -95,16 +114,16 @@ class Layouts:
         return self._ancestors[kind]
 
 
-def _member(element: Any) -> Member:
-    name, code, kind = element.member("fName"), element.member("fType"), element.member("fTypeName")
+def _member(element: Element) -> Member:
+    name, code, kind = element[:3]
     if kind == "BASE":
         return Member(name, plain(name), is_base=True)
     if code == _LOOP:
-        return Member(name, plain(kind).removesuffix("*"), length=element.member("fCountName"))
-    length = element.member("fArrayLength") or None
+        return Member(name, plain(kind).removesuffix("*"), length=element.counter)
+    length = element.length or None
     if 0 < code < _COUNTED + _FIXED and code % _FIXED in BY_CODE:
         own = next(each for each, dtype in BY_NAME.items() if dtype == BY_CODE[code % _FIXED])
-        return Member(name, own, length=element.member("fCountName") if code > _COUNTED else length)
+        return Member(name, own, length=element.counter if code > _COUNTED else length)
     # A smart pointer has no star in its name, and a pointer that is never null is written as the object itself.
     kind = plain(kind).removesuffix("*")
     return Member(name, f"{kind}*" if code in _POINTERS or code - _FIXED in _POINTERS else kind, length=length)
@@ -113,7 +132,8 @@ def _member(element: Any) -> Member:
 def plain(kind: str) -> str:
     if len(kind) > _MAX_TYPE_LENGTH:
         raise InputError(f"The name of the type {kind:.60}... is too long.")
-    return re.sub(r"std::|const | (?=[>*])|(?<=,) ", "", kind).strip()
+    kind = re.sub(r"std::|const | (?=[>*])|(?<=,) ", "", kind).strip()
+    return re.sub(r"\w+_t\b", lambda word: _ALIASES.get(word[0], word[0]), kind)
 
 
 @functools.lru_cache(maxsize=1024)

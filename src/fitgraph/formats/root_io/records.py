@@ -49,9 +49,12 @@ class RootObject:
     def __repr__(self) -> str:
         return f"<{self.kind}>"
 
+    def cursor(self) -> Cursor:
+        return Cursor(self._record, self._start)
+
     def _decoded(self) -> dict[str, Any]:
         if (members := self._members) is None:
-            Cursor(self._record, self._start).fill(self.kind, members := {})
+            self.cursor().fill(self.kind, members := {})
             self._members = members
         return members
 
@@ -172,6 +175,12 @@ class Cursor:
         start = self._take(10)
         if self.data[start + 9] & _IS_REFERENCED:
             self._take(2)
+
+    def named(self) -> tuple[str, str]:
+        """The name and title of a TNamed."""
+        self.header()
+        self.tobject()
+        return self.string(), self.string()
 
     def pointer(self) -> RootObject | None:
         record, (word,) = self.record, _WORD.unpack_from(self.data, start := self._take(4))
