@@ -20,7 +20,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations_with_replacement
 
 from fitgraph.autodiff.forward import pushed
-from fitgraph.autodiff.hessian.preaccumulation import Formulas
+from fitgraph.autodiff.hessian.preaccumulation import Formulas, ScalarFormulas
 from fitgraph.autodiff.hessian.wide import MAX_HELD, MAX_NARROW, Pair, Widths, as_matrix, between_sums, outer
 from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.reverse import adjoints
@@ -56,6 +56,9 @@ class _Weights:
         """Whether it has a weight with itself, or with several others."""
         return node in self._pairs[node] or len(self._pairs[node]) > 2
 
+    def neighbours(self, node: Node) -> int:
+        return len(self._pairs.get(node, ()))
+
     def add(self, u: Node, v: Node, term: Term | None) -> None:
         if term is None:
             return
@@ -84,12 +87,18 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
     weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
     widths, kept, held, found = Widths(order if matrices else [], adjoint), [], list[Node](), []
     formulas = Formulas(order, adjoint, source if matrices else None)
+    scalar_formulas = ScalarFormulas(order, adjoint)
     for node in _large_arrays_first(order, source):
         if held and node.shape != held[0].shape:
             found += _eliminate_sums(held, widths, weights)
             held = []
         if node in weights and formulas.has_series(node):
             _eliminate(node, formulas.slopes(node), weights)
+        elif (
+            scalar_formulas.is_long(node, weights.neighbours(node))
+            and len(slopes := scalar_formulas.slopes(node)) <= MAX_NARROW
+        ):
+            _eliminate(node, slopes, weights)
         elif node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
             held.append(node)
         elif node in weights:

@@ -23,6 +23,7 @@ from fitgraph.graph.structural import BROADCAST, element, reshape
 MIN_NODES = 60
 _MAX_INPUTS, _MAX_INPUTS_WITH_SERIES = 32, 60
 _MIN_SERIES, _MAX_ORIGINS = 8, 32
+_MIN_NEIGHBOURS = 6
 
 
 class Formulas:
@@ -80,6 +81,31 @@ class Formulas:
         vectors, (width,) = list(dict.fromkeys(each.args[0] for each in self._origins)), known(*self._source.shape)
         blocks = jacobians(vectors, self._source)
         return {v: reshape(dense(blocks.get(v, {}), v.shape, width), (known(*v.shape)[0] * width,)) for v in vectors}
+
+
+class ScalarFormulas:
+    """The same for scalars. A norm has few inputs, but meets every other scalar that enters the loop over events."""
+
+    def __init__(self, order: Sequence[Node], active: Mapping[Node, Term]) -> None:
+        self._active, self._nodes, self._inputs = active, dict[Node, int](), dict[Node, int]()
+        for number, node in enumerate(order):
+            if node.shape:
+                continue
+            if not isinstance(node.op, Elementwise):
+                self._inputs[node] = 1 << number
+                continue
+            self._nodes[node], self._inputs[node] = 1 << number, 0
+            for arg in node.args:
+                self._nodes[node] |= self._nodes.get(arg, 0)
+                self._inputs[node] |= self._inputs.get(arg, 0)
+
+    def is_long(self, node: Node, neighbours: int) -> bool:
+        if node not in self._nodes or neighbours < _MIN_NEIGHBOURS:
+            return False
+        return self._nodes[node].bit_count() >= 3 * self._inputs[node].bit_count()
+
+    def slopes(self, top: Node) -> dict[Node, Term]:
+        return slopes_within(top, self._nodes, self._active)
 
 
 def _origins(order: Sequence[Node], source: Node) -> dict[Node, list[Node]]:

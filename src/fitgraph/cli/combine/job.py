@@ -52,6 +52,9 @@ class Job:
             )
         self.model, self.masked = saved["model"] if saved else self.model, list[str]()
         snapshot = saved["snapshot"] if saved and flags.snapshotName else {"values": {}, "bounds": {}, "masked": []}
+        self._toys = files.stored(flags.toysFile, "toys") if flags.toysFile else None
+        # The parameters of the jobs that this one goes on from.
+        self._remembered = [*snapshot["values"], *(self._toys["values"] if self._toys else ())]
         flags.mass = (saved["mass"] if saved else _DEFAULT_MASS) if flags.mass is None else flags.mass
         workspace, given = self.workspace_with(), _pairs("--setParameters", flags.setParameters)
         masks = {f"mask_{name}": name for name in workspace._contents.channel_names}
@@ -110,9 +113,12 @@ class Job:
         options: Any = {key: each for key, each in (self.model | more | {"mask": self.masked}).items() if each}
         if not is_datacard(source := options.pop("source")):
             return load(source, **options)
-        # A mass that no flag can move is folded into the model, which makes that far smaller.
-        is_moved = re.search(r"MH|(rgx|var)\{", repr([*vars(self.flags).values(), self.model]))
-        return read_datacard(source, None, not is_moved, mass=self.flags.mass, **options)
+        # Constants that no flag can move are folded into the model, which makes that far smaller.
+        said = repr([*vars(self.flags).values(), self.model, self._remembered])
+        has_patterns = re.search(r"(rgx|var)\{", said)
+        return read_datacard(
+            source, None, lambda name: not has_patterns and name not in said, mass=self.flags.mass, **options
+        )
 
     def chosen(self, text: str) -> list[str]:
         return [name for word in _words(text) for name in _chosen(word, self.names)]
@@ -184,7 +190,9 @@ class Job:
         """All that makes the toys again."""
         flags = self.flags
         if flags.toysFile:
-            if not (saved := files.stored(flags.toysFile, "toys")) or saved["values"].keys() != self.names.keys():
+            # A constant is a parameter only in a job whose flags name it.
+            constants = {name: each.start for name, each in self.names.items() if each.fixed}
+            if not (saved := self._toys) or (constants | saved["values"]).keys() != self.names.keys():
                 raise InputError(
                     f"'{flags.toysFile}' must be from fitgraph's --saveToys, for a model with the same parameters."
                 )
@@ -192,7 +200,7 @@ class Job:
                 raise InputError(
                     f"'{flags.toysFile}' was made with -t {saved['count']}, and cannot give -t {flags.toys}."
                 )
-            return saved | {"count": flags.toys}
+            return saved | {"count": flags.toys, "values": constants | saved["values"]}
         kind = "frequentist" if flags.toysFrequentist else "fixed" if flags.toysNoSystematics else "hybrid"
         return {
             "values": self.truth(),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fitgraph.formats.datacard.bin_errors import with_bin_errors
@@ -42,6 +42,7 @@ class Assembly:
         physics: Physics,
         channels: Sequence[tuple[ChannelReader, list[Process]]],
         scale: Mapping[str, Any],
+        is_settled: Callable[[str], bool],
     ) -> None:
         self._card, self._imports = card, (imports := shapes.imports)
         for name, (line, place) in card.imported.items():
@@ -54,6 +55,9 @@ class Assembly:
         }
         imported = imports.parameters(card.discrete)
         check_names(card, imported)
+        named = {*card.names, *physics.parameters, *imports.categories}
+        constants = (each for name, each in imported.items() if each.fixed[0] and name not in named)
+        imports.folded |= {each.name: each.inits[0] for each in constants if is_settled(each.name)}
         self._functions = self._sorted_functions(
             name for r, own in channels if r.is_binned for p in own for m in p.modifiers for name in _names_in(m)
         )

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import os
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -42,9 +42,9 @@ class CardOptions(TypedDict, total=False):
 
 
 def read_datacard(
-    source: Any, poi: Any = None, folds_mass: bool = False, /, **options: Unpack[CardOptions]
+    source: Any, poi: Any = None, is_settled: Callable[[str], bool] = lambda _: False, /, **options: Unpack[CardOptions]
 ) -> Datacard:
-    """If it `folds_mass`, an MH that is fixed is a number in the workspaces' functions, and no parameter."""
+    """A constant of a RooWorkspace that `is_settled` becomes a number, which needs no derivatives."""
     if (option := first_of(sorted(options.keys() - CardOptions.__optional_keys__))) is not None:
         raise InputError(f"There is no option '{option}'. {CARD_ONLY}")
     file, mass = Path(os.path.expanduser(source)), options.get("mass")
@@ -66,9 +66,9 @@ def read_datacard(
                 warnings.warn(message, FitgraphWarning, stacklevel=3)
         if isinstance(mass, int | float) and "MH" not in card.names:
             _set_mass(physics, shapes, float(mass))
-            if folds_mass and physics.parameters["MH"].fixed[0] and "MH" in shapes.imports.variables:
+            if is_settled("MH") and physics.parameters["MH"].fixed[0] and "MH" in shapes.imports.variables:
                 shapes.imports.folded["MH"] = float(mass)
-        assembly = Assembly(card, shapes, physics, channels, options.get("scale") or {})
+        assembly = Assembly(card, shapes, physics, channels, options.get("scale") or {}, is_settled)
     groups = assembly.groups
     frozen = chosen(
         options.get("freeze") or (), {**groups, **card.aliases, **assembly.parameters.declared}, "group or parameter"

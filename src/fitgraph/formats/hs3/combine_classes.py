@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -17,13 +17,13 @@ from fitgraph.formats.hs3.functions import polynomial
 from fitgraph.formats.hs3.roofit_classes import piecewise_polynomial
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.formats.hs3.shapes import Shape, is_plain
-from fitgraph.graph.node import Node
+from fitgraph.graph.node import Node, table
 from fitgraph.graph.structural import stack
 from fitgraph.likelihood.combine.rates import smooth_size
 from fitgraph.likelihood.histfactory.interpolation import cut_off
 from fitgraph.model import pdf
 from fitgraph.model.pdf.recorded import Recorded
-from fitgraph.model.variables import as_value
+from fitgraph.model.variables import Parameter, as_value, parameter_vector
 from fitgraph.tracing.array import Array
 
 _Z_MASS, _Z_WIDTH = 91.2, 2.5
@@ -40,14 +40,20 @@ def _log_kappa(theta: Node, low: Any, high: Any) -> Any:
 
 
 def _process_normalization(scope: Scope, entry: Entry) -> Any:
-    members, logarithm = entry.child("members"), as_value(0.0, "The logarithm")
-    if count := len(entry.get("thetaList", list)):
-        logarithm += np.sum(Array(_vector(scope, entry, "thetaList")) * members.numbers("logKappa", count))
-    if count := len(entry.get("asymmThetaList", list)):
-        logarithm += np.sum(
-            _log_kappa(_vector(scope, entry, "asymmThetaList"), *members.numbers("logAsymmKappa", count, 2).T)
-        )
-    return math.prod(scope.values(entry, "otherFactorList"), start=members.number("nominalValue") * np.exp(logarithm))
+    members = entry.child("members")
+    value = as_value(members.number("nominalValue"), "The nominal value")
+    plain, skewed = scope.values(entry, "thetaList"), scope.values(entry, "asymmThetaList")
+    if thetas := plain + skewed:
+        kappas = [(-each, each) for each in members.numbers("logKappa", len(plain))] if plain else []
+        kappas += list(members.numbers("logAsymmKappa", len(skewed), 2)) if skewed else []
+        # As one leaf of any length, so that channels with other nuisances share their compiled code.
+        if all(type(each) is Parameter for each in thetas):
+            vector = parameter_vector(cast(list[Parameter], thetas))
+        else:
+            vector = stack([as_value(each, "A nuisance").node for each in thetas])
+        low, high = (Array(table(each, vector.shape)) for each in np.transpose(kappas))
+        value = value * np.exp(np.sum(_log_kappa(vector, low, high)))
+    return math.prod(scope.values(entry, "otherFactorList"), start=value)
 
 
 def _asym_pow(scope: Scope, entry: Entry) -> Any:

@@ -21,12 +21,16 @@ from fitgraph.likelihood.histfactory import interpolation
 from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import Value, as_value
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.captured import Datum
 
 
 def expression(scope: Scope, entry: Entry) -> Value:
     parsed = parse_formula(entry.text("expression"), truncates=scope.index.is_roofit)
     names = [name for name in parsed.mentioned if name in parsed.names or scope.knows(name)]
-    result = parsed.compute({name: scope.resolve(name, entry) for name in names})
+    values = {name: scope.resolve(name, entry) for name in names}
+    if any(isinstance(each, Array) for each in values.values()):
+        values |= {name: as_value(each, name) for name, each in values.items() if isinstance(each, Datum)}
+    result = parsed.compute(values)
     return result if isinstance(result, Array) else float(result)
 
 

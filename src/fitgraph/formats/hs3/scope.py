@@ -17,6 +17,7 @@ from fitgraph.model.observable_leaves import observables_in
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.variables import Observable, Parameter, Value, unknown_name, variables_in
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.captured import Datum
 
 _MAX_LEVELS = 60
 # A density is walked as a tree, so a few levels that each use the next twice would take for ever.
@@ -69,7 +70,9 @@ class Scope:
         if reference in self.observables:
             return self.observables[reference]
         if reference in self.index.sections["functions"]:
-            return self._build("functions", reference, user)  # type: ignore[no-any-return]
+            found = self._build("functions", reference, user)
+            # As data, so that channels which differ in such numbers share their compiled code.
+            return Datum(found) if isinstance(found, float) else found
         if reference in self.index.sections["distributions"]:
             entry = self.index.find("distributions", reference)
             if (reader := self._readers["heights"].get(entry.text("type", ""))) and self.index.is_roofit:

@@ -45,6 +45,10 @@ def _picked_from(theta: Node, nodes: Sequence[Node], leaves: Mapping[Node, tuple
         leaf: gather(theta, table(indices, leaf.shape)) if leaf.shape else element(theta, indices[0])
         for leaf, indices in leaves.items()
     }
+    if isinstance(theta.shape[0], Dim) and (singles := [leaf for leaf in leaves if not leaf.shape]):
+        # Their positions depend on the lengths of the vectors, and so are data too.
+        vector = gather(theta, table([leaves[leaf][0] for leaf in singles]))
+        picked |= {leaf: element(vector, number) for number, leaf in enumerate(singles)}
     return substitute(nodes, picked)
 
 

@@ -25,7 +25,7 @@ from fitgraph.model.density import log_sum_exp
 from fitgraph.model.density.log_sum_exp import Component
 from fitgraph.model.density.samples import Sample
 from fitgraph.model.density.shape import Shape
-from fitgraph.model.integration.adaptive import Integral, integrals_in, with_values
+from fitgraph.model.integration.adaptive import AtValues, Integral, integrals_in, with_values
 from fitgraph.model.integration.conditional import RowIntegral
 from fitgraph.model.integration.cubature import BoxIntegral
 from fitgraph.model.integration.gauss_legendre import gauss_legendre
@@ -35,6 +35,7 @@ from fitgraph.model.variables import Observable, distinct
 from fitgraph.tracing import modes
 
 Columns = Mapping[str, Floats]
+_MAX_PREPARED = 64
 
 
 class Part(NamedTuple):
@@ -145,6 +146,8 @@ class Density:
 
     def at(self, node: Node, values: Mapping[str, float], columns: Columns | None = None) -> Floats:
         """In NumPy, with no compilation, unless the mode asks for that."""
+        if not modes.current.graph and (prepared := self._prepared(node, tuple(columns or ()))):
+            return prepared(values, columns or {})
         nodes = strip_markers(with_values(self.on([node], columns)[0] if columns else [node], values))
         if not modes.current.graph:
             return evaluate(nodes, {})[0]
@@ -156,6 +159,17 @@ class Density:
             for dim, n in zip(leaf.shape, a.shape, strict=True)
         }
         return Program(graph, len(arrays)).bind([], sizes)(*arrays)[0]  # type: ignore[arg-type]
+
+    def _prepared(self, node: Node, names: tuple[str, ...]) -> AtValues | None:
+        """A check evaluates the same few nodes after every fit. An integral for each event needs the events first."""
+        known: dict[object, AtValues | None] = vars(self).setdefault("_evaluators", {})
+        if (node, names) not in known:
+            if len(known) > _MAX_PREPARED:
+                known.clear()
+            is_by_row = any(isinstance(each, RowIntegral) for each in integrals_in([node]))
+            leaves = {x.name: column(x) for x in self.needs if x.name in names}
+            known[node, names] = None if is_by_row else AtValues(node, leaves)
+        return known[node, names]
 
     def weighted_points(self, values: Mapping[str, float], region: Region) -> tuple[Columns, Floats]:
         """Quadrature points, and the yield or probability that each stands for.

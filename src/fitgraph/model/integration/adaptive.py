@@ -373,6 +373,19 @@ def with_values(nodes: Sequence[Node], values: Mapping[str, float]) -> list[Node
     return substitute(nodes, tables)
 
 
+class AtValues:
+    """As `with_values` and `evaluate`, for a node that is needed at many values. `columns` are its other leaves."""
+
+    def __init__(self, node: Node, columns: Mapping[str, Node]) -> None:
+        self._columns, self._parameters, self._integrals = columns, parameter_leaves([node]), _own_integrals([node])
+        leaves = [*columns.values(), *self._parameters, *(each.leaf() for each in self._integrals)]
+        self._evaluate = Evaluator(strip_markers([node]), leaves)
+
+    def __call__(self, values: Mapping[str, float], columns: Mapping[str, Floats]) -> Floats:
+        given = [*map(columns.__getitem__, self._columns), *leaf_values(self._parameters, values)]
+        return self._evaluate([*given, *(each.adapt(values).integral for each in self._integrals)])[0]
+
+
 def breakpoints_on_slice(shape: Node, low: float, high: float, given: Mapping[Node, Any]) -> list[Breakpoint]:
     """Those of a function of `POINTS` whose other leaves are held at `given`."""
     return Breakpoints(shape, POINTS, list(given)).find(low, high, list(given.values()))
