@@ -14,8 +14,9 @@ def main(target: str, arguments: str) -> None:
         function = getattr(importlib.import_module(f"benchmarks.{module}"), name)
         # fitgraph imports its parts on first use, and imports are off the clock unless the whole process is on it.
         if name != "run_once" and (package := sys.modules.get("fitgraph")):
-            for each in package.__all__:
-                getattr(package, each)
+            for module in package, package.pdf:
+                for each in module.__all__:
+                    getattr(module, each)
         if "ROOT" in sys.modules:
             importlib.import_module("benchmarks.roofit_setup").choose_vector_library()
         print(json.dumps(function(**json.loads(arguments))), file=output)

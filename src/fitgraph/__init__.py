@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from fitgraph import _lazy
 from fitgraph._version import __version__
 
 if _typing.TYPE_CHECKING:
@@ -201,18 +202,6 @@ _HOMES = {
     "tracing.modes": "mode reset_mode set_mode",
     "tracing.printing": "print",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-
-
-def __dir__() -> list[str]:
-    return sorted({"__version__", *_HOME_OF})
-
 
 if not _typing.TYPE_CHECKING:
-
-    def __getattr__(name):
-        if name not in _HOME_OF:
-            raise AttributeError(f"module 'fitgraph' has no attribute {name!r}")
-        # As `from home import name`, which also finds a submodule.
-        found = globals()[name] = getattr(__import__(f"fitgraph.{_HOME_OF[name]}", fromlist=[name]), name)
-        return found
+    __getattr__, __dir__ = _lazy.attributes(__name__, _HOMES)

@@ -25,7 +25,7 @@ lumi lnN 1.03 - 1.03 -
 jes lnN - 1.3 - 1.1
 detector group = jes
 """
-# Combine's tutorial gives 0.5986 for this card, as it does itself without --run observed. The job has 0.482.
+# Combine's tutorial gives 0.5986 for this card. The job has 0.482, from Asimov data whose best fit is r = 20.
 CORRECTED = {"parametric-hist-limit": {"limit": [0.5986]}}
 # The first takes long, and RooFit's integrals are not exact enough for it. The posterior has tests of its own.
 SLOW = ("dimuon", "counting-bayesian")
@@ -61,6 +61,35 @@ def test_the_published_jobs(shared_data, group):
         for key in wanted.keys() - {"limitErr"}:
             tolerance = np.maximum(0.01 * np.maximum(np.abs(wanted[key]), 1), spread)
             assert (abs(found[key] - wanted[key]) <= tolerance).all(), (name, key, found[key])
+
+
+TAU = "data/ci/htt_multiple_regions.txt"
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ("-M GoodnessOfFit --algo KS", {"limit": [0.074162], "htt_tt_1_8TeV": [0.026342]}),
+        ("-M GoodnessOfFit --algo AD", {"limit": [1.258905], "htt_tt_1_8TeV": [0.598169]}),
+        ("--singlePoint 1", {"limit": [0.0085313, 0.032939, 0.118026, 0.339041, 0.671037, 0.531357]}),
+        # With no signal it has two minima, 0.02 apart. The valley from the free fit leads to the higher.
+        ("--freezeParameters 'rgx{CMS_eff.*}'", {"limit": [0.67047, 0.91416, 1.32031, 1.94133, 2.76751, 2.94046]}),
+    ],
+)
+def test_more_of_combines_results(shared_data, flags, wanted):
+    """The values are those of Combine 10.6.0."""
+    found = tree(f"-m 125 {flags}", shared_data / "combine" / "repository" / TAU)
+    for key, each in wanted.items():
+        assert found[key] == pytest.approx(each, rel=0.005)
+
+
+def test_a_grid_in_three_parameters():
+    ranges = "--setParameterRanges r=0,2:jes=-1,1:lumi=-1,1"
+    found = tree(f"-M MultiDimFit --algo grid -P r -P jes -P lumi --gridPoints 2,1,2 {ranges}")
+    assert found["r"][1:].tolist() == [0.5, 1.5, 0.5, 1.5] and found["lumi"][1:].tolist() == [-0.5, -0.5, 0.5, 0.5]
+    nll = fg.load("card.txt").nll()
+    rise = nll({"r": 1.5, "jes": 0, "lumi": 0.5}) - fg.fit(nll, bounds={"r": (0, 2)}).fval
+    assert found["deltaNLL"][4] == pytest.approx(rise, rel=1e-5)
 
 
 def test_names_freezing_and_masks():

@@ -12,19 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._scipy import special
 from fitgraph.graph.elementwise import Elementwise
 from fitgraph.graph.node import CONSTANT, FAMILIES, OPERATIONS, Node, Op, constant
 
 
 def from_scipy(name: str) -> Callable[..., Any]:
-    """A function of `scipy.special`, which is slow to import and often not needed."""
+    """A function of `scipy.special`, which is loaded when it is first called."""
     return functools.partial(_call_scipy, name)
 
 
 def _call_scipy(name: str, *args: Any) -> Any:
-    import scipy.special
-
-    return getattr(scipy.special, name)(*args)
+    return getattr(special, name)(*args)
 
 
 def _cast(dtype: str) -> Callable[[Any], Any]:

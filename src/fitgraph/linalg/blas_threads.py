@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from fitgraph._scipy import lapack
+
 # LAPACK starts threads for an inverse sooner than for a factorisation.
 _SIZES, _SIZES_OF_INVERSES = range(96, 1500), range(24, 1500)
 _lock = threading.Lock()
@@ -23,6 +25,8 @@ _before: list[list[int]] = []
 def _libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
+    # SciPy has a BLAS of its own, which must be loaded to be found.
+    _ = lapack.dpotrf
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 

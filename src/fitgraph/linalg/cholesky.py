@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
 
+from fitgraph._scipy import blas, lapack
 from fitgraph._typing import Floats
 from fitgraph.linalg.lazy_inverse import DeferredInverse
 from fitgraph.linalg.schur import Arrowhead, SchurFactor

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack, solve_triangular
 
+from fitgraph._scipy import lapack
 from fitgraph._typing import Floats, Mask
 
 _ROWS_AT_ONCE = 256
@@ -186,7 +186,7 @@ class SchurFactor:
         own, shared = self._local_inverse @ vector[is_local], self.chosen[~is_local]
         rest = np.where(shared, vector[~is_local] - own @ cross, 0)
         for transposed in False, True:
-            rest = solve_triangular(self._lower, rest, transposed, lower=True, check_finite=False)
+            rest = lapack.dtrtrs(self._lower, rest, lower=True, trans=transposed)[0]
         found[~is_local], found[is_local] = rest, own - self._local_inverse @ (cross @ rest)
         return found
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
+from fitgraph._scipy import lapack
 from fitgraph._typing import Floats, Mask
 from fitgraph.optimize.bounded import BoundedProblem
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot
 
+from fitgraph._scipy import blas
 from fitgraph._typing import Floats
 from fitgraph.linalg.cholesky import Factor
 from fitgraph.optimize.bounded import BoundedProblem, Point
@@ -57,9 +57,9 @@ def _solved(factor: Factor, pairs: list[tuple[Floats, Floats, float]], vector: F
     """Nocedal's two loops, in BLAS, which is called with less overhead than NumPy."""
     shares, vector, size = [], vector.copy(), len(vector)
     for shift, change, curvature in reversed(pairs):
-        shares.append(ddot(shift, vector) / curvature)
-        vector = daxpy(change, vector, size, -shares[-1])
+        shares.append(blas.ddot(shift, vector) / curvature)
+        vector = blas.daxpy(change, vector, size, -shares[-1])
     vector = factor.solve(vector)
     for shift, change, curvature in pairs:
-        vector = daxpy(shift, vector, size, shares.pop() - ddot(change, vector) / curvature)
+        vector = blas.daxpy(shift, vector, size, shares.pop() - blas.ddot(change, vector) / curvature)
     return vector

@@ -56,6 +56,21 @@ class Profile:
                 share /= 2
         return found
 
+    def also_from_start(self, found: Point) -> Point:
+        """The lower of the minimum that `at` has just found, and the one that the problem's own start leads to."""
+        x = self.problem.start.copy()
+        x[self._held] = found.x[self._held]
+        problem = self.problem.starting(x, self._held)
+        if not problem.is_finite(start := problem.at(x)):
+            return found
+        other = envelopes.minimise(problem, start, for_errors=False)
+        is_lower = other.converged and other.value < found.value - _LOWER * problem.unit(found.value)
+        if not is_lower or problem.loss._problems(problem.named(other.x)):
+            return found
+        self._solved.clear()
+        self.learn(other)
+        return other
+
     def _nearest(self, target: Floats) -> Point:
         if not self._solved:
             return self.best

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._scipy import special
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.formats.faults import reading
@@ -43,12 +44,11 @@ def histogram(values: Floats, errors: Floats) -> Any:
 def graph(counts: Floats) -> Any:
     """With Garwood's 68% intervals."""
     import uproot
-    from scipy.special import gammaincinv
 
     tail, halves = (1 - 0.682689492) / 2, np.full(len(counts), 0.5)
     low, high = (
-        np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-300), tail), 0),
-        gammaincinv(counts + 1, 1 - tail),
+        np.where(counts > 0, special.gammaincinv(np.maximum(counts, 1e-300), tail), 0),
+        special.gammaincinv(counts + 1, 1 - tail),
     )
     points = {"x": np.arange(len(counts)) + halves, "y": counts, "x_errors_low": halves, "x_errors_high": halves}
     found = uproot.as_TGraph(points | {"y_errors_low": counts - low, "y_errors_high": high - counts})

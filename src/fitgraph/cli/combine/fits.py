@@ -19,13 +19,11 @@ from fitgraph.formats.datacard.lines import is_datacard
 from fitgraph.formats.datacard.reader import signals_of
 from fitgraph.inference.diagnostics.yields import totals
 from fitgraph.inference.fit.result import Result
+from fitgraph.inference.hypothesis.asymptotics import chi2_tail
+from fitgraph.likelihood.cumulative import Binned
 from fitgraph.likelihood.loss import Loss
 
-
-def _p_value(rise: float, count: int) -> float:
-    from scipy.special import chdtrc
-
-    return float(chdtrc(count, max(2 * rise, 0)))
+_STATISTICS = {"saturated": "Best fit", "KS": "Kolmogorov-Smirnov", "AD": "Anderson-Darling"}
 
 
 def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
@@ -61,7 +59,10 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
             low, high = best.minos(name)
             for shift, quantile in (low, -0.32), (high, 0.32):
                 end = {name: best.values[name] + shift}
-                add(refit(end).values if flags.algo == "impact" else dict(best.values) | end, quantile=quantile)
+                if flags.algo == "impact":
+                    add(refit(end).values, quantile=0.32)
+                else:
+                    add(dict(best.values) | end, quantile=quantile)
             output.lines.append(f"   {name} : {best.values[name]:+8.3f}   {low:+.3f}/{high:+.3f} (68%)")
         return
     output.lines += [f"   {name} : {best.values[name]:+8.3f}" for name in pois]
@@ -70,9 +71,9 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
             "--fixedPointPOIs", flags.fixedPointPOIs.split(",") if flags.fixedPointPOIs else [], finite, "NAME=VALUE"
         )
         other = refit({name: job.values[name] for name in pois} | given)
-        add(other.values, rise := other.fval - best.fval, _p_value(rise, len(pois)))
+        add(other.values, rise := other.fval - best.fval, chi2_tail(2 * rise, len(pois)))
     elif flags.algo == "grid":
-        if flags.saveInactivePOI and flags.floatOtherPOIs and others:
+        if len(pois) > 2 or (flags.saveInactivePOI and flags.floatOtherPOIs and others):
             rises = {point: refit(dict(zip(pois, point, strict=True))) for point in _points(job, pois)[1]}
             found = [(each.values, each.fval - best.fval) for each in rises.values()]
         else:
@@ -83,7 +84,7 @@ def multi_dim_fit(job: Job, loss: Loss, output: Output) -> None:
             grid = dict(zip(_product(axes), np.ravel(scan.twice_delta_nll).tolist(), strict=True))
             found = [(dict(best.values) | dict(zip(pois, point, strict=True)), grid[point] / 2) for point in points]
         for values, rise in found:
-            add(values, rise, _p_value(rise, len(pois) + len(others) * bool(flags.floatOtherPOIs)))
+            add(values, rise, chi2_tail(2 * rise, len(pois) + len(others) * bool(flags.floatOtherPOIs)))
 
 
 def _product(axes: Sequence[Any]) -> list[tuple[float, ...]]:
@@ -93,11 +94,17 @@ def _product(axes: Sequence[Any]) -> list[tuple[float, ...]]:
 def _points(job: Job, pois: list[str]) -> tuple[list[Any], list[tuple[float, ...]]]:
     """The points from the first to the last, and the axes of the smallest grid that holds them."""
     flags, ranges = job.flags, [job.bounds[name] for name in pois]
-    if len(pois) > 2 or not np.isfinite(ranges).all() or flags.points < 1:
-        raise InputError("A grid takes --points, and one or two parameters with finite ranges. Choose them with -P.")
-    count = math.ceil(flags.points ** (1 / len(pois)))
-    places = np.linspace(0, 1, count) if flags.alignEdges else (np.arange(count) + 0.5) / count
-    points = _product([low + (high - low) * places for low, high in ranges])
+    if not np.isfinite(ranges).all() or flags.points < 1:
+        raise InputError("A grid takes --points, and parameters with finite ranges. Choose them with -P.")
+    counts = (
+        flags.gridPoints.split(",") if flags.gridPoints else [math.ceil(flags.points ** (1 / len(pois)))] * len(pois)
+    )
+    if len(counts) != len(pois) or not all(str(each).isdecimal() and int(each) for each in counts):
+        raise InputError(f"--gridPoints takes a number of points for each of {', '.join(pois)}, joined by commas.")
+    places = [np.linspace(0, 1, n) if flags.alignEdges else (np.arange(n) + 0.5) / n for n in map(int, counts)]
+    axes = [low + (high - low) * each for (low, high), each in zip(ranges, places, strict=True)]
+    # In Combine the last of two axes runs fastest, and the first of more.
+    points = _product(axes) if len(axes) < 3 else [each[::-1] for each in _product(axes[::-1])]
     if not (points := points[flags.firstPoint : None if flags.lastPoint is None else flags.lastPoint + 1]):
         raise InputError("No point lies between --firstPoint and --lastPoint.")
     return [np.unique(each) for each in zip(*points, strict=True)], points
@@ -151,9 +158,18 @@ def _with_fixed_signal(job: Job) -> Any:
 
 
 def goodness_of_fit(job: Job, loss: Loss, output: Output) -> None:
-    found = fg.goodness_of_fit(output.checked(fg.fit(loss, **_with_fixed_signal(job))), toys=0)
-    output.add(found.statistic)
-    output.lines += [" --- GoodnessOfFit --- ", f"Best fit test statistic: {found.statistic:g}"]
+    result, by_channel = output.checked(fg.fit(loss, **_with_fixed_signal(job))), {}
+    if job.flags.algo == "saturated":
+        statistic = loss._deviance(result.values, set(result.fixed))[0]
+    else:
+        for channel, each in fg.yields(result).items():
+            if channel in {term._title for term in loss._terms() if isinstance(term, fg.NLL)}:
+                raise InputError(f"The channel '{channel}' is unbinned. Use 'fitgraph gof --statistic ks'.")
+            bins = Binned(each.observed, each.total.values)
+            by_channel[channel] = bins.ks() if job.flags.algo == "KS" else bins.ad()
+        statistic = sum(by_channel.values())
+    output.add(statistic, branches=by_channel)
+    output.lines += [" --- GoodnessOfFit --- ", f"{_STATISTICS[job.flags.algo]} test statistic: {statistic:g}"]
 
 
 def channel_compatibility(job: Job, loss: Loss, output: Output) -> None:

@@ -52,6 +52,7 @@ _BY_METHOD: dict[str, dict[str, Any]] = {
         "-P --parameters": _REPEATED,
         "--floatOtherPOIs": int,
         "--points": 50,
+        "--gridPoints": "",
         "--firstPoint": 0,
         "--lastPoint": int,
         "--alignEdges": 0,
@@ -68,7 +69,7 @@ _BY_METHOD: dict[str, dict[str, Any]] = {
         "--skipBOnlyFit": _SWITCH,
         "--out": ".",
     },
-    "GoodnessOfFit": {"--algo --algorithm": ("saturated",), "--fixedSignalStrength": float},
+    "GoodnessOfFit": {"--algo --algorithm": ("saturated", "KS", "AD"), "--fixedSignalStrength": float},
     "ChannelCompatibilityCheck": {"-g --group": _REPEATED, "--fixedSignalStrength": float, "--saveFitResult": _SWITCH},
     "HybridNew": {
         "--LHCmode": ("", "LHC-limits", "LHC-significance", "LHC-feldman-cousins"),

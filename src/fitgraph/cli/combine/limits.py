@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from statistics import NormalDist
 
 import fitgraph as fg
 from fitgraph.cli.assignments import assignments, finite
@@ -10,6 +11,7 @@ from fitgraph.cli.combine.job import Job
 from fitgraph.cli.combine.output import Output
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions
+from fitgraph.inference.hypothesis.asymptotics import log_expected_cls
 from fitgraph.likelihood.loss import Loss
 
 _QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
@@ -34,6 +36,9 @@ def asymptotic_limits(job: Job, loss: Loss, output: Output) -> None:
     output.lines.append(" -- AsymptoticLimits ( CLs ) --")
     if flags.singlePoint is not None:
         test = output.checked(fg.hypotest(loss, poi, flags.singlePoint, **options))
+        for quantile in _QUANTILES:
+            expected = math.exp(log_expected_cls(test.q_asimov, NormalDist().inv_cdf(quantile)))
+            output.add(expected, quantile=quantile, branches={"r": flags.singlePoint})
         output.add(test.cls, branches={"r": flags.singlePoint})
         output.lines.append(f"Observed CLs for {poi} = {flags.singlePoint:.1f}: {test.cls:.4f}")
         return

@@ -16,7 +16,6 @@ from fitgraph.formats.datacard.physics import Physics
 from fitgraph.formats.datacard.scales import factor_of, scaled_columns
 from fitgraph.formats.datacard.shapes import Shapes
 from fitgraph.formats.hs3.entries import Entry
-from fitgraph.formats.hs3.likelihoods import Likelihood
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.graph.structural import stack
 from fitgraph.likelihood.combine.parts import Process
@@ -151,6 +150,8 @@ class Assembly:
             )
         if not self._mixtures and not penalties:
             return []
+        from fitgraph.formats.hs3.likelihoods import Likelihood
+
         content = {
             "distributions": [add_mixture(imports, each) for each in self._mixtures],
             "data": [each.data for each in self._mixtures],

@@ -15,8 +15,6 @@ from fitgraph.formats.datacard.card import Derived
 from fitgraph.formats.datacard.imports import NAME_IN_FORMULA, Content, Imports
 from fitgraph.formats.datacard.lines import Line
 from fitgraph.formats.datacard.shapes import Template
-from fitgraph.formats.hs3.draft import Draft, check_storable
-from fitgraph.formats.roofit.datasets import axis_for
 from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, Morph, Process, RateParam
 from fitgraph.likelihood.combine.rates import steps
 from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, Modifier
@@ -83,6 +81,8 @@ def _yield(imports: Imports, name: str, process: Process) -> str:
 
 
 def _expression(imports: Imports, name: str, factor: Factor) -> str:
+    from fitgraph.formats.hs3.draft import Draft, check_storable
+
     if factor.expression.ndim:
         raise InputError(f"The {factor} has a value for each bin, and its channel is of densities.")
     check_storable(factor.expression.node, f"the {factor}")
@@ -92,6 +92,8 @@ def _expression(imports: Imports, name: str, factor: Factor) -> str:
 
 
 def _density(imports: Imports, process: Process, shape: Template) -> str:
+    from fitgraph.formats.roofit.datasets import axis_for
+
     if not (morphs := [each for each in process.modifiers if isinstance(each, Morph)]) and shape.density:
         return shape.density
     nominal, edges = np.array(process.nominal), shape.edges or {}

@@ -84,7 +84,9 @@ class _Edit:
     def changepdf(self, name: str, kind: str) -> bool:
         chosen = self._systematics(name)
         for systematic in chosen:
-            if not any({systematic.kind, kind} <= set(kinds) for kinds in (LOG_KINDS, SHAPE_KINDS)):
+            if systematic.kind in LOG_KINDS and kind == "trG" and not any(e.low for e in systematic.effects.values()):
+                systematic.effects = {c: e._replace(value=math.log(e.value)) for c, e in systematic.effects.items()}
+            elif not any({systematic.kind, kind} <= set(kinds) for kinds in (LOG_KINDS, SHAPE_KINDS)):
                 raise self.line.error(f"'{systematic.name}' cannot change from {systematic.kind} to {kind}.")
             systematic.kind = kind
         return bool(chosen)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fitgraph.formats.hs3.index import EXTENSION_VERSION, HS3_VERSION, NO_REFERENCES, Index, Variable
-from fitgraph.formats.hs3.likelihoods import scope_of
 from fitgraph.formats.hs3.scope import Scope
 from fitgraph.likelihood.combine.parts import CardParameter, free
 
@@ -89,6 +88,8 @@ class Imports:
 
     def scope(self, declared: Mapping[str, CardParameter], label: str) -> Scope:
         """The declared parameters take the place of the workspaces' own."""
+        from fitgraph.formats.hs3.likelihoods import scope_of
+
         variables = self.variables | {
             name: Variable(each.inits[0], *each.bounds[0], each.fixed[0]) for name, each in declared.items()
         }

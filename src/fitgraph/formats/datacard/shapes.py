@@ -18,12 +18,9 @@ from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.imports import Content, Imports, Source
 from fitgraph.formats.datacard.lines import Line
 from fitgraph.formats.datacard.shape_table import ShapeTable
-from fitgraph.formats.hs3.combine_classes import bin_contents, parametric_axes
 from fitgraph.formats.hs3.data import bins_of
 from fitgraph.formats.hs3.entries import Entry
-from fitgraph.formats.hs3.likelihoods import scope_of
 from fitgraph.formats.hs3.scope import at_start
-from fitgraph.formats.roofit.reading import document_in
 from fitgraph.formats.root_files import RootFiles
 from fitgraph.model.variables import unknown_name
 
@@ -99,6 +96,8 @@ class Shapes(RootFiles):
         if self._mass is None and "$MASS" in pattern:
             raise InputError(f"'{pattern}' needs a mass. Give it with mass=.")
         known = {"PROCESS": column.process, "CHANNEL": column.channel, "SYSTEMATIC": systematic, "MASS": self._mass}
+        # Cards name the tables of Combine's own installation by this variable.
+        known |= {name: os.environ[name] for name in {"CMSSW_BASE"} & os.environ.keys()}
         text = re.sub(rf"\$({'|'.join(known)})", lambda match: known[match[1]] or "", pattern)
         if unknown := re.search(r"\$\w*", text):
             raise InputError(f"The keyword {unknown[0]} has no value. Give it in keywords=, or with --keyword.")
@@ -135,11 +134,17 @@ class Shapes(RootFiles):
         return Template(lambda: contents, errors)
 
     def _source(self, path: Path, key: str) -> Source:
+        # A card of plain histograms does not wait for RooFit's classes to be imported.
+        from fitgraph.formats.roofit.reading import document_in
+
         if (path, key) not in self._sources:
             self._sources[path, key] = Source(*document_in(self.file(path), key))
         return self._sources[path, key]
 
     def _of_workspace(self, source: Source, name: str, column: Column) -> Template:
+        from fitgraph.formats.hs3.combine_classes import bin_contents, parametric_axes
+        from fitgraph.formats.hs3.likelihoods import scope_of
+
         index = source.index
         if name in index.sections["data"]:
             entry = index.find("data", name)

@@ -6,7 +6,6 @@ import math
 from typing import Any, cast
 
 import numpy as np
-from scipy import special
 
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
@@ -25,6 +24,7 @@ from fitgraph.model import pdf
 from fitgraph.model.pdf.recorded import Recorded
 from fitgraph.model.variables import Parameter, as_value, parameter_vector
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.numpy import special
 
 _Z_MASS, _Z_WIDTH = 91.2, 2.5
 _DOUBLE_CRYSTAL_BALL = Shape(pdf.DoubleCrystalBall, "x mean width alpha1 n1 alpha2 n2")

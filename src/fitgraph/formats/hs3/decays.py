@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import Readers, Scope
 from fitgraph.formats.hs3.shapes import is_plain, normalised
 from fitgraph.model import pdf
 from fitgraph.model.variables import Value
+from fitgraph.tracing.numpy import special
 
 # By 'decayType', the directions of time in which there is a decay.
 _SIDES = {0: ("positive", (1,)), 1: ("both", (1, -1)), 2: ("negative", (-1,))}

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from fitgraph.formats.hs3.classes import Reader, reader_of
 from fitgraph.formats.hs3.decays import B_DECAYS
@@ -20,6 +19,7 @@ from fitgraph.graph.node import table
 from fitgraph.model import pdf
 from fitgraph.model.variables import Parameter, as_value
 from fitgraph.tracing.array import Array
+from fitgraph.tracing.numpy import special
 
 _JOHNSON = Shape(pdf.JohnsonSU, "mass mu lambda gamma delta")
 

@@ -88,6 +88,8 @@ class Fits:
         if best is None:
             self._check(self.problem, self.best, {})
         self._corners = corners.moving(self.problem, self.best.x)
+        # The hypotheses that get a second start. The valley from the free fit can lead past their lowest minimum.
+        self.second_starts: list[Mapping[int, float]] = []
 
     @property
     def problem(self) -> Problem:
@@ -102,6 +104,9 @@ class Fits:
         """None where the loss is not finite."""
         before, point = self.best, self.profile.at(values)
         if point is not None:
+            if values in self.second_starts and point is not self.best:
+                self.second_starts.remove(values)
+                point = self.profile.also_from_start(point)
             problem = self.problem.starting(point.x, values)
             if ends := [i for i in corners.indices(problem, self._corners, "end point") if i not in values]:
                 self.profile.learn(point := end_points.lowest(problem, point, ends))

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+from fitgraph._scipy import special
+
 # The standard deviations of the expected band, in the order that gives rising CLs.
 BAND = (-2.0, -1.0, 0.0, 1.0, 2.0)
 
@@ -63,3 +65,8 @@ def expected_two_sided(t_asimov: float, sigmas: float, *, bounded: bool) -> floa
         is_below = two_sided(root**2, t_asimov, bounded=bounded)[1] > tail(-sigmas)
         low, high = (root, high) if is_below else (low, root)
     return two_sided(low**2, t_asimov, bounded=bounded)[0]
+
+
+def chi2_tail(statistic: float, ndof: float) -> float:
+    """The chance of a χ² above `statistic`."""
+    return float(special.gammaincc(ndof / 2, max(statistic, 0.0) / 2))

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from fitgraph import display
+from fitgraph._scipy import special
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.diagnostics.impacts import fitted
 from fitgraph.inference.fit.conditional_fits import FitOptions, Outcome, reported
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.fit.weighted_errors import refuse_weights
-from fitgraph.inference.hypothesis.binned_chi2 import binned_chi2
+from fitgraph.inference.hypothesis.asymptotics import chi2_tail
 from fitgraph.inference.hypothesis.goodness_toys import distance_for, toy_statistics
 from fitgraph.inference.hypothesis.toy_statistics import binomial_error, share_from, too_few_toys, too_many_failed
 from fitgraph.inference.toys.ensemble import checked_count, checked_seed
@@ -85,8 +86,6 @@ def goodness_of_fit(
     Example:
         fg.goodness_of_fit(nll, statistic="ks", toys=2000, seed=1).p_value
     """
-    from scipy.special import chdtrc
-
     running, own = (
         Running(executor, checkpoint, progress),
         loss.loss if isinstance(loss, Result) else Problem.of(loss).loss,
@@ -103,7 +102,7 @@ def goodness_of_fit(
     if test == "saturated":
         value, observations = result.loss._deviance(result.values, set(result.fixed))
         ndof = observations - (len(result.names) - len(result.fixed))
-        p_value = float(chdtrc(ndof, max(value, 0.0))) if ndof > 0 else math.nan
+        p_value = chi2_tail(value, ndof) if ndof > 0 else math.nan
         is_sparse = ndof > 0 and result.valid and _is_too_sparse(result, value, ndof)
     else:
         value = distance_for(test, result.loss, result.values)({}, result.values)
@@ -144,7 +143,7 @@ def _checked_test(statistic: Any, bins: Any, is_unbinned: bool) -> str:
 
 def _of_events(result: Result, bins: Any, toys: int | None) -> tuple[float, float, float, list[str]]:
     """The statistic, its mean, the p-value and any problems."""
-    from scipy.special import chdtrc
+    from fitgraph.inference.hypothesis.binned_chi2 import binned_chi2
 
     if toys:
         raise InputError("With bins, sparse ones are merged and the p-value is asymptotic. Leave out toys.")
@@ -154,7 +153,7 @@ def _of_events(result: Result, bins: Any, toys: int | None) -> tuple[float, floa
         problems.append("The bins leave no degree of freedom once sparse ones are merged. It takes more of them.")
     else:
         # The scaled χ² that has this mean and variance.
-        p_value = float(chdtrc(2 * mean**2 / variance, 2 * mean / variance * statistic))
+        p_value = chi2_tail(2 * mean / variance * statistic, 2 * mean**2 / variance)
         if result.valid and _is_too_sparse(result, statistic, mean):
             problems.append("The bins of a binned term are too sparse for the statistic to be χ². Merge them.")
     return statistic, mean, p_value, problems
@@ -162,14 +161,13 @@ def _of_events(result: Result, bins: Any, toys: int | None) -> tuple[float, floa
 
 def _is_too_sparse(result: Result, statistic: float, ndof: float) -> bool:
     """Compares the χ² with a distribution that has the statistic's own mean and variance."""
-    from scipy.stats import poisson
-
     mean, variance = float(ndof), 2.0 * ndof
     counts = np.arange(2 * _LARGE_COUNT)[:, None]
     for expected, term in result.loss._counted_bins(result.values):
         sparse = expected[expected < _LARGE_COUNT]
         with np.errstate(all="ignore"):
-            terms, chances = np.nan_to_num(term(counts, sparse), posinf=0), poisson.pmf(counts, sparse)
+            terms, chances = np.nan_to_num(term(counts, sparse), posinf=0), special.xlogy(counts, sparse) - sparse
+            chances = np.exp(chances - special.gammaln(counts + 1))
         means = (chances * terms).sum(axis=0)
         mean += (means - 1).sum()
         variance += ((chances * (terms - means) ** 2).sum(axis=0) - 2).sum()

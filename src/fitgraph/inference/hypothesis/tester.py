@@ -76,9 +76,15 @@ class Tester:
         self.lower, self.alternative = float(lower[self.index]), alternative
         self.ratio, self.has_cls = Ratio((self.index,), _SIDES[statistic]), _SIDES[statistic] < 0
         self.problems: list[str] = []
-        self.observed = Fits(dataclasses.replace(problem, start=start, lower=lower, upper=upper), self.problems)
+        self.observed = self._fitted(dataclasses.replace(problem, start=start, lower=lower, upper=upper))
         self.observed.check_samples([self.index])
         self.problems += check_regularity(self.observed.problem, self.observed.best, self.index)
+
+    def _fitted(self, problem: Problem) -> Fits:
+        """Asimov data and toys change at first order with the fit that they come from, and a discovery rests on 0."""
+        fits = Fits(problem, self.problems)
+        fits.second_starts = [{self.index: value} for value in {0.0, self.alternative}]
+        return fits
 
     def held(self, value: float) -> Point:
         point = self.observed.held({self.index: value})
@@ -141,7 +147,7 @@ class Tester:
             message = f"'{self.name}' is fitted on its upper bound ({self.upper:g}), which the test leaves aside."
             warnings.warn(message, FitgraphWarning, stacklevel=3)
             upper = np.where(np.arange(len(x)) == self.index, math.inf, problem.upper)
-            self.observed = Fits(dataclasses.replace(problem, start=x, upper=upper), self.problems)
+            self.observed = self._fitted(dataclasses.replace(problem, start=x, upper=upper))
         elif x[self.index] <= self.lower and self.statistic in ("q", "t") and not self.bounded:
             self.problems.append(
                 f"'{self.name}' is fitted on its lower bound ({self.lower:g}), which the formula for "

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fitgraph._iterables import first_of
+from fitgraph._scipy import lapack
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 

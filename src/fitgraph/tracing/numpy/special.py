@@ -17,7 +17,7 @@ def _traced(name: str) -> Callable[..., Array]:
 
 
 erf, erfc, exprel, voigt_profile = map(_traced, ("erf", "erfc", "exprel", "voigt_profile"))
-dawsn, expit, gammaln, xlogy = map(_traced, ("dawsn", "expit", "gammaln", "xlogy"))
+dawsn, erfcx, expit, gammaln, xlogy = map(_traced, ("dawsn", "erfcx", "expit", "gammaln", "xlogy"))
 
 
 def wofz(real: Any, imag: Any) -> tuple[Array, Array]:

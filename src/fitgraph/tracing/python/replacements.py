@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._scipy import special
 from fitgraph.graph import ops
 from fitgraph.graph.shapes import Shape, broadcast_shapes
 from fitgraph.graph.structural import arange, broadcast_to, sum_along
@@ -49,9 +50,7 @@ def _ufunc(name: str) -> Rule:
     def apply(*args: Any) -> Any:
         if holds_traced(args):
             return Array(UFUNCS[name](*map(lift, args)))
-        import scipy.special
-
-        return getattr(np if hasattr(np, name) else scipy.special, name)(*args)
+        return getattr(np if hasattr(np, name) else special, name)(*args)
 
     return apply
 
