@@ -27,8 +27,10 @@ detector group = jes
 """
 # Combine's tutorial gives 0.5986 for this card. The job has 0.482, from Asimov data whose best fit is r = 20.
 CORRECTED = {"parametric-hist-limit": {"limit": [0.5986]}}
-# The first takes long, and RooFit's integrals are not exact enough for it. The posterior has tests of its own.
-SLOW = ("dimuon", "counting-bayesian")
+# Combine's own values once RooFit's integrals have a relative tolerance of 1e-11, in place of 1e-7.
+CORRECTED["dimuon-envelope-fit"] = {"deltaNLL": [0, 4.96343, 1.40879, 0.01985, 0.86862, 3.67234, 7.95753]}
+# The limit takes long, and has the model of the scan. The posterior has tests of its own.
+SLOW = ("dimuon-limit", "counting-bayesian")
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +60,7 @@ def test_the_published_jobs(shared_data, group):
         found = tree(f"-m {job.get('mass', 125)} {job['flags']} {job.get('model', '')}", repository / job["card"])
         wanted = job["limit_tree"] | CORRECTED.get(name, {})
         spread = 3 * np.hypot(found["limitErr"], wanted["limitErr"]) * ("HybridNew" in job["flags"])
-        for key in wanted.keys() - {"limitErr"}:
+        for key in wanted.keys() - {"limitErr", *["quantileExpected", "r"] * name.startswith("dimuon")}:
             tolerance = np.maximum(0.01 * np.maximum(np.abs(wanted[key]), 1), spread)
             assert (abs(found[key] - wanted[key]) <= tolerance).all(), (name, key, found[key])
 

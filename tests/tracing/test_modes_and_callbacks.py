@@ -327,3 +327,29 @@ def test_pullback_keeps_its_arguments():
     pull = fg.vjp(lambda v: v**3, a)[1]
     a *= 10
     assert pull(np.ones(2))[0].tolist() == [3, 12]
+
+
+@pytest.mark.parametrize("kind", ["curve", "bare", "no autograd"])
+def test_an_opaque_model_needs_one_numerical_hessian(kind):
+    calls, x = [], np.linspace(0, 4, 40)
+
+    def curve(x, a, b, c):
+        return a * np.exp(-b * x) + c * x
+
+    def counted(*values):
+        calls.append(values)
+        return curve(x, *values)
+
+    y = curve(x, 5, 1.3, 0.4) + np.random.default_rng(1).normal(0, 0.1, len(x))
+    parameters = [fg.Parameter("a", 1), fg.Parameter("b", 0.5), fg.Parameter("c", 0.1)]
+    exact = fg.fit(fg.LeastSquares(curve, x, y, 0.1, parameters))
+    loss = fg.LeastSquares(lambda _, *values: fg.py_function(counted, *values, shape=40), x, y, 0.1, parameters)
+    if kind == "bare":
+        loss = fg.Loss(lambda *p: fg.py_function(lambda *v: np.sum((counted(*v) - y) ** 2) * 100, *p), parameters, 1)
+    with fg.mode(autograd=kind != "no autograd"):
+        result, used = fg.fit(loss), len(calls)
+        loss.hessian(result.values)
+        one_hessian = len(calls) - used
+    assert result.valid and result.values == pytest.approx(exact.values, abs=1e-5)
+    assert result.errors == pytest.approx(exact.errors, rel=1e-4)
+    assert used < 3.5 * one_hessian and exact.evaluations > 6

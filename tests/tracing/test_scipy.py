@@ -23,6 +23,29 @@ def wide(p):
     return (M + np.sin(p[0] * M.T) * p[1])[:5, :3]
 
 
+def twisted(p):
+    return wide(p) + 1j * p[0] * M[5:10, :3]
+
+
+def hermitian(p, size=3):
+    return (matrix(p) + 0.2j * p[0] * (M - M.T))[:size, :size]
+
+
+def parts(z):
+    return np.concatenate([np.ravel(np.real(z)), np.ravel(np.imag(z))])
+
+
+def assembled(p):
+    total, blocks = np.ones((6, 6)), np.sin(p[0] * X[:4])[:, None, None] * M[:3, :3]
+    corner = total[:2, :2]
+    for i in range(4):
+        total[i : i + 3, i : i + 3] += blocks[i]
+        total[i, ::2] += p[1] * total[i + 1, 0]
+        total[[0, 0], [i, i]] += p[0]
+    total[1:, 0] = total[:-1, 0]
+    return total * np.sum(corner)
+
+
 def swing(t, y, p):
     return [y[1], -p[0] * np.sin(y[0]) - 0.1 * y[1] + np.cos(t)]
 
@@ -37,6 +60,16 @@ CASES = {
     "lstsq": lambda p: np.linalg.lstsq(wide(p), Y[:5])[0] + np.polyfit(X, Y**2 * p[0] + np.exp(p[1] * X), 2),
     "expm": lambda p: linalg.expm(wide(p)[:3])[0] + linalg.expm(1j * wide(p)[2:])[1].imag,
     "complex solve": lambda p: abs(np.linalg.solve(wide(p)[:3] + 1j * M[:3, :3], Y[:3] + 1j)),
+    "complex factors": lambda p: parts(linalg.cho_solve(linalg.cho_factor(hermitian(p, 13)), Y[:13] + 1j)),
+    "complex determinants": lambda p: parts(
+        np.stack([np.linalg.det(twisted(p)[:3]), np.linalg.det(hermitian(p, 7) + 1j) / 1e6])
+    ),
+    "complex eigh": lambda p: np.concatenate(
+        [parts(np.linalg.eigh(hermitian(p))[1]), np.linalg.eigvalsh(hermitian(p))]
+    ),
+    "complex svd": lambda p: np.concatenate([parts(each) for each in np.linalg.svd(twisted(p), full_matrices=False)]),
+    "complex lstsq": lambda p: parts(np.linalg.lstsq(twisted(p), Y[:5] + 1j)[0] + np.linalg.pinv(twisted(p))[:, 0]),
+    "assembly": assembled,
     "stacks": lambda p: np.linalg.eigvalsh(np.stack([matrix(p)[:3, :3], wide(p)[:3]])),
     "einsum": lambda p: np.einsum("...ii,...j->...j", np.stack([matrix(p), M]), wide(p)[:2]) + np.inner(p, p),
     "brentq": lambda p: optimize.brentq(lambda x: np.exp(p[0] * x) - p[1] - 2, -5, 9, xtol=1e-15),

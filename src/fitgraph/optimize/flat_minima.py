@@ -62,7 +62,8 @@ def _unsteady_direction(problem: Problem, point: Point) -> Floats | None:
     curvature, unit = -float(step @ slope), problem.unit(point.value)
     if not 0 < curvature < 1e-3 * unit:
         return None
-    if problem.objective.has_cheap_gradient and _is_parabola(problem, point, step * math.sqrt(unit / curvature)):
+    spares_work = problem.objective.has_cheap_gradient or problem.objective.gauss_newton()
+    if spares_work and _is_parabola(problem, point, step * math.sqrt(unit / curvature)):
         return None
     after = _moved(problem, point, step)
 
@@ -80,7 +81,9 @@ def _is_parabola(problem: Problem, point: Point, sigma: Floats) -> bool:
     """Whether the Hessian predicts the gradient a hundredth of `sigma` away, which spares a second Hessian."""
     free, shift = problem.free_at(point), np.clip(point.x + 0.01 * sigma, problem.lower, problem.upper) - point.x
     turn, factor = np.where(free, point.hessian @ shift, 0), point.factor_on(free)
-    miss = np.where(free, problem.objective.without_hessian(point.x + shift)[1] - point.gradient - turn, 0)
+    objective = problem.objective
+    gradient = objective.without_hessian if objective.has_cheap_gradient else objective.gradient
+    miss = np.where(free, gradient(point.x + shift)[1] - point.gradient - turn, 0)
     return factor is not None and bool(miss @ factor.unscaled_solve(miss) < 0.01 * (shift @ turn))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fitgraph._typing import Floats
 from fitgraph.linalg import blas_threads
 from fitgraph.linalg.sparse_hessian import LargeHessian
-from fitgraph.optimize import envelopes
+from fitgraph.optimize import envelopes, quasi_newton
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.problem import Problem
 
@@ -61,7 +61,7 @@ class Profile:
         x = self.problem.start.copy()
         x[self._held] = found.x[self._held]
         problem = self.problem.starting(x, self._held)
-        if not problem.is_finite(start := problem.at(x)):
+        if not problem.is_finite(start := problem.at(quasi_newton.approached(problem, x))):
             return found
         other = envelopes.minimise(problem, start, for_errors=False)
         is_lower = other.converged and other.value < found.value - _LOWER * problem.unit(found.value)
@@ -86,7 +86,7 @@ class Profile:
             return nearest
         problem = self.problem.starting(plain, self._held)
         for x in self._starts(problem, nearest):
-            if problem.is_finite(start := problem.at(x)):
+            if problem.is_finite(start := problem.at(quasi_newton.approached(problem, x))):
                 self.learn(found := envelopes.minimise(problem, start, for_errors=False))
                 return found
         return None

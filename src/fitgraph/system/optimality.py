@@ -5,6 +5,7 @@ Every test compares quantities of one unit, so nothing depends on the units of v
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ _MIN_PROBE = 1e-11
 # A Hessian with a unit diagonal has a way down if an eigenvalue is below this.
 _NEGATIVE_EIGENVALUE = -1e-3
 _MAX_RESCALINGS = 40
+_MAX_KEPT = 2**23
 
 
 class NonlinearProgram(NamedTuple):
@@ -66,6 +68,8 @@ class LocalModel:
         )
         # What the rounding error of each row is proportional to.
         self.magnitudes = abs(self.values) + abs(self.slopes) @ abs(x)
+        # The Hessian uses the probes that found the lengths, as far as memory allows.
+        self._probed = functools.lru_cache(_MAX_KEPT // self.slopes.size)(self._probe)
         self.probes = np.array([self._probe_length(i, size) for i, size in enumerate(sizes)])
         self._normals = np.vstack([self.slopes[1:], np.eye(len(x))])
         self._limited = np.concatenate([self.values[1:], x])
@@ -73,9 +77,10 @@ class LocalModel:
         self.slack = 1e-10 * np.concatenate([self.magnitudes[1:], abs(x)]) + 1e-4 * self._reach
         self._find_multipliers()
         self._find_hessian()
+        del self._probed
         self._find_step()
 
-    def _probed(self, index: int, length: float) -> Probe:
+    def _probe(self, index: int, length: float) -> Probe:
         points, values, slopes = [], [], []
         for sign in -1, 1:
             point = self.problem.clipped(self.x + sign * length * (np.arange(len(self.x)) == index))

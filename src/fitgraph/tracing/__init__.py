@@ -4,6 +4,7 @@
 from fitgraph.tracing.numpy import (  # noqa: F401
     array_functions,
     complex,
+    complex_algebra,
     linear_algebra,
     lookup,
     rearranging,

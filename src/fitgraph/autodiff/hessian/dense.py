@@ -24,12 +24,15 @@ from fitgraph.graph.structural import ARANGE, arange, broadcast_to, gather, resh
 _MAX_CONTRIBUTIONS = 400
 
 
-def gradient_and_hessian(output: Node, source: Node, *, differentiable: bool = False) -> tuple[Node, Node]:
+def gradient_and_hessian(
+    output: Node, source: Node, *, differentiable: bool = False, gauss_newton: bool = False
+) -> tuple[Node, Node]:
     """Both as one graph that shares its work. Raises `TooDenseError` where that graph would be too large.
 
-    Only the Hessian of a graph that reads single elements of the source is `differentiable` again.
+    Only the Hessian of a graph that reads single elements of the source is `differentiable` again. That of
+    `gauss_newton` leaves out the second derivatives of loops and of calls to Python.
     """
-    plain, output = output, linearised([output], {source}, second_order=True)[0]
+    plain, output = output, linearised([output], {source}, second_order=not gauss_newton)[0]
     if differentiable and output is not plain:
         raise TooDenseError
     adjoint = adjoints({output: constant(1.0)}, [source])

@@ -23,7 +23,16 @@ from fitgraph.likelihood.unbinned import NLL
 from fitgraph.linalg import blas_threads
 from fitgraph.model.pdf.envelope import by_index
 from fitgraph.model.variables import ByName, describe
-from fitgraph.optimize import corners, envelopes, external, flat_minima, other_starts, refinement, trust_region
+from fitgraph.optimize import (
+    corners,
+    envelopes,
+    external,
+    flat_minima,
+    other_starts,
+    quasi_newton,
+    refinement,
+    trust_region,
+)
 from fitgraph.optimize.bounded import Point
 from fitgraph.optimize.conditioning import Whitened
 from fitgraph.optimize.convergence import check_convergence, listed
@@ -93,7 +102,10 @@ def find_minimum(
         return minimise(problem, staged_prefit(problem, start))
 
     first = subsample_prefit(problem)
-    point = minimise(problem, first) if first else staged(problem, _checked_start(problem))
+    if first:
+        point = minimise(problem, first)
+    else:
+        point = staged(problem, _checked_start(problem, quasi_newton.approached(problem, problem.start)))
     point = other_starts.lowest(problem, point, staged)
     point = envelopes.lowest(problem, point, lambda own, start: other_starts.lowest(own, staged(own, start), staged))
     if problem.switching:
@@ -126,8 +138,8 @@ def _checked(problem: Problem, point: Point, minimise: Minimiser, for_errors: bo
     return point._replace(doubts=(*point.doubts, *checked.doubts[len(point.doubts) :])) if moving else checked
 
 
-def _checked_start(problem: Problem) -> Point:
-    point = problem.at(problem.start)
+def _checked_start(problem: Problem, x: Floats) -> Point:
+    point = problem.at(x)
     if problem.is_finite(point):
         return point
     values = problem.named(point.x)

@@ -89,6 +89,15 @@ class Compiled:
         """The functions in it whose first derivatives are numerical."""
         return self._programs.approximated
 
+    @functools.cached_property
+    def gauss_newton(self) -> Compiled:
+        """With a Hessian that leaves out what is costly, or itself if nothing is."""
+        if not self._programs.has_costly_hessian:
+            return self
+        other = self.with_tables({})
+        other._programs = Programs(self._graph, self.device, gauss_newton=True)
+        return other
+
     @property
     def iterates(self) -> bool:
         return self._programs.iterates

@@ -14,7 +14,7 @@ from fitgraph.autodiff.iterations import iterates
 from fitgraph.codegen.cuda.program import CudaProgram
 from fitgraph.codegen.runtime.program import Interpreted, Program
 from fitgraph.graph.additivity import is_additive
-from fitgraph.graph.loops import calls_python, everywhere_in
+from fitgraph.graph.loops import LOOP, calls_python, everywhere_in
 from fitgraph.graph.node import Graph, Node, placeholder, toposort
 from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import strip_markers
@@ -31,7 +31,8 @@ class Programs:
     The graph maps (θ, *data) to (value, *errors of its quadratures). Each program's outputs end with those.
     """
 
-    def __init__(self, graph: Graph, device: str) -> None:
+    def __init__(self, graph: Graph, device: str, *, gauss_newton: bool = False) -> None:
+        self._gauss_newton = gauss_newton
         kinds = {"cpu": Program, EAGER: Interpreted}
         self._kind: Callable[[Graph, int], AnyProgram] = kinds.get(device) or functools.partial(
             CudaProgram, device=device
@@ -62,13 +63,19 @@ class Programs:
         return list(dict.fromkeys(n.attr.approximates for n in nodes if n.op is HOST and n.attr.approximates))
 
     @functools.cached_property
+    def has_costly_hessian(self) -> bool:
+        """Whether second derivatives are differences of differences, or are carried through a loop in NumPy."""
+        has_loop = self._kind is Interpreted and any(node.op is LOOP for node in toposort([self._value]))
+        return has_loop or bool(self.approximated)
+
+    @functools.cached_property
     def iterates(self) -> bool:
         return iterates([self._value])
 
     @functools.cached_property
     def _second_order(self) -> tuple[Node, Node] | None:
         try:
-            return gradient_and_hessian(self._value, self._theta)
+            return gradient_and_hessian(self._value, self._theta, gauss_newton=self._gauss_newton)
         except TooDenseError:
             return None
 

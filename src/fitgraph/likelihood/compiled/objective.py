@@ -124,6 +124,10 @@ class Objective:
         """An estimate from a share of the events, if there are many."""
         return _Subsampled(self) if type(self) is Objective and self._compiled.subsampled else None
 
+    def gauss_newton(self) -> Objective | None:
+        """With a rough Hessian, if the exact one costs many gradients."""
+        return None if self._compiled.gauss_newton is self._compiled else _GaussNewton(self)
+
     def curvature(self, theta: Floats) -> tuple[float, Floats, Any]:
         """As `hessian`, but that of a large model is left to be worked out as far as it is needed."""
         if type(self) is not Objective:
@@ -161,11 +165,22 @@ class _Subsampled(Objective):
         return [rest + scale * (both - rest) for both, rest in zip(some, none, strict=True)]
 
 
+class _GaussNewton(Objective):
+    def __init__(self, whole: Objective) -> None:
+        vars(self).update(vars(whole), _compiled=whole._compiled.gauss_newton)
+
+    def _use(self, compiled: AnyCompiled) -> None:
+        self._compiled = compiled.on(self._device).gauss_newton
+
+
 class NumericalObjective(Objective):
     """With every derivative by finite differences."""
 
     def approximated(self) -> list[str]:
         return ["the whole loss"]
+
+    def gauss_newton(self) -> Objective:
+        return _WithoutCurvature(self)
 
     def gradient(self, theta: Floats) -> tuple[float, Floats]:
         return self.value(theta), numerical.jacobian(self.value, theta)
@@ -180,3 +195,11 @@ class NumericalObjective(Objective):
 
             matrix[i, i:] = matrix[i:, i] = numerical.slope(slopes_from, theta[i], order=2)
         return *self.gradient(theta), matrix
+
+
+class _WithoutCurvature(NumericalObjective):
+    def __init__(self, whole: Objective) -> None:
+        vars(self).update(vars(whole))
+
+    def hessian(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        return *self.gradient(theta), np.zeros((len(theta), len(theta)))

@@ -94,6 +94,11 @@ class CompiledSum:
         return list(dict.fromkeys(name for group in self._groups for name in group.compiled[0].approximated()))
 
     @functools.cached_property
+    def gauss_newton(self) -> CompiledSum:
+        is_same = all(group.compiled[0].gauss_newton is group.compiled[0] for group in self._groups)
+        return self if is_same else self._changed(lambda each: each.gauss_newton)
+
+    @functools.cached_property
     def iterates(self) -> bool:
         return any(group.compiled[0].iterates for group in self._groups)
 

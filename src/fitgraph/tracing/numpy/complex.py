@@ -111,7 +111,7 @@ def _parts(value: Any) -> tuple[Any, Any]:
     return value, np.zeros_like(value, float) if np.ndim(value) else 0.0
 
 
-def _bilinear(product: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:
+def bilinear(product: Callable[[Any, Any], Any], a: Any, b: Any) -> Complex:
     """A real factor stays real, which spares products with zero."""
     if not is_complex(a):
         return Complex(*(product(Array(lift(a)), Array(lift(part))) for part in _parts(b)))
@@ -125,7 +125,7 @@ def _divide(a: Any, b: Any) -> Any:
     if not is_complex(b):
         return Complex(*(Array(lift(part)) / b for part in _parts(a)))
     b = Complex.of(b)
-    return _bilinear(operator.mul, a, b.conj()) * (1 / _square_size(b))
+    return bilinear(operator.mul, a, b.conj()) * (1 / _square_size(b))
 
 
 def _square_size(z: Complex) -> Any:
@@ -190,15 +190,15 @@ _OF_COMPLEX: dict[str, Callable[..., Any]] = {
     "wofz": lambda z: Complex(*(Array(f(z.real.node, z.imag.node)) for f in (ops.faddeeva_real, ops.faddeeva_imag))),
 }
 _OF_ANY: dict[str, Callable[..., Any]] = {
-    "multiply": functools.partial(_bilinear, operator.mul),
-    "matmul": functools.partial(_bilinear, operator.matmul),
+    "multiply": functools.partial(bilinear, operator.mul),
+    "matmul": functools.partial(bilinear, operator.matmul),
     "divide": _divide,
     "power": _power,
 }
 COMPLEX_UFUNCS = sorted([*_OF_COMPLEX, *_OF_ANY])
 # Linear in their first argument.
 _LINEAR = """sum mean cumsum diff reshape ravel transpose squeeze expand_dims take stack concatenate hstack vstack copy
-flip roll swapaxes moveaxis tile pad trace diag broadcast_to atleast_1d zeros_like"""
+flip roll swapaxes moveaxis tile pad trace diag broadcast_to atleast_1d zeros_like tril triu"""
 LINEAR_FUNCTIONS = frozenset(getattr(np, name) for name in _LINEAR.split())
 OTHER_FUNCTIONS = frozenset(
     [np.real, np.imag, np.angle, np.shape, np.ndim, np.size, np.where, np.dot, np.outer, np.polyval]
@@ -234,7 +234,7 @@ def _apply_function(function: Callable[..., Any], first: Any, *rest: Any, **opti
     if function is np.where:
         return Complex(*(rule(first, *parts) for parts in zip(*map(_parts, rest), strict=True)))
     if function in (np.dot, np.outer):
-        return _bilinear(rule, first, *rest)
+        return bilinear(rule, first, *rest)
     assert function is np.polyval
     return functools.reduce(lambda total, next_one: total * Complex.of(rest[0]) + next_one, first, 0.0)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fitgraph._scipy import lapack
 from fitgraph.graph.node import Node, constant
 from fitgraph.graph.opaque import NAMED, Routine, host_call
 from fitgraph.graph.shapes import broadcast_shapes, known
@@ -74,31 +75,25 @@ def transposed(a: Any) -> Any:
     return np.swapaxes(a, -1, -2)
 
 
-def _left(times: Times, factor: Any, change: Any) -> Any:
+def left(times: Times, factor: Any, change: Any) -> Any:
     return np.sum(times(factor[..., :, :, None], change[..., None, :, :]), axis=-2)
 
 
-def _right(times: Times, change: Any, factor: Any) -> Any:
+def right(times: Times, change: Any, factor: Any) -> Any:
     return np.sum(times(factor[..., None, :, :], change[..., :, :, None]), axis=-2)
 
 
 def _lu(a: Any) -> Any:
     """The transpose's factors, which need no copy, with the pivots in a last row."""
-    from scipy.linalg import lapack
-
     factors, pivots, _ = lapack.dgetrf(a.T)
     return np.vstack([factors.T, pivots])
 
 
 def _solved(_: Any, b: Any, lu: Any) -> Any:
-    from scipy.linalg import lapack
-
     return lapack.dgetrs(lu[:-1].T, lu[-1].astype(np.int32), b, trans=1)[0]
 
 
 def _inverted(a: Any, lu: Any) -> Any:
-    from scipy.linalg import lapack
-
     inverse, is_singular = lapack.dgetri(lu[:-1].T, lu[-1].astype(np.int32), lwork=64 * len(a))
     return np.full(a.shape, np.nan) if is_singular else inverse.T
 
@@ -113,16 +108,16 @@ def _sign(lu: Any) -> Any:
 
 
 def _d_solve(times: Times, x: Any, a: Any, b: Any, lu: Any, da: Any, db: Any, _: Any) -> Any:
-    return _left(times, inverse(a), (0.0 if db is None else db) - (0.0 if da is None else _right(times, da, x)))
+    return left(times, inverse(a), (0.0 if db is None else db) - (0.0 if da is None else right(times, da, x)))
 
 
 def _d_cholesky(times: Times, lower: Any, a: Any, da: Any) -> Any:
     size, back = lengths(a)[0], inverse(lower)
-    inner = _right(times, _left(times, back, da), transposed(back))
-    return _left(times, lower, inner * (np.tri(size) - np.eye(size) / 2))
+    inner = right(times, left(times, back, da), transposed(back))
+    return left(times, lower, inner * (np.tri(size) - np.eye(size) / 2))
 
 
-def _gaps(values: Any) -> Any:
+def gaps(values: Any) -> Any:
     """1 / (w_j - w_i), and 0 on the diagonal."""
     is_diagonal = np.eye(known(values.node.shape[-1])[0], dtype=bool)
     return np.where(is_diagonal, 0.0, 1 / np.where(is_diagonal, 1.0, values[..., None, :] - values[..., :, None]))
@@ -130,34 +125,34 @@ def _gaps(values: Any) -> Any:
 
 def _d_eigenvalues(times: Times, _: Any, a: Any, da: Any) -> Any:
     vectors = eigenvectors(a)
-    return np.sum(times(vectors, _right(times, da, vectors)), axis=-2)
+    return np.sum(times(vectors, right(times, da, vectors)), axis=-2)
 
 
 def _d_eigenvectors(times: Times, vectors: Any, a: Any, da: Any) -> Any:
-    turned = _left(times, transposed(vectors), _right(times, da, vectors))
-    return _left(times, vectors, times(_gaps(eigenvalues(a)), turned))
+    turned = left(times, transposed(vectors), right(times, da, vectors))
+    return left(times, vectors, times(gaps(eigenvalues(a)), turned))
 
 
 def _d_singular_values(times: Times, _: Any, a: Any, da: Any) -> Any:
     u, _, v = singular(a)
-    return np.sum(times(u, _right(times, da, v)), axis=-2)
+    return np.sum(times(u, right(times, da, v)), axis=-2)
 
 
 def _d_singular_vectors(times: Times, u: Any, s: Any, v: Any, da: Any) -> Any:
-    moved = _right(times, da, v)
-    scaled = times(s[..., None, :], turned := _left(times, transposed(u), moved))
-    within = _left(times, u, times(_gaps(s * s), scaled + transposed(scaled)))
-    return within + times(1 / s[..., None, :], moved - _left(times, u, turned))
+    moved = right(times, da, v)
+    scaled = times(s[..., None, :], turned := left(times, transposed(u), moved))
+    within = left(times, u, times(gaps(s * s), scaled + transposed(scaled)))
+    return within + times(1 / s[..., None, :], moved - left(times, u, turned))
 
 
 def _d_pseudoinverse(times: Times, p: Any, a: Any, da: Any) -> Any:
     """Golub and Pereyra, SIAM J. Numer. Anal. 10 (1973) 413."""
     tall, wide = (
-        _left(times, p @ transposed(p), transposed(da)),
-        _right(times, _right(times, transposed(da), transposed(p)), p),
+        left(times, p @ transposed(p), transposed(da)),
+        right(times, right(times, transposed(da), transposed(p)), p),
     )
-    tall, wide = tall - _right(times, _right(times, tall, a), p), wide - _left(times, p @ a, wide)
-    return tall + wide - _right(times, _left(times, p, da), p)
+    tall, wide = tall - right(times, right(times, tall, a), p), wide - left(times, p @ a, wide)
+    return tall + wide - right(times, left(times, p, da), p)
 
 
 PSEUDOINVERSE = Call(
@@ -165,7 +160,7 @@ PSEUDOINVERSE = Call(
 )
 _LU, _SIGN = Call("lu", (2, 2), _lu), Call("sign_of_lu", (2, 0), _sign)
 _SOLVE = Call("solve", (2, 2, 2, 2), _solved, _d_solve)
-_INVERSE = Call("inverse", (2, 2, 2), _inverted, lambda t, x, a, lu, da, _: -_left(t, x, _right(t, da, x)))
+_INVERSE = Call("inverse", (2, 2, 2), _inverted, lambda t, x, a, lu, da, _: -left(t, x, right(t, da, x)))
 _LOG_SIZE = Call(
     "log_determinant",
     (2, 2, 0),

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import string
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ from fitgraph.graph.shapes import known
 from fitgraph.tracing.array import Array, cannot, lift, unsupported
 from fitgraph.tracing.numpy import lapack
 from fitgraph.tracing.numpy.array_functions import traces
-from fitgraph.tracing.numpy.complex import WHOLE_FUNCTIONS, Complex
 
 # The code grows with the number of rows. For a stack of matrices it is worth more, since LAPACK is called for each.
 _MOST_WRITTEN_OUT, _MOST_IN_A_STACK = 12, 40
@@ -161,38 +158,6 @@ def _matrix_power(a: Any, n: int) -> Any:
         return _matrix_power(_inv(matrix), -n) if n else matrix * 0 + np.eye(size)
     half = _matrix_power(matrix @ matrix, n // 2) if n > 1 else None
     return matrix if half is None else half @ matrix if n % 2 else half
-
-
-def _as_real(a: Any) -> Any:
-    """Twice as large, with the same algebra."""
-    z = Complex.of(a)
-    return np.concatenate([np.concatenate([z.real, -z.imag], -1), np.concatenate([z.imag, z.real], -1)], -2)
-
-
-def of_complex(function: Callable[[Any], Any], a: Any) -> Complex:
-    """For a function of a matrix that is a power series in it."""
-    whole, size = function(_as_real(a)), lapack.lengths(Complex.of(a).real)[0]
-    return Complex(whole[..., :size, :size], whole[..., size:, :size])
-
-
-def _complex_solve(a: Any, b: Any) -> Complex:
-    right, size = Complex.of(b), lapack.lengths(Complex.of(a).real)[0]
-    whole = _solve(_as_real(a), np.concatenate([right.real, right.imag], -min(right.real.ndim, 2)))
-    return (
-        Complex(whole[..., :size], whole[..., size:])
-        if right.real.ndim == 1
-        else Complex(whole[..., :size, :], whole[..., size:, :])
-    )
-
-
-WHOLE_FUNCTIONS[np.linalg.solve] = _complex_solve
-WHOLE_FUNCTIONS[np.linalg.inv] = functools.partial(of_complex, _inv)
-WHOLE_FUNCTIONS[np.linalg.eigvalsh] = lambda a: _eigvalsh(_as_real(_hermitian(Complex.of(a))))[..., ::2]
-
-
-def _hermitian(z: Complex) -> Complex:
-    below = z.imag * np.tri(lapack.lengths(z.imag)[0], k=-1)
-    return Complex(symmetric(z.real), below - lapack.transposed(below))
 
 
 @traces(np.cross)

@@ -19,7 +19,8 @@ from fitgraph.graph.elementwise import cast
 from fitgraph.graph.node import CONSTANT, Node, table, toposort
 from fitgraph.graph.shapes import Shape, UnknownLengthError, known
 from fitgraph.graph.structural import TRANSPOSE, arange, broadcast_to, element, gather, reshape, stack
-from fitgraph.tracing.array import Array, cannot, lift
+from fitgraph.tracing.array import Array, cannot, holds_traced, lift
+from fitgraph.tracing.numpy.accumulation import with_added
 from fitgraph.tracing.numpy.complex import Complex
 from fitgraph.tracing.numpy.indexing import from_start
 from fitgraph.tracing.numpy.selection import Selection
@@ -38,7 +39,12 @@ def assign(target: Array, key: Any, value: Any) -> None:
             raise cannot("assigning a selection through a mask of fewer axes", "Use np.where(mask, new, old).")
         value, key = np.where(key, value.under(key), target), Ellipsis
     given = cast(lift(value), root.node.dtype)
+    if _is_view_at(value, target, key):
+        # The second half of `a[key] += b`, whose first half has changed the view.
+        return
     new = _replaced(root.node, key, given) if target is root else None
+    if new is None and key is Ellipsis and given.op is ops.add and given.args[0] is target.node:
+        new = with_added(root.node, np.asarray(target._seen_in(_positions(root))), given.args[1])
     if new is None:
         new = _scattered(root.node, np.asarray(target._seen_in(_positions(root))[key]), given)
     if trace:
@@ -47,6 +53,15 @@ def assign(target: Array, key: Any, value: Any) -> None:
         )
         new = ops.where(all_of(trace.path), new, root.node)
     root._become(new)
+
+
+def _is_view_at(value: Any, target: Array, key: Any) -> bool:
+    if not isinstance(value, Array) or value is value._root() or value._root() is not target._root():
+        return False
+    if not all(isinstance(n, int) for n in target._root().node.shape) or holds_traced(key):
+        return False
+    positions = _positions(target._root())
+    return np.array_equal(value._seen_in(positions), target._seen_in(positions)[key])
 
 
 def reshaped(source: Array, function: Callable[[Any], Any], *, flattens: bool) -> Array:

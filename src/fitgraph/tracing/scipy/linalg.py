@@ -10,7 +10,8 @@ import numpy as np
 from fitgraph.graph import loops
 from fitgraph.tracing.array import Array, is_complex, lift, unsupported
 from fitgraph.tracing.numpy import lapack
-from fitgraph.tracing.numpy.linear_algebra import of_complex, symmetric
+from fitgraph.tracing.numpy.complex_algebra import adjoint, hermitian, of_complex
+from fitgraph.tracing.numpy.linear_algebra import symmetric
 from fitgraph.tracing.python.replacements import as_traced
 from fitgraph.tracing.solving.newton import state_like
 
@@ -20,25 +21,28 @@ _TERMS = 15
 
 def solve(a: Any, b: Any, lower: bool = False, assume_a: str | None = None, check_finite: bool = True) -> Any:
     """Like SciPy, this reads only one triangle of a matrix that is said to be symmetric."""
-    is_symmetric = assume_a in ("sym", "symmetric", "pos", "positive definite")
+    if assume_a in ("pos", "positive definite", "her", "hermitian"):
+        return np.linalg.solve(hermitian(a, lower=lower), as_traced(b))
+    is_symmetric = assume_a in ("sym", "symmetric")
     if not is_symmetric and assume_a not in (None, "gen", "general"):
         raise unsupported(f"scipy.linalg.solve with assume_a={assume_a!r}")
     return np.linalg.solve(symmetric(a, lower=lower) if is_symmetric else as_traced(a), as_traced(b))
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    factor = np.linalg.cholesky(symmetric(a, lower=lower))
-    return factor if lower else lapack.transposed(factor)
+    factor = np.linalg.cholesky(hermitian(a, lower=lower))
+    return factor if lower else adjoint(factor)
 
 
 def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, check_finite: bool = True) -> Any:
     triangle = (np.tril if lower else np.triu)(as_traced(a))
-    return np.linalg.solve(triangle if trans in (0, "N") else lapack.transposed(triangle), as_traced(b))
+    turned = lapack.transposed(triangle) if trans in (1, "T") else adjoint(triangle)
+    return np.linalg.solve(triangle if trans in (0, "N") else turned, as_traced(b))
 
 
 def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     factor, lower = c_and_lower
-    return solve_triangular(factor, solve_triangular(factor, b, int(not lower), lower), int(lower), lower)
+    return solve_triangular(factor, solve_triangular(factor, b, 2 * (not lower), lower), 2 * lower, lower)
 
 
 def eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False, check_finite: bool = True) -> Any:
