@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from fitgraph import _lazy
+import fitgraph._lazy as _lazy
 from fitgraph._version import __version__
 
 if _typing.TYPE_CHECKING:

@@ -15,6 +15,8 @@ _WITHOUT_SLOPES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _BUDGETS = {"maxiter", "maxfev", "maxfun"}
 _MAX_ROUNDS = 20
 _MAX_NEWTON_STEPS = 10
+# A step of this share of each variable is not worth a new model, which takes two Jacobians for each.
+_POLISHED = 1e-11
 # The scaled objective where a cycle has no solution. It is finite, so that a line search can interpolate.
 _UNSOLVED = 1e3
 
@@ -85,8 +87,12 @@ def _by_scipy(model: LocalModel, method: Any, options: Mapping[str, Any], start:
         return problem.clipped(origin + scales * z)
 
     def values(z: Any) -> Any:
-        found = _solved(problem, point(z))
-        return (found[0] - model.values) / units if found else np.array([_UNSOLVED, *np.zeros(count)])
+        try:
+            return (
+                (problem.values(point(z)) if problem.values else problem.evaluate(point(z))[0]) - model.values
+            ) / units
+        except FitgraphError:
+            return np.array([_UNSOLVED, *np.zeros(count)])
 
     def slopes(z: Any) -> Any:
         found = _solved(problem, point(z))
@@ -136,6 +142,8 @@ def _polished(model: LocalModel, sizes: Any, start: float) -> LocalModel:
     """Newton steps, which use slopes alone and so go on where the rounding of the objective stops a line search."""
     problem = model.problem
     for _ in range(_MAX_NEWTON_STEPS):
+        if np.all(abs(model.step) <= _POLISHED * abs(model.x)):
+            break
         x = problem.clipped(model.x + model.step)
         # A minimum at 0 is never reached to a relative tolerance.
         is_small = (abs(x) < 1e-7 * sizes) & (abs(x) <= 10 * abs(model.step))

@@ -31,6 +31,8 @@ class NonlinearProgram(NamedTuple):
     lower: Any
     upper: Any
     names: list[str]
+    # The values alone, for a line search.
+    values: Callable[[Any], Any]
 
     def clipped(self, x: Any) -> Any:
         return np.clip(x, self.lower[-len(x) :], self.upper[-len(x) :])

@@ -104,12 +104,19 @@ def optimise(design: Design, maximize: bool, method: str, options: Mapping[str, 
         return {**at, **{n: part.reshape(start[n].shape)[()] for n, part in zip(names, np.split(x, ends), strict=True)}}
 
     @functools.lru_cache(maxsize=1)
+    def values_at(key: bytes) -> Any:
+        values = system.compute(outputs, inputs(np.frombuffer(key)))
+        return np.concatenate(
+            [sign * np.ravel(values[objective]), *(np.ravel(values[of]) for of in constraints)], dtype=float
+        )
+
+    @functools.lru_cache(maxsize=1)
     def evaluated(key: bytes) -> tuple[Any, Any]:
-        there = inputs(np.frombuffer(key))
-        values, slopes = system.compute(outputs, there), system.jacobian(outputs, names, there)
-        rows = [np.hstack([np.reshape(slopes[of][n], (np.size(values[of]), -1)) for n in names]) for of in outputs]
-        vector, matrix = np.concatenate([np.ravel(values[of]) for of in outputs], dtype=float), np.vstack(rows)
-        vector[0], matrix[0] = sign * vector[0], sign * matrix[0]
+        vector, slopes = values_at(key), system.jacobian(outputs, names, inputs(np.frombuffer(key)))
+        matrix = np.vstack(
+            [np.hstack([np.reshape(slopes[of][n], (-1, start[n].size)) for n in names]) for of in outputs]
+        )
+        matrix[0] *= sign
         return vector, matrix
 
     first = system.compute(outputs, inputs(x0 := np.concatenate([value.ravel() for value in start.values()])))
@@ -118,7 +125,7 @@ def optimise(design: Design, maximize: bool, method: str, options: Mapping[str, 
     limited = {name: first[name] for name in constraints}
     lower, upper = map(np.concatenate, zip(limits_of(constraints, limited), limits_of(bounds, start), strict=True))
     labels = [name for each in (limited, start) for name, value in each.items() for _ in range(np.size(value))]
-    problem = NonlinearProgram(lambda x: evaluated(x.tobytes()), lower, upper, labels)
+    problem = NonlinearProgram(lambda x: evaluated(x.tobytes()), lower, upper, labels, lambda x: values_at(x.tobytes()))
     x, fault = minimise(problem, x0, method, options)
     values = inputs(x) | system.compute(outputs, inputs(x))
     return Optimum(values, float(values[objective]), not fault, fault or "Optimization terminated successfully")

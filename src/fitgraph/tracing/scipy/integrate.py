@@ -19,6 +19,8 @@ from fitgraph.tracing.solving.newton import state_like
 _MAX_PANELS, _MAX_STEPS = 5000, 200_000
 # Tighter than SciPy's defaults, since a fit needs values that are smooth in its parameters.
 _OF_INTEGRALS, _RELATIVE, _ABSOLUTE = 1e-11, 1e-9, 1e-11
+# The relative tolerance of a user who asks for less.
+_LOOSEST = 1e-8
 # A probe is less exact than the value, since its derivative may be less smooth.
 _OF_PROBES = 1000.0
 _FINE = np.polynomial.legendre.leggauss(15)
@@ -102,7 +104,8 @@ def _solution(
 ) -> Any:
     """A row for each time, by Dormand and Prince's pair of orders 5 and 4. Steps end on those times."""
     (count,), span = known(*times.node.shape), (times[-1] - start)._without_derivative()
-    rtol, atol = np.minimum(rtol or _RELATIVE, _RELATIVE), np.minimum(_ABSOLUTE if atol is None else atol, _ABSOLUTE)
+    rtol = np.minimum(rtol, _LOOSEST) if rtol else _RELATIVE
+    atol = _ABSOLUTE if atol is None else np.minimum(atol, _ABSOLUTE * _LOOSEST / _RELATIVE)
     going, jumps, turns, row, t, trial = (state_like(each) for each in (True, True, 0, 0, 0.0, 0.0))
     y, change, rows = (state_like(each) for each in (y0, y0, y0 + np.zeros((count, 1))))
     left = np.take(times, np.minimum(row, count - 1)) - t
