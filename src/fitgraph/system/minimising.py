@@ -15,8 +15,8 @@ _WITHOUT_SLOPES = ("nelder-mead", "powell", "cobyla", "cobyqa")
 _BUDGETS = {"maxiter", "maxfev", "maxfun"}
 _MAX_ROUNDS = 20
 _MAX_NEWTON_STEPS = 10
-# A step of this share of each variable is not worth a new model, which takes two Jacobians for each.
-_POLISHED = 1e-11
+# A step of this share of each probe is not worth a new model, which takes two Jacobians for each.
+_POLISHED = 1e-5
 # The scaled objective where a cycle has no solution. It is finite, so that a line search can interpolate.
 _UNSOLVED = 1e3
 
@@ -88,9 +88,7 @@ def _by_scipy(model: LocalModel, method: Any, options: Mapping[str, Any], start:
 
     def values(z: Any) -> Any:
         try:
-            return (
-                (problem.values(point(z)) if problem.values else problem.evaluate(point(z))[0]) - model.values
-            ) / units
+            return (problem.values(point(z)) - model.values) / units
         except FitgraphError:
             return np.array([_UNSOLVED, *np.zeros(count)])
 
@@ -142,7 +140,7 @@ def _polished(model: LocalModel, sizes: Any, start: float) -> LocalModel:
     """Newton steps, which use slopes alone and so go on where the rounding of the objective stops a line search."""
     problem = model.problem
     for _ in range(_MAX_NEWTON_STEPS):
-        if np.all(abs(model.step) <= _POLISHED * abs(model.x)):
+        if np.all(abs(model.step) <= _POLISHED * model.probes):
             break
         x = problem.clipped(model.x + model.step)
         # A minimum at 0 is never reached to a relative tolerance.
