@@ -36,7 +36,7 @@ class Valleys:
         forms = {
             "dense": dense,
             "arrowhead": as_arrowhead([piece], np.arange(WIDTH) > 0),
-            "products": LargeHessian(dense.dot, lambda: [as_products(piece, WIDTH)], WIDTH, self.shared),
+            "products": LargeHessian(dense.dot, lambda _: [as_products(piece, WIDTH)], WIDTH, self.shared),
         }
         assert_allclose(np.asarray(forms[self.form]), dense, atol=1e-9)
         return value, slopes, forms[self.form]

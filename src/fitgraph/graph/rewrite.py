@@ -18,6 +18,7 @@ from fitgraph.graph.structural import (
     INDEXED,
     JOINS,
     SIZE,
+    TRANSPOSE,
     Structural,
     align,
     arange,
@@ -128,6 +129,24 @@ def bypassing(outputs: Sequence[Node], skipped: Container[Op], leaves: Container
 def strip_markers(outputs: Sequence[Node]) -> list[Node]:
     """The outputs without what is only there to be differentiated, for when derivatives are done with."""
     return bypassing(outputs, (follow, linked, SLOPES))
+
+
+def without_vector_products(outputs: Sequence[Node]) -> list[Node]:
+    """With a vector times a matrix as a sum, which reads the matrix as it is stored and needs no transposed copy."""
+    order = toposort(outputs)
+    if not any(node.op is DENSE and node.ndim == 1 for node in order):
+        return list(outputs)
+    done: dict[Node, Node] = {}
+    for node in order:
+        args = [done[arg] for arg in node.args]
+        if node.op is DENSE and node.ndim == 1:
+            (vector, matrix), is_transposed = args, False
+            while matrix.op is TRANSPOSE:
+                matrix, is_transposed = matrix.args[0], not is_transposed
+            done[node] = sum_along(matrix * vector) if is_transposed else written_out(vector, matrix)
+        else:
+            done[node] = rebuilt(node, args)
+    return [done[node] for node in outputs]
 
 
 def without_blocked(outputs: Sequence[Node]) -> list[Node]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph._typing import Floats, Mask
+from fitgraph.autodiff.hessian.mixed_jacobian import MixedJacobian
+from fitgraph.autodiff.hessian.sparse_hessian import HessianTerm
 from fitgraph.linalg.schur import Arrowhead, Blocks
 
 # Below this size a dense Cholesky factorisation is faster than a Schur complement.
@@ -71,7 +73,7 @@ def as_arrowhead(pieces: Sequence[Piece], is_local: Mask) -> Arrowhead:
     return Arrowhead(is_local, as_dense(shared, cross.shape[1]), stored, blocks)
 
 
-def as_products(piece: Piece, width: int) -> tuple[Any, Floats, None]:
+def as_products(piece: Piece, width: int) -> HessianTerm:
     """As rowsᵀ diag(weights) rows, with an eigenvector in each row, so that the convex part can be told apart."""
     from scipy import sparse
 
@@ -81,4 +83,5 @@ def as_products(piece: Piece, width: int) -> tuple[Any, Floats, None]:
     weights, vectors = np.linalg.eigh(values / sizes[:, :, None] / sizes[:, None, :])
     entries, columns = np.broadcast_arrays(vectors.transpose(0, 2, 1) * sizes[:, None, :], places[:, None, :])
     starts = np.arange(places.size + 1) * places.shape[1]
-    return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (places.size, width)), weights.ravel(), None
+    rows = sparse.csr_array((entries.ravel(), columns.ravel(), starts), (places.size, width))
+    return MixedJacobian(rows), weights.ravel(), None

@@ -16,6 +16,10 @@ from fitgraph.linalg.schur import Arrowhead, SchurFactor
 # Up to this size LAPACK's inverse of a triangle is fast, and its square of one would only start threads.
 _SMALL = 48
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each copy of a Hessian gets new
+# pages from the system, which takes a fifth of a fit of 300 parameters.
+np.empty(2**21)
+
 
 class Factor:
     """The Cholesky factor of the `chosen` block of a matrix, which it presents as scaled."""

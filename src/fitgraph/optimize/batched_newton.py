@@ -1,7 +1,7 @@
-"""Newton's method on many toys at once, so that they share Python's overhead.
+"""Newton's method on many fits at once, such as toys, so that they share Python's overhead.
 
 It handles the common case, a start near a well-behaved minimum, and leaves the rest to the full minimiser.
-Each toy's path depends on that toy alone.
+Each fit's path depends on that fit alone.
 """
 
 from __future__ import annotations
@@ -44,18 +44,24 @@ def minimise(
     start: Floats,
     information: Callable[[], Floats],
     rows: Rows | None = None,
+    held: Mask | None = None,
 ) -> Minima:
-    """Of these `rows`, or all. `information` gives a matrix that stands in for a Hessian that is not positive."""
+    """Of these `rows`, or all. `information` gives a matrix that stands in for a Hessian that is not positive.
+
+    `held` has a row for each start, of the variables that it holds besides the fixed ones.
+    """
+    floating = np.broadcast_to(~problem.fixed if held is None else ~(problem.fixed | held), start.shape)
     x, active = start.copy(), np.arange(len(start)) if rows is None else rows
     latest, gradient, hessian = evaluate(active, x[active])
     value, unit, lines = latest.copy(), problem.unit(0.0), _LineSearches(len(x))
     converged, shift, moved = np.zeros(len(x), bool), np.zeros_like(x), active[np.isfinite(value[active])]
     waiting, curvatures = active[:0], hessian.diagonal(axis1=1, axis2=2).copy()
     for _ in range(_MAX_EVALUATIONS):
-        shift[moved], gain = _steps(problem, x[moved], gradient[moved], _Solver(hessian, moved, information))
+        solver = _Solver(hessian, moved, information)
+        shift[moved], gain = _steps(problem, x[moved], gradient[moved], floating[moved], solver)
         # A curvature that goes on changing belongs to a loss that levels off, which has no minimum.
         now = hessian.diagonal(axis1=1, axis2=2)[moved]
-        gain[((abs(now - curvatures[moved]) > 0.3 * abs(now)) & ~problem.fixed).any(axis=1)] = np.inf
+        gain[((abs(now - curvatures[moved]) > 0.3 * abs(now)) & floating[moved]).any(axis=1)] = np.inf
         curvatures[moved] = now
         done = moved[gain < _TOLERANCE * unit]
         x[done], converged[done] = np.clip(x[done] + shift[done], problem.lower, problem.upper), True
@@ -117,7 +123,7 @@ class _Solver:
         """Of the free variables, once the others have moved by `walls`."""
         found, all_free = np.full_like(slopes, np.nan), [all(row) for row in free.tolist()]
         for place, row in enumerate(which.tolist()):
-            held = None if all_free[place] else np.flatnonzero(~free[place])
+            held = None if all_free[place] else (~free[place]).nonzero()[0]
             for share in _SHARES:
                 matrix, slope = self._matrices[row], slopes[place]
                 if share:
@@ -127,7 +133,9 @@ class _Solver:
                     if walls is not None:
                         moved = np.flatnonzero(walls[place])
                         slope = slope + walls[place, moved] @ matrix[moved]
-                    matrix[held], matrix[:, held], matrix[held, held], slope[held] = 0, 0, 1, 0
+                    # A number is a quicker index than an array.
+                    for index in held.tolist() if len(held) < 4 else [held]:
+                        matrix[index], matrix[:, index], matrix[index, index], slope[index] = 0, 0, 1, 0
                 # The transpose is the same matrix, in the order that LAPACK wants.
                 _, solution, failed = lapack.dposv(matrix.T, slope, True, held is not None)
                 if not failed:
@@ -136,10 +144,12 @@ class _Solver:
         return -found
 
 
-def _steps(problem: BoundedProblem, x: Floats, gradient: Floats, solver: _Solver) -> tuple[Floats, Floats]:
+def _steps(
+    problem: BoundedProblem, x: Floats, gradient: Floats, floating: Mask, solver: _Solver
+) -> tuple[Floats, Floats]:
     """Newton's steps within the bounds; and the distance to the minimum, which is infinite where there is none."""
     low, high = problem.lower - x, problem.upper - x
-    free = problem.free_where(x, gradient)
+    free = problem.free_where(x, gradient) & floating
     gradient = np.where(free, gradient, 0)
     shift = solver.steps(np.arange(len(x)), gradient, free)
     gain = np.where(solver.replaced, np.inf, -0.5 * (shift * gradient).sum(axis=1))

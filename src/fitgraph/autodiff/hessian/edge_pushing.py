@@ -85,7 +85,8 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
     With `matrices`, the weights between many scalars may come as one pair, which has no derivative.
     """
     weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
-    widths, kept, held, found = Widths(order if matrices else [], adjoint), [], list[Node](), []
+    widths, kept, held, found = Widths(order if matrices else [], adjoint), list[Node](), list[Node](), []
+    slopes: dict[Node, Term] | None
     formulas = Formulas(order, adjoint, source if matrices else None)
     scalar_formulas = ScalarFormulas(order, adjoint)
     for node in _large_arrays_first(order, source):

@@ -6,32 +6,52 @@ since a dense one of a thousand columns would be nearly all zeros.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from fitgraph._typing import Floats
 from fitgraph.autodiff.hessian.edge_pushing import remaining_weights
+from fitgraph.autodiff.hessian.mixed_jacobian import MixedJacobian, Product, added, pruned, scaled, stacked
 from fitgraph.autodiff.partials import partials
 from fitgraph.autodiff.reverse import adjoints
 from fitgraph.graph import structural as s
 from fitgraph.graph.elementwise import Elementwise
-from fitgraph.graph.node import Node, constant, toposort
+from fitgraph.graph.node import INPUT, Node, constant, dependants, toposort
 from fitgraph.graph.opaque import Opaque
 from fitgraph.graph.shapes import broadcast_shapes
 
 _MOVES = (s.GATHER, s.SEGMENT_SUM, s.SUM, s.BROADCAST, s.STACK, s.CONCATENATE, s.WINDOW)
 
+# (Jᵤ, w, Jᵥ), which counts with its transpose; or (J, w, None) for Jᵀ diag(w) J alone.
+HessianTerm = tuple[MixedJacobian, Floats, MixedJacobian | None]
+
 
 def is_suited(output: Node) -> bool:
     """Whether it has only vectors, and operations whose sparse Jacobians are known here."""
     nodes = toposort([output])
-    moves = all(node.op in _MOVES for node in nodes if isinstance(node.op, s.Structural | Opaque) and node.args)
-    return moves and all(node.ndim <= 1 for node in nodes)
+    products = [node for node in nodes if _is_product(node)]
+    if not dependants(nodes, products).isdisjoint(node.args[0] for node in products):
+        return False
+    matrices = {node.args[1] for node in products}
+    return all(
+        node.ndim <= 1 and (node.op in _MOVES or not (node.args and isinstance(node.op, s.Structural | Opaque)))
+        for node in toposort([output], matrices)
+        if node not in matrices and node not in products
+    )
+
+
+def _is_product(node: Node) -> bool:
+    """Whether it is a stored matrix times a vector."""
+    if node.op is not s.DENSE or node.ndim != 1:
+        return False
+    return node.args[1].op is s.TRANSPOSE and node.args[1].args[0].op is INPUT
 
 
 class SparseHessian:
-    """`outputs` are the nodes whose values `terms` needs."""
+    """`terms` needs the values of the nodes `outputs`, followed by those of the inputs `matrices`."""
 
     def __init__(self, output: Node, source: Node) -> None:
         adjoint, self._source = adjoints({output: constant(1.0)}, [source]), source
@@ -44,6 +64,9 @@ class SparseHessian:
             for node in self._order
             if isinstance(node.op, Elementwise)
         }
+        self._last_user: dict[Node, Node | None] = {arg: node for node in self._order for arg in node.args}
+        self._last_user |= {node: None for u, v, _ in pairs for node in (u, v)}
+        self.matrices = [node.args[1].args[0] for node in self._order if node.op is s.DENSE]
         self._lengths = {
             node: s.size(node.shape[0] if node.shape else 1) for each in self._order for node in (each, *each.args)
         }
@@ -58,52 +81,66 @@ class SparseHessian:
             )
         )
 
-    def terms(self, values: list[Any], width: int) -> Iterator[tuple[Any, Any, Any]]:
-        """(Jᵤ, w, Jᵥ), which counts with its transpose; or (J, w, None) for Jᵀ diag(w) J alone."""
+    def terms(self, values: list[Any], width: int, squares_only: bool) -> Iterator[HessianTerm]:
+        """None of their Jacobians has a picked part."""
         from scipy import sparse
 
-        known = dict(zip(self.outputs, values, strict=True))
-        jacobians = {self._source: sparse.eye_array(width, format="csr")}
+        known = dict(zip([*self.outputs, *self.matrices], values, strict=True))
+        jacobians = {self._source: MixedJacobian(sparse.eye_array(width, format="csr"))}
         for node in self._order:
             jacobians[node] = self._jacobian(node, jacobians, known, width)
+            for arg in node.args:
+                if self._last_user[arg] is node:
+                    jacobians.pop(arg, None)
         for u, v, weight in self._pairs:
             weights = np.ravel(known[weight])
-            left, right = (_repeated(jacobians[node], len(weights)) for node in (u, v))
-            yield left, weights, None if u is v else right
+            if weights.any():
+                left, right = (jacobians[node].repeated(len(weights)) for node in (u, v))
+                if u is v:
+                    yield left.unpicked(), weights, None
+                elif not squares_only:
+                    yield from _between(left, weights, right)
 
-    def _jacobian(self, node: Node, jacobians: Mapping[Node, Any], known: Mapping[Node, Any], width: int) -> Any:
+    def _jacobian(
+        self, node: Node, jacobians: Mapping[Node, MixedJacobian], known: Mapping[Node, Any], width: int
+    ) -> MixedJacobian:
         from scipy import sparse
 
-        def of(arg: Node) -> Any:
-            return jacobians[arg] if arg in jacobians else sparse.csr_array((int(known[self._lengths[arg]]), width))
+        def empty(of: Node) -> MixedJacobian:
+            return MixedJacobian(sparse.csr_array((int(known[self._lengths[of]]), width)))
+
+        def of(arg: Node) -> MixedJacobian:
+            return jacobians[arg] if arg in jacobians else empty(arg)
 
         length = int(known[self._lengths[node]])
         if node in self._slopes:
-            parts = [scaled(_repeated(of(arg), length), known[slope]) for arg, slope in self._slopes[node].items()]
-            return sum(parts[1:], parts[0]) if parts else sparse.csr_array((length, width))
+            parts = [
+                of(arg).repeated(length).with_rows(functools.partial(scaled, factors=known[slope]))
+                for arg, slope in self._slopes[node].items()
+            ]
+            return added(parts) if parts else empty(node)
         if node.op in s.JOINS:
-            return sparse.vstack([of(arg) for arg in node.args], format="csr")
+            return stacked([of(arg) for arg in node.args])
         first = of(node.args[0])
+        if node.op is s.DENSE:
+            identity = sparse.eye_array(length, format="csr")
+            return empty(node)._replace(products=(Product(identity, known[node.args[1].args[0]], first.sparse),))
         if node.op is s.GATHER:
-            return first[np.ravel(known[node.args[1]])]
+            return first.gathered(np.ravel(known[node.args[1]]))
         if node.op is s.WINDOW:
-            return first[node.attr[1] : node.attr[1] + length]
+            return first.with_rows(lambda rows: rows[node.attr[1] : node.attr[1] + length])
         if node.op is s.BROADCAST:
-            return _repeated(first, length)
-        rows = np.arange(first.shape[0], dtype=np.int32)
+            return first.repeated(length)
+        rows = np.arange(first.sparse.shape[0], dtype=np.int32)
         segments = np.ravel(known[node.args[1]]).astype(np.int32) if node.op is s.SEGMENT_SUM else 0 * rows
-        return sparse.csr_array((np.ones(len(rows)), (segments, rows)), (length, len(rows))) @ first
+        return first.summed(sparse.csr_array((np.ones(len(rows)), (segments, rows)), (length, len(rows))))
 
 
-def _repeated(matrix: Any, length: int) -> Any:
-    return matrix if matrix.shape[0] == length else matrix[np.zeros(length, int)]
-
-
-def scaled(matrix: Any, factors: Any) -> Any:
-    """Each row by its factor. A factor of 0 wins over NaN, as in a branch that is not taken."""
-    if (factors == 1).all():
-        return matrix
-    each = np.repeat(np.ravel(factors), np.diff(matrix.indptr))
-    data = matrix.data * each
-    data[each == 0] = 0
-    return type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape)
+def _between(left: MixedJacobian, weights: Floats, right: MixedJacobian) -> Iterator[HessianTerm]:
+    """A picked part gives a term over its few long rows."""
+    bare = left._replace(picked=())
+    for one, other in (left, right), (right, bare):
+        for picks, rows in one.picked:
+            adding = pruned(scaled(picks, weights).T)
+            yield MixedJacobian(rows), np.ones(rows.shape[0]), other.summed(adding)
+    yield bare, weights, right._replace(picked=())

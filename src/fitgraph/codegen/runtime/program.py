@@ -20,7 +20,7 @@ from fitgraph.graph.evaluate import Evaluator
 from fitgraph.graph.loops import calls_python
 from fitgraph.graph.node import CONSTANT, INPUT, TABLE, Graph, Node, dependants, placeholder, toposort
 from fitgraph.graph.ops import to_float64
-from fitgraph.graph.rewrite import strip_markers, with_leaves
+from fitgraph.graph.rewrite import strip_markers, with_leaves, without_vector_products
 from fitgraph.graph.shapes import Dim
 from fitgraph.graph.structural import BROADCAST, SIZE, SUM
 
@@ -57,7 +57,7 @@ class Separated:
     """The first `varying` inputs of the graph change from call to call. The rest are data."""
 
     def __init__(self, graph: Graph, varying: int) -> None:
-        outputs = strip_markers(graph.outputs)
+        outputs = without_vector_products(strip_markers(graph.outputs))
         self.arguments = graph.inputs[:varying]
         columns = _data_columns(outputs, self.arguments)
         self._columns, self._data = columns, graph.inputs[varying:]

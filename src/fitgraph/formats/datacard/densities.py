@@ -16,8 +16,8 @@ from fitgraph.formats.datacard.imports import NAME_IN_FORMULA, Content, Imports
 from fitgraph.formats.datacard.lines import Line
 from fitgraph.formats.datacard.shapes import Template
 from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, Morph, Process, RateParam
-from fitgraph.likelihood.combine.rates import steps
 from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, Modifier
+from fitgraph.likelihood.histfactory.variations import steps
 from fitgraph.model.formula.parser import parse_formula
 
 
@@ -101,9 +101,7 @@ def _density(imports: Imports, process: Process, shape: Template) -> str:
         data = {"axes": [axis_for(*each) for each in edges.items()], "contents": nominal.clip(0).tolist()}
         return imports.add("distributions", process.name, {"type": "histogram_dist", "data": data})
     is_logarithmic = isinstance(morphs[0], LogMorph)
-    down, up = (
-        steps(np.array([getattr(m, end) for m in morphs]), nominal, np.array(is_logarithmic)) for end in ("low", "high")
-    )
+    down, up = (steps(np.array([getattr(m, end) for m in morphs]), nominal, is_logarithmic) for end in ("low", "high"))
     members = {
         "nominal": nominal.tolist(),
         "scales": [each.scale for each in morphs],

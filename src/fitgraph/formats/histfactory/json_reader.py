@@ -101,7 +101,7 @@ def _sample(given: Any, path: str) -> model.Sample:
         for each in spec.modifiers:
             modifier = _MODIFIERS[type(each)](each)
             for field in modifier.binned:
-                if (length := len(getattr(modifier, field))) != len(nominal):
+                if (length := len(modifier._stored(field))) != len(nominal):
                     raise InputError(f"Its '{field}' has {length} bins, and the sample has {len(nominal)}.")
             modifiers.append(modifier)
     except InputError as error:

@@ -158,7 +158,7 @@ def _refitted(
     fits, shifts = Fits(problem, problems, best), {}
     fits.check_samples([poi])
     targets = [{i: min(max(end, problem.lower[i]), problem.upper[i])} for i, ends in moves.items() for end in ends]
-    found = refits(fits, targets, executor)
+    found = refits(fits, targets, executor, are_near=True)
     for index, ends in moves.items():
         points = {end: next(found) for end in ends}
         if fits.best.value < best.value - 1e-4 * problem.unit(best.value):

@@ -100,6 +100,14 @@ class Fits:
         """The lowest minimum so far. A conditional fit that comes out below it leads to a new one."""
         return self.profile.best
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether Newton's method needs no help with kinks, corners, envelopes or a scale that the fit estimates."""
+        problem = self.problem
+        return problem.loss._has_scale and not (
+            self._corners or problem.loss._kinked_at_zero or problem.loss._envelopes
+        )
+
     def held(self, values: Mapping[int, float]) -> Point | None:
         """None where the loss is not finite."""
         before, point = self.best, self.profile.at(values)

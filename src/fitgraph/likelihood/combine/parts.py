@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fitgraph.likelihood.histfactory.channels import Sample
-from fitgraph.likelihood.histfactory.modifiers import Bins, Modifier, NormFactor
+from fitgraph.likelihood.histfactory.modifiers import Bins, Modifier, NormFactor, with_varied_contents
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.model.formula.parser import Expression
 
@@ -26,6 +26,7 @@ class LogUniform(LogNormal):
     kind = "lnU"
 
 
+@with_varied_contents
 @dataclass(frozen=True)
 class Morph(Modifier):
     """The contents, with the nominal sum, where the parameter times `scale` is -1 and +1."""

@@ -18,6 +18,7 @@ from fitgraph.likelihood.histfactory.interpolation import cut_off, even_part
 from fitgraph.likelihood.histfactory.modifiers import BinFactors, NormFactor
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.likelihood.histfactory.rates import Layout, columns_of, integers, with_factors
+from fitgraph.likelihood.histfactory.variations import shifts
 
 _FACTORS = 4
 # The corner where a content is cut off at 0 is rounded over this share of the nominal content.
@@ -77,7 +78,7 @@ class CardRates(Layout):
         return with_factors(cells, values, chosen, 0)
 
     def _shapes(self) -> Node:
-        shift, is_logarithmic = self._shifts(), np.zeros(len(self._nominal), bool)
+        (shift, sizes), is_logarithmic = self._morphs(), np.zeros(len(self._nominal), bool)
         for number, _ in self._of_kind(LogMorph):
             is_logarithmic[self.samples[number].cells] = True
         moved = ops.where(
@@ -87,46 +88,29 @@ class CardRates(Layout):
         sums = np.array([sum(each.nominal) for each in processes])
         # Only a counted process can have a negative rate, which is kept.
         is_kept = table((sums < 0)[self._owner.attr.array], self._per_cell)
-        cut = ops.where(is_kept, moved, cut_off(moved, _CORNER * self._sizes()))
+        cut = ops.where(is_kept, moved, cut_off(moved, _CORNER * sizes))
         keeps = table(
             np.array([isinstance(each, Process) and each.keeps_sum for each in processes]), (self._processes,)
         )
         scale = table(sums, keeps.shape) / segment_sum(cut, self._owner, self._processes)
         return cut * gather(ops.where(keeps, scale, 1.0), self._owner)
 
-    def _sizes(self) -> Floats:
-        """The nominal contents, or where there are none, the largest variation."""
-        largest = np.zeros(len(self._nominal))
-        for number, morph in self._of_kind(Morph):
-            cells = self.samples[number].cells
-            largest[cells] = np.max([largest[cells], morph.low, morph.high], axis=0)
-        return np.where(self._nominal > 0, self._nominal, largest)
-
-    def _shifts(self) -> Node:
-        found = self._of_kind(Morph)
+    def _morphs(self) -> tuple[Node, Floats]:
+        """The cells' shifts; and their nominal contents, or where there are none, the largest variation."""
         # A process's smallest scale sets the width of the polynomial part for all its morphs.
-        widths = np.ones(len(self.samples))
-        for number, morph in found:
+        widths = [1.0] * len(self.samples)
+        for number, morph in self._of_kind(Morph):
             widths[number] = min(widths[number], morph.scale)
-        parameter, scale, width = columns_of(
-            integers([self._first[m.name] for _, m in found]),
-            np.array([m.scale for _, m in found], float),
-            widths[[number for number, _ in found]],
-        )
-        x = gather(self._theta, parameter) * scale
-        places = [self.samples[number].cells for number, _ in found]
-        cells = integers([cell for place in places for cell in range(place.start, place.stop)])
-        which = np.repeat(np.arange(len(found)), [len(m.low) for _, m in found])
-        is_logarithmic = np.array([isinstance(m, LogMorph) for _, m in found], bool)[which]
-        down, up = (
-            steps(np.array([v for _, m in found for v in getattr(m, end)], float), self._nominal[cells], is_logarithmic)
-            for end in ("low", "high")
-        )
-        # Shuffled, since additions to one place in memory would each wait for the one before.
-        kept = np.random.default_rng(0).permutation(np.flatnonzero((down != 0) | (up != 0)))
-        cell, morphs, odd, even = columns_of(cells[kept], which[kept], (up - down)[kept] / 2, (up + down)[kept] / 2)
-        moved = odd * gather(x, morphs) + even * gather(smooth_size(x, width), morphs)
-        return segment_sum(moved, cell, self._per_cell[0])
+        keys: dict[tuple[int, float, float], int] = {}
+        found = self._varied(Morph, lambda n, m: keys.setdefault((self._first[m.name], m.scale, widths[n]), len(keys)))
+        varied = [each._replace(is_logarithmic=isinstance(each.modifiers[0], LogMorph)) for each in found.values()]
+        places, *numbers = np.reshape(list(keys), (-1, 3)).T
+        parameter, scale, width = columns_of(integers(places), *numbers)
+        x, sizes = gather(self._theta, parameter) * scale, self._nominal.clip(0)
+        for each in (each for each in varied if each.nominal.min() <= 0):
+            own = sizes[each.first_cell : each.first_cell + len(each.nominal)]
+            np.copyto(own, each.largest(), where=each.nominal <= 0)
+        return shifts(varied, x, smooth_size(x, width), self._per_cell[0]), sizes
 
     def _with_own_errors(self, shapes: Node) -> Node:
         """A Poisson parameter scales its cell, and a Gaussian one adds to it."""
@@ -161,9 +145,3 @@ class CardRates(Layout):
                 additive[start + place] = self._sets[name].constraint == "gaussian"
         nominal, is_cut = (np.bincount(self._bin_numbers, each) for each in (self._nominal.clip(0), additive))
         return ops.where(table(is_cut > 0, totals.shape), cut_off(totals, _CORNER * np.asarray(nominal, float)), totals)
-
-
-def steps(varied: Floats, nominal: Floats, is_logarithmic: Floats) -> Floats:
-    """A bin that is empty in either histogram has no logarithm, and stays where it is."""
-    ratios = np.divide(varied, nominal, out=np.ones_like(varied), where=(varied > 0) & (nominal > 0))
-    return np.where(is_logarithmic, np.log(ratios), varied - nominal)

@@ -186,17 +186,20 @@ class Compiled:
             > _MIN_WORK
         )
 
-    @property
+    @functools.cached_property
     def is_large(self) -> bool:
-        return max(self._sizes.values(), default=0) >= LARGE and not self.grids and self._programs.is_tabular
+        has_many = max(self._sizes.values(), default=0) >= LARGE or any(each.ndim > 1 for each in self.tables)
+        return has_many and not self.grids and self._programs.is_tabular
 
     @functools.cached_property
     def _sparse_hessian(self) -> Runnable:
         return self._bound(self._programs.sparse_hessian[1])
 
-    def hessian_terms(self, theta: Floats) -> Any:
+    def hessian_terms(self, theta: Floats, squares_only: bool) -> Any:
         """Of a large model, the sparse products that its Hessian is the sum of."""
-        return self._programs.sparse_hessian[0].terms(self._sparse_hessian(theta), len(theta))
+        plan, tables = self._programs.sparse_hessian[0], dict(zip(self._graph.inputs[1:], self.tables, strict=True))
+        matrices = [tables[each].attr.array for each in plan.matrices]
+        return plan.terms([*self._sparse_hessian(theta), *matrices], len(theta), squares_only)
 
     def curvature(self, theta: Floats, shared: dict[str, Any]) -> list[Any]:
         """As `hessian`, but that of a large model is an operator, which is worked out as far as it is needed."""

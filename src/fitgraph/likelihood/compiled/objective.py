@@ -10,6 +10,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.autodiff import numerical
+from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.bound import named
 from fitgraph.likelihood.compiled.terms import AnyCompiled, CompiledSum
@@ -105,6 +106,13 @@ class Objective:
             else [self._compiled]
         )
         return all(each.kernel("gradient") for each in parts)
+
+    def at_many_points(self, count: int) -> Batch | None:
+        """The gradient, Hessian and value for each of that many rows, if they are one native call."""
+        if type(self) is not Objective or self.grids or isinstance(self._compiled, CompiledSum):
+            return None
+        bound = self._compiled.kernel("hessian")
+        return bound and Batch(bound, {}, count)
 
     def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
         return self._compiled.hessian_times(theta, direction)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitgraph._typing import Floats, Mask
+from fitgraph.autodiff.hessian.sparse_hessian import HessianTerm
 from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.graph.node import Node
 from fitgraph.likelihood.compiled.bound import Compiled
@@ -175,10 +176,11 @@ class CompiledSum:
             rows = rows.tocsr()
             return type(rows)((rows.data, places[rows.indices], rows.indptr), (rows.shape[0], self._width))
 
-        def products() -> Iterator[tuple[Any, Any, Any]]:
+        def products(squares_only: bool) -> Iterator[HessianTerm]:
             for compiled, places, weight in large:
-                for left, weights, right in compiled.hessian_terms(theta[places]):
-                    yield widened(left, places), weight * weights, None if right is None else widened(right, places)
+                placed = functools.partial(widened, places=places)
+                for left, weights, right in compiled.hessian_terms(theta[places], squares_only):
+                    yield left.with_columns(placed), weight * weights, right and right.with_columns(placed)
             yield from (as_products(piece, self._width) for piece in pieces)
 
         return LargeHessian(times, products, self._width, shared)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitgraph._iterables import first_of
+from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.model.data.histogram import axis_edges
 
@@ -27,6 +28,24 @@ class Flattened(tuple[float, ...]):
     axes: tuple[Axis, ...]
 
 
+class Packed:
+    """Long contents, in a quarter of a tuple's memory. `axes` is None for a flat list."""
+
+    __slots__ = ("axes", "values")
+
+    def __init__(self, values: Floats, axes: tuple[Axis, ...] | None) -> None:
+        self.values, self.axes = values, axes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype, copy=copy)
+
+    def unpacked(self) -> tuple[float, ...]:
+        return tuple(self.values.tolist()) if self.axes is None else flattened(self.values.tolist(), self.axes)
+
+
 def flattened(contents: Iterable[float], axes: Iterable[Axis]) -> Flattened:
     found = Flattened(contents)
     found.axes = tuple(axes)
@@ -44,7 +63,7 @@ def check_axes(histograms: Iterable[tuple[str, Any]], where: str) -> None:
     """Each comes with what to call it. A flat list has no axes, and agrees with any of as many bins."""
     seen: dict[tuple[Axis, ...], str] = {}
     for what, contents in histograms:
-        if isinstance(contents, Flattened) and contents.axes not in seen:
+        if getattr(contents, "axes", None) and contents.axes not in seen:
             for axes, other in seen.items():
                 if difference := _difference(axes, contents.axes):
                     raise InputError(f"{where} has histograms whose axes disagree: {other} and {what} {difference}.")

@@ -57,7 +57,7 @@ class Sample:
         refuse_repeats((f"the {modifier}" for modifier in modifiers), where)
         check_axes(self._histograms(), where)
         for modifier in modifiers:
-            lengths = [len(getattr(modifier, field)) for field in modifier.binned]
+            lengths = [len(modifier._stored(field)) for field in modifier.binned]
             lengths += [len(modifier.parameters)] if isinstance(modifier, BinFactors) else []
             for length in modifier.expression.shape if isinstance(modifier, Factor) else lengths:
                 if length != len(self.nominal):
@@ -69,7 +69,7 @@ class Sample:
             yield f"the nominal contents of '{self.name}'", self.nominal
         for modifier in self.modifiers:
             for field in modifier.binned:
-                if isinstance(contents := getattr(modifier, field), Flattened):
+                if getattr(contents := modifier._stored(field), "axes", None):
                     yield f"the '{field}' of the {modifier} of '{self.name}'", contents
 
     def _with_errors(self, modifier: Modifier) -> Modifier:

@@ -7,28 +7,28 @@ import numpy as np
 from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.modifiers import HistoSys, Modifier, NormFactor, NormSys, StatError
 
-_SAMPLES, _BINS, _RATES, _SHAPES, _COMMON = 20, 20, 40, 10, 30
+_SAMPLES, _RATES, _SHAPES, _COMMON = 20, 40, 10, 30
 
 
-def combination(channels: int = 53, seed: int = 0) -> list[Channel]:
+def combination(channels: int = 53, seed: int = 0, *, bins: int = 20) -> list[Channel]:
     """53 channels have 1,500 parameters, and 530 have ten times that. The signal strength is "mu".
 
-    Each channel has 20 bins with a statistical error each, and 20 samples. Each sample has 40 rate and 10 shape
+    Each channel has `bins` bins with a statistical error each, and 20 samples. Each sample has 40 rate and 10 shape
     systematics, of which 10 are among 30 that run through the whole combination. The others it shares with nearby
     channels. Each five channels have a free background. The data are drawn with every systematic pulled.
     """
     generator, free = np.random.default_rng(seed), -(-channels // 5)
-    count = max(round(1500 * channels / 53) - channels * _BINS - free - 1, _COMMON + 60)
+    count = max(round(1500 * channels / 53) - channels * 20 - free - 1, _COMMON + 60)
     pulls, found = generator.normal(0, 0.7, count), []
     for channel in range(channels):
         nearby = _COMMON + (channel * (count - _COMMON) // channels + np.arange(min(150, count - _COMMON))) % (
             count - _COMMON
         )
-        size, samples, truth = 10 ** generator.uniform(0.5, 2.5), [], np.zeros(_BINS)
+        size, samples, truth = 10 ** generator.uniform(0.5, 2.5), [], np.zeros(bins)
         for number in range(_SAMPLES):
             slope = 2 if number == 0 else generator.uniform(-4, 0)
             nominal = (
-                size * 10 ** generator.uniform(-1.5, 0) * np.exp(slope * np.linspace(0, 1, _BINS) - 3 * (number == 0))
+                size * 10 ** generator.uniform(-1.5, 0) * np.exp(slope * np.linspace(0, 1, bins) - 3 * (number == 0))
             )
             common, own = generator.choice(_COMMON, 10, False), generator.choice(nearby, _RATES + _SHAPES - 10, False)
             chosen = generator.permutation(np.append(common, own)).tolist()
@@ -36,7 +36,7 @@ def combination(channels: int = 53, seed: int = 0) -> list[Channel]:
             ups, tilts = generator.normal(0, 0.03, _RATES), generator.normal(0, 0.04, (_SHAPES, 2))
             for index, up in zip(chosen, ups.tolist(), strict=False):
                 modifiers.append(NormSys(f"theta_{index}", 1 - 0.9 * up, 1 + up))
-            shifts = nominal * (tilts @ [np.linspace(-1, 1, _BINS), np.cos(np.linspace(0, 6, _BINS))])
+            shifts = nominal * (tilts @ [np.linspace(-1, 1, bins), np.cos(np.linspace(0, 6, bins))])
             for index, shift in zip(chosen[_RATES:], shifts, strict=True):
                 modifiers.append(HistoSys(f"theta_{index}", nominal - 0.8 * shift, nominal + shift))
             if number:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from fitgraph.errors import InputError
-from fitgraph.likelihood.histfactory.axes import Axis, Flattened, axis_of, flattened
+from fitgraph.likelihood.histfactory.axes import Axis, Flattened, Packed, axis_of, flattened
 from fitgraph.model.data.histogram import refuse_profile
 from fitgraph.model.variables import number
 from fitgraph.tracing.array import Array
 
 # Stored as a tuple of floats. Given as a sequence, an array of any number of axes or a UHI histogram.
 Bins = Any
+T = TypeVar("T")
+# From this many bins on, the contents of a variation are kept as an array.
+_MIN_PACKED = 128
 
 
 def bin_contents(given: Bins, what: str) -> tuple[float, ...]:
@@ -38,6 +41,29 @@ def bin_contents(given: Bins, what: str) -> tuple[float, ...]:
     return contents if axes is None else flattened(contents, axes)
 
 
+def _packed(given: Bins, what: str) -> tuple[float, ...] | Packed:
+    is_plain = type(given) is np.ndarray and given.ndim == 1 and given.dtype == float
+    if is_plain and len(given) >= _MIN_PACKED and np.isfinite(given).all():
+        return Packed(given.copy(), None)
+    contents = bin_contents(given, what)
+    return Packed(np.array(contents), getattr(contents, "axes", None)) if len(contents) >= _MIN_PACKED else contents
+
+
+def with_varied_contents(kind: type[T]) -> type[T]:
+    """Makes the fields `low` and `high` of a dataclass read as tuples, however they are stored."""
+
+    def field(name: str) -> property:
+        def read(modifier: Modifier) -> Bins:
+            contents = modifier._stored(name)
+            return contents.unpacked() if isinstance(contents, Packed) else contents
+
+        return property(read, lambda modifier, contents: vars(modifier).update({name: contents}))
+
+    for name in "low", "high":
+        setattr(kind, name, field(name))
+    return kind
+
+
 def checked_name(name: Any, of: str) -> None:
     if not isinstance(name, str) or not name:
         raise InputError(f"The name of a {of} must be a string that is not empty, not {name!r:.60}.")
@@ -56,8 +82,13 @@ class Modifier:
     def __post_init__(self) -> None:
         checked_name(self.name, self.kind)
         for field in self.binned:
-            if getattr(self, field) is not None:
-                object.__setattr__(self, field, bin_contents(getattr(self, field), f"The '{field}' of {self}"))
+            if (given := self._stored(field)) is not None:
+                checked = _packed if field in ("low", "high") else bin_contents
+                vars(self)[field] = checked(given, f"The '{field}' of {self}")
+
+    def _stored(self, field: str) -> Bins:
+        """Its contents as something that NumPy takes, with no conversion."""
+        return vars(self)[field]
 
     def __str__(self) -> str:
         return f"{self.kind} '{self.name}'"
@@ -106,6 +137,7 @@ class NormSys(Modifier):
                 )
 
 
+@with_varied_contents
 @dataclass(frozen=True)
 class HistoSys(Modifier):
     """The sample's contents at -1 σ and at +1 σ."""

@@ -21,6 +21,7 @@ from fitgraph.likelihood.histfactory import interpolation
 from fitgraph.likelihood.histfactory.channels import Channel, PositiveSample, Sample
 from fitgraph.likelihood.histfactory.modifiers import BinFactors, Factor, HistoSys, Lumi, NormFactor, NormSys
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
+from fitgraph.likelihood.histfactory.variations import Varied, shifts, shuffled
 
 # Room for this many factors is always there. A model that needs more compiles a kernel of its own.
 _SAMPLE_FACTORS = 4
@@ -85,6 +86,14 @@ class Layout:
             (n, m) for n, placed in enumerate(self.samples) for m in placed.sample.modifiers if isinstance(m, kinds)
         ]
 
+    def _varied(self, kind: type, key: Callable[[int, Any], int]) -> dict[int, Varied]:
+        """By the number of each sample that has such modifiers."""
+        found = {}
+        for number, (_, sample, cells) in enumerate(self.samples):
+            if own := [each for each in sample.modifiers if isinstance(each, kind)]:
+                found[number] = Varied(cells.start, self._nominal[cells], own, [key(number, each) for each in own])
+        return found
+
     def _with_expressions(self, cells: Node, adopt: Callable[[Node], Node]) -> Node:
         products: dict[int, Node] = {}
         for number, modifier in self._of_kind(Factor):
@@ -131,32 +140,18 @@ class Rates(Layout):
         self.bins = segment_sum(self.cells, self._bin_of, Dim(object()))
 
     def _morphed(self) -> Node:
-        moved = self._contents + self._shifts()
+        varied = self._varied(HistoSys, lambda _, modifier: self._first[modifier.name])
+        bent = interpolation.even_part(self._codes["histosys"], self._theta)
+        moved = self._contents + shifts(list(varied.values()), self._theta, bent, self._per_cell[0])
         is_cut, sizes = np.zeros(len(self._nominal), bool), abs(self._nominal)
-        for number, modifier in self._of_kind(HistoSys):
+        for number, each in varied.items():
             _, sample, cells = self.samples[number]
             if isinstance(sample, PositiveSample):
-                is_cut[cells] = True
-                sizes[cells] = np.max([sizes[cells], np.abs(modifier.low), np.abs(modifier.high)], axis=0)
+                is_cut[cells], sizes[cells] = True, np.maximum(sizes[cells], each.largest())
         if not is_cut.any():
             return moved
         widths = _CORNER * np.where(self._nominal > 0, self._nominal, sizes)
         return ops.where(table(is_cut, self._per_cell), interpolation.cut_off(moved, widths), moved)
-
-    def _shifts(self) -> Node:
-        found = [(self.samples[number].cells, modifier) for number, modifier in self._of_kind(HistoSys)]
-        cells = integers([cell for place, _ in found for cell in range(place.start, place.stop)])
-        which = np.repeat(integers([self._first[m.name] for _, m in found]), [len(m.low) for _, m in found])
-        low, high = (np.array([v for _, m in found for v in getattr(m, end)], float) for end in ("low", "high"))
-        down, up = low - self._nominal[cells], high - self._nominal[cells]
-        kept = np.flatnonzero((down != 0) | (up != 0))
-        # Shuffled, since additions to one place in memory would each wait for the one before.
-        kept = np.random.default_rng(0).permutation(kept)
-        cell, parameter, odd, even = columns_of(cells[kept], which[kept], (up - down)[kept] / 2, (up + down)[kept] / 2)
-        bent = interpolation.even_part(self._codes["histosys"], self._theta)
-        return segment_sum(
-            odd * gather(self._theta, parameter) + even * gather(bent, parameter), cell, self._per_cell[0]
-        )
 
     def _sample_factors(self) -> Node:
         linear: list[list[int]] = [[] for _ in self.samples]
@@ -167,7 +162,7 @@ class Rates(Layout):
     def _normsys(self, samples: Dim) -> Node:
         """The product for each sample, as the exponential of a sum."""
         found = [(number, m) for number, m in self._of_kind(NormSys) if m.low != 1 or m.high != 1]
-        found = [found[index] for index in np.random.default_rng(0).permutation(len(found))]
+        found = [found[index] for index in shuffled(len(found)).tolist()]
         low, high = np.array([m.low for _, m in found], float), np.array([m.high for _, m in found], float)
         sample, parameter, log_low, log_high, *coefficients = columns_of(
             integers([number for number, _ in found]),

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from fitgraph import _lazy
+from fitgraph._lazy import attributes as _attributes
 
 if _typing.TYPE_CHECKING:
     from fitgraph.model.pdf.argus import Argus
@@ -104,4 +104,4 @@ _HOMES = {
 }
 
 if not _typing.TYPE_CHECKING:
-    __getattr__, __dir__ = _lazy.attributes(__name__, _HOMES)
+    __getattr__, __dir__ = _attributes(__name__, _HOMES)
