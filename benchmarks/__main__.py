@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks import chart
 from benchmarks.bench import Bench
 from benchmarks.environments import PEERS
 from benchmarks.report import describe_hardware
@@ -14,6 +15,7 @@ from benchmarks.suites import (
     clusters,
     combine,
     custom,
+    dense,
     fits,
     flavour,
     gradients,
@@ -45,7 +47,13 @@ SUITES = {
     **{name: partial(analyses.run, workload=name) for name in analyses.TITLES},
     "neural": analyses.run_neural,
     **{name: partial(flavour.run, workload=name) for name in flavour.TITLES},
-    "fit-15000": large.run,
+    "fit-15000": partial(large.run, bins=20),
+    "fit-100000": partial(large.run, bins=180),
+    **{name: partial(dense.run, name=name) for name in dense.SIZES},
+    "large-toys": toys.run_large,
+    "split": passes.run_split,
+    "second-run": imports.run_second,
+    "card-loading": combine.run_loading,
     "gpu": fits.run_on_gpu,
     "gradients": gradients.run,
     "scaling": scaling.run,
@@ -65,6 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all but gpu)")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all; none if left empty")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply every sample size, for a quick trial")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the speed-ups of the main suites")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"no suite named {', '.join(unknown)}; choose from {', '.join(SUITES)}")
@@ -78,13 +87,16 @@ def main() -> int:
     print(describe_hardware())
     if arguments.scale != 1:
         print(f"Samples are scaled by {arguments.scale:g}; the targets are set for the full size.")
-    failed = False
+    failed, speedups = False, []
     with tempfile.TemporaryDirectory(prefix="fitgraph-bench-") as folder:
         bench = Bench(Path(folder), arguments.peers, arguments.scale)
         for name in arguments.suites or (name for name in SUITES if name != "gpu"):
             table = SUITES[name](bench)
             print(f"\n{table}", flush=True)
             failed |= bool(table.failures)
+            speedups += table.speedups
+    if arguments.chart:
+        chart.draw(speedups, arguments.chart)
     print()
     for environment in bench.environments_used:
         print(f"- {environment.versions()}")

@@ -42,9 +42,19 @@ class Bench:
         return self.measure_process(tool, function, **options)[0]
 
     def measure_process(
-        self, tool: str, function: str, *, threads: int | None = None, limit: int = TIME_LIMIT_SECONDS, **arguments: Any
+        self,
+        tool: str,
+        function: str,
+        *,
+        threads: int | None = None,
+        limit: int = TIME_LIMIT_SECONDS,
+        cache: str | None = None,
+        **arguments: Any,
     ) -> tuple[Any, float]:
-        """That result, and the seconds from the start of its process to the end. It is stopped after `limit`."""
+        """That result, and the seconds from the start of its process to the end. It is stopped after `limit`.
+
+        Processes that name one `cache` share their kernels.
+        """
         environment = ENVIRONMENTS[tool]
         try:
             environment.ensure_installed()
@@ -55,7 +65,8 @@ class Bench:
 
         print(f"  {function} {json.dumps(arguments)}", file=sys.stderr)
         command = [environment.python, "-m", "benchmarks.worker", function, json.dumps(arguments)]
-        variables = os.environ | {"FITGRAPH_CACHE_DIR": tempfile.mkdtemp(prefix="cache-", dir=self.folder)}
+        folder = str(self.folder / cache) if cache else tempfile.mkdtemp(prefix="cache-", dir=self.folder)
+        variables = os.environ | {"FITGRAPH_CACHE_DIR": folder}
         if threads is not None:
             variables["FITGRAPH_THREADS"] = str(threads)
         start = perf_counter()

@@ -1,14 +1,12 @@
 """Toys and partitioned fits on a Dask cluster of this machine, and a fit to a sample that fills its memory."""
 
-import resource
 import statistics
-import sys
 from time import perf_counter
 
 import numpy as np
 
 import fitgraph as fg
-from benchmarks.timing import best_time, seconds_per_call
+from benchmarks.timing import best_time, peak_bytes, seconds_per_call
 from benchmarks.toys.with_fitgraph import peak_nll
 from benchmarks.unbinned import samples
 from benchmarks.unbinned.with_fitgraph import build_nll, fit
@@ -57,5 +55,5 @@ def fit_huge(sample: str, mapped: bool) -> dict:
     start = perf_counter()
     result = fit(build_nll("peak", events))
     seconds = perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     return {"seconds": seconds, "peak_bytes": peak, "data_bytes": events.nbytes, **result}

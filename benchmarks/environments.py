@@ -88,6 +88,7 @@ _JAX = PeerEnvironment(
 )
 _ZFIT = PeerEnvironment("zfit", reported_packages=("zfit", "tensorflow", "iminuit"), requirements=("zfit",))
 _OPENMDAO = PeerEnvironment("openmdao", reported_packages=("openmdao",), requirements=("openmdao",))
+_RABBIT = PeerEnvironment("rabbit", ("rabbit-fit", "tensorflow"), requirements=("rabbit-fit", "tf_keras"))
 _ROOT = RootEnvironment("root", reported_packages=(), requirements=("root_base=6.40.00", "numpy"))
 
 ENVIRONMENTS = {
@@ -102,5 +103,6 @@ ENVIRONMENTS = {
     "zfit": _ZFIT,
     "roofit": _ROOT,
     "openmdao": _OPENMDAO,
+    "rabbit": _RABBIT,
 }
 PEERS = [tool for tool in ENVIRONMENTS if tool != "fitgraph"]

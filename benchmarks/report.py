@@ -5,6 +5,16 @@ import platform
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Speedup(NamedTuple):
+    """How many times as fast as the fastest peer that agrees. A whole process has no `warm`."""
+
+    job: str
+    peer: str
+    cold: float
+    warm: float | None = None
 
 
 @dataclass
@@ -16,6 +26,7 @@ class Table:
     rows: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    speedups: list[Speedup] = field(default_factory=list)
 
     def add(self, *cells: str) -> None:
         self.rows.append([*cells, *[""] * (len(self.header) - len(cells))])

@@ -1,5 +1,7 @@
 """The clocks, shared by every tool so that all get the same statistic."""
 
+import resource
+import sys
 from collections.abc import Callable
 from itertools import count
 from time import perf_counter
@@ -36,3 +38,8 @@ def seconds_per_call(function: Callable[[np.ndarray], Any], point: np.ndarray) -
     # The point moves a little each time, so that a remembered result cannot pass for a fast one.
     points = (point * (1 + 1e-9 * step) for step in count(1))
     return best_time(lambda: function(next(points)), repeats=30, budget_seconds=5)[0]
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has had resident."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,11 +1,9 @@
 """The binned jobs in fitgraph, with its default settings."""
 
-import resource
-import sys
 from time import perf_counter
 
 import fitgraph as fg
-from benchmarks.timing import Job, cold_and_warm
+from benchmarks.timing import Job, cold_and_warm, peak_bytes
 from benchmarks.unbinned.workloads import answer
 
 
@@ -45,10 +43,9 @@ def time_reading(path: str) -> float:
     return perf_counter() - start
 
 
-def fit_combination(channels: int) -> dict:
+def fit_combination(channels: int, bins: int) -> dict:
     start = perf_counter()
-    nll = fg.Workspace(fg.histfactory.combination(channels)).nll()
+    nll = fg.Workspace(fg.histfactory.combination(channels, bins=bins)).nll()
     built, result = perf_counter(), fg.fit(nll)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     times = {"building": built - start, "fitting": perf_counter() - built}
-    return {"parameters": len(nll.names), "valid": result.valid, "peak_bytes": peak, **times}
+    return {"parameters": len(nll.names), "valid": result.valid, "peak_bytes": peak_bytes(), **times}

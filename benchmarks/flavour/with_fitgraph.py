@@ -1,13 +1,10 @@
 """The examples' own likelihoods, fitted with fitgraph's default settings."""
 
-import resource
-import sys
-
 import numpy as np
 
 import fitgraph as fg
 from benchmarks.flavour.problem import Problem
-from benchmarks.timing import Job, cold_and_warm
+from benchmarks.timing import Job, cold_and_warm, peak_bytes
 from benchmarks.unbinned.with_fitgraph import fit
 from examples import kstar_mumu, phi_s, sin2beta
 
@@ -28,5 +25,5 @@ def time_fit(workload: str, sample: str) -> dict:
         return lambda: fit(nll)
 
     result = cold_and_warm(build)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     return {"peak_bytes": peak, **result}

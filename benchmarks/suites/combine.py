@@ -14,6 +14,7 @@ import uproot
 
 from benchmarks.bench import Bench
 from benchmarks.binned.files import DATA
+from benchmarks.card_cases import PROCESSES
 from benchmarks.report import Table, at_least, duration
 
 FOLDER = DATA.parent / "combine"
@@ -56,4 +57,19 @@ def run(bench: Bench) -> Table:
         )
         verdict = at_least(theirs / seconds, 8 if name in HIGHER_TARGET else 4)
         table.add(name, duration(theirs), duration(seconds), f"{theirs / seconds:.1f}", f"{off:.4f}", verdict)
+    return table
+
+
+def run_loading(bench: Bench) -> Table:
+    systematics, folder = bench.scaled(100), tempfile.mkdtemp(dir=bench.folder)
+    table = Table(f"card-loading: a card with {2 * PROCESSES * systematics:,} varied templates", ["Job", "Time"])
+    bench.measure("fitgraph", "card_cases:write", folder=folder, systematics=systematics)
+    ours, peer = (
+        bench.measure("fitgraph", f"card_cases:time_{tool}", folder=folder) for tool in ("fitgraph", "uproot")
+    )
+    table.add("fg.load", duration(ours["seconds"]))
+    table.add("uproot, reading the histograms alone", duration(peer["seconds"]))
+    ratio = peer["seconds"] / ours["seconds"]
+    table.notes.append(f"{ratio:.1f}× as fast; {at_least(ratio, 5)}")
+    table.failures += ["the yields differ"] * (not np.isclose(ours["total"], peer["total"], rtol=1e-12))
     return table

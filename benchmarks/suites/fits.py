@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from benchmarks.agreement import Tolerance, differences
 from benchmarks.bench import Bench, NoResult
-from benchmarks.report import Table, at_least, at_most, duration
+from benchmarks.report import Speedup, Table, at_least, at_most, duration
 from benchmarks.unbinned.workloads import WORKLOADS
 
 # How many times faster than the fastest correct peer.
-TARGETS = {"formula": {"cold": 6, "warm": 40}, "mass": {"cold": 10, "warm": 40}, "peak": {"cold": 6, "warm": 20}}
+TARGETS = {"formula": {"cold": 10, "warm": 60}, "mass": {"cold": 10, "warm": 80}, "peak": {"cold": 6, "warm": 40}}
 
 # Minuit's numerical Hessian puts the errors of the Crystal Ball's tails up to 3% off the exact ones. Refusing a
 # peer for that would flatter fitgraph.
@@ -94,10 +94,12 @@ def _judge(table: Table, ours: dict, peers: dict[str, dict], tolerance: Toleranc
         table.failures.append("the peers do not confirm fitgraph's answer")
     else:
         correct = {label: fit for label, fit in peers.items() if tolerance.agree(fit, ours)}
+        ratios = []
         for phase in "cold", "warm":
             seconds, fastest = min((fit[phase], label) for label, fit in correct.items())
-            ratio = seconds / ours[phase]
+            ratios.append(ratio := seconds / ours[phase])
             table.notes.append(f"{phase}: {ratio:.1f}× as fast as {fastest}; {at_least(ratio, targets.get(phase))}")
+        table.speedups.append(Speedup(table.title.partition(":")[0], fastest, *ratios))
 
 
 def run_on_gpu(bench: Bench) -> Table:

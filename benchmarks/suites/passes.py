@@ -3,7 +3,8 @@
 import numpy as np
 
 from benchmarks.bench import Bench, NoResult
-from benchmarks.report import Table, at_least
+from benchmarks.report import Table, at_least, duration
+from benchmarks.suites.fits import TOLERANCES
 from benchmarks.unbinned.workloads import WORKLOADS
 
 # (label, tool, threads)
@@ -49,3 +50,18 @@ def _same_derivatives(result: dict, reference: dict) -> bool:
         np.allclose(result[name] / scale, reference[name] / scale, rtol=1e-7, atol=1e-7)
         for name, scale in scales.items()
     )
+
+
+def run_split(bench: Bench) -> Table:
+    """How much of a warm fit's speed-up is from faster passes over the events, and how much from fewer."""
+    header = ["Fit", "JAX + Minuit", "fitgraph + Minuit", "fitgraph", "From the kernel", "From the minimiser"]
+    table = Table("split: warm fits", header)
+    for workload, definition in WORKLOADS.items() if "jax" in bench.peers else ():
+        arguments = {"workload": workload, "sample": bench.sample(workload, bench.scaled(definition.events))}
+        steps = ("jax", "time_fit"), ("fitgraph", "time_with_minuit"), ("fitgraph", "time_fit")
+        fits = [bench.measure(tool, f"unbinned.with_{tool}:{function}", **arguments) for tool, function in steps]
+        peer, mixed, ours = (fit["warm"] for fit in fits)
+        table.add(workload, *map(duration, (peer, mixed, ours)), f"{peer / mixed:.1f}×", f"{mixed / ours:.1f}×")
+        if not all(TOLERANCES[workload].agree(fit, fits[-1]) for fit in fits):
+            table.failures.append(f"the fits of {workload} differ")
+    return table

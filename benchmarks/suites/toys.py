@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.bench import Bench, NoResult
 from benchmarks.binned.files import DATA
-from benchmarks.report import Table, at_least, at_most, duration
+from benchmarks.report import Speedup, Table, at_least, at_most, duration
 
 LABELS = {"fitgraph": "fitgraph", "nextstat": "NextStat", "roofit": "RooFit", "pyhf": "pyhf + JAX"}
 # In standard errors. Among a hundred comparisons, one of 3 is to be expected.
@@ -30,11 +30,17 @@ def _compare(bench: Bench, table: Table, count: int, path: str | None, targets: 
         return
     table.add("fitgraph", duration(ours["cold"]), duration(ours["warm"]), f"{ours['valid']:,}")
     offsets = {tool: _off_by(study, ours) for tool, study in studies.items()}
+    speedups = []
     for tool, study in studies.items():
         times = duration(study["cold"]), duration(study["warm"])
         table.add(LABELS[tool], *times, f"{study['valid']:,}", *(f"{each:.1f}" for each in offsets[tool]))
+        if max(offsets[tool]) > TOLERANCE:
+            table.notes.append(f"{LABELS[tool]} differs: not counted")
+            continue
         cold, warm = (study[phase] / ours[phase] for phase in ("cold", "warm"))
+        speedups.append(Speedup(table.title.partition(":")[0], LABELS[tool], cold, warm))
         table.notes.append(f"{LABELS[tool]}: cold {cold:.1f}×, warm {warm:.1f}×; {at_least(warm, targets[tool])}")
+    table.speedups += sorted(speedups, key=lambda each: each.warm)[:1]
     if studies and min(map(max, offsets.values())) > TOLERANCE:
         table.failures.append("no peer's toys are distributed like fitgraph's")
 
@@ -65,4 +71,14 @@ def run_sbottom(bench: Bench) -> Table:
     path = str(bench.folder / "toys-sbottom.json")
     bench.measure("fitgraph", "binned.files:write_json", workspace="sbottom", poi=None, path=path)
     _compare(bench, table, count, path, {"nextstat": 20, "pyhf": 20})
+    return table
+
+
+def run_large(bench: Bench) -> Table:
+    table = Table("large-toys: 100 toys of a Gaussian plus an exponential", ["Events in each", "Cold", "Warm"])
+    for events in map(bench.scaled, (1000, 10_000, 100_000)):
+        study = bench.measure("fitgraph", "toys.with_fitgraph:time_large_toys", events=events)
+        table.add(f"{events:,}", duration(study["cold"]), duration(study["warm"]))
+        table.failures += [f"toys of {events:,} events are not valid"] * (study["valid"] < 100)
+    table.notes.append("This is MoreFit's benchmark. MoreFit is not packaged, so it is not run.")
     return table

@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.agreement import Tolerance, differences
 from benchmarks.bench import Bench, NoResult
 from benchmarks.binned.files import DATA
-from benchmarks.report import Table, at_least, at_most, duration
+from benchmarks.report import Speedup, Table, at_least, at_most, duration
 
 # No warm repeat begins after this.
 BUDGET_SECONDS = 3
-NEW_PROCESSES = 2
+NEW_PROCESSES = 4
 # Of CLs, relative; and of a shift, in errors of the parameter of interest.
 CLS_TOLERANCE, SHIFT_TOLERANCE = 0.01, 0.05
 
@@ -33,7 +33,7 @@ ROOFIT = tuple(Entry(f"RooFit, {backend}", "roofit", {"backend": backend}) for b
 
 @dataclass(frozen=True)
 class Task:
-    """`target` is for the last of `phases`, against the fastest correct peer or else the one called `rival`."""
+    """`target` is for the last of `phases`, against the fastest correct peer."""
 
     title: str
     job: str
@@ -42,22 +42,19 @@ class Task:
     target: float
     poi: str | None = None
     phases: tuple[str, ...] = ("cold", "warm")
-    rival: str | None = None
 
 
 TASKS = {
-    "cls-sbottom": Task("CLs on sbottom A", "cls", "sbottom", (PYHF, NEXTSTAT), 40),
+    "cls-sbottom": Task("CLs on sbottom A", "cls", "sbottom", (PYHF, NEXTSTAT), 60),
     "cls-1lbb": Task("CLs on 1Lbb", "cls", "1Lbb", (PYHF, NEXTSTAT), 40),
     "fit-327": Task(
-        "a fit with errors, 327 parameters", "fit", "3L", (PYHF_CAPPED, NEXTSTAT, *ROOFIT), 40, "mu_OFF_WZ0j"
+        "a fit with errors, 327 parameters", "fit", "3L", (PYHF_CAPPED, NEXTSTAT, *ROOFIT), 60, "mu_OFF_WZ0j"
     ),
     "fit-1500": Task("a fit with errors, 1,500 parameters", "fit", "combination", (PYHF_CAPPED, NEXTSTAT_CAPPED), 30),
     # The signal strength stays on its bound in every refit, so its shifts are all 0 and would check nothing.
     # The refits do not depend on which unconstrained parameter is read off them.
-    "ranking": Task("ranking on sbottom A", "rank", "sbottom", (NEXTSTAT,), 10, "mu_ttbar"),
-    "new-process": Task(
-        "file to CLs on sbottom A", "cls", "sbottom", (PYHF, NEXTSTAT), 5, phases=("process",), rival=PYHF.label
-    ),
+    "ranking": Task("ranking on sbottom A", "rank", "sbottom", (NEXTSTAT,), 30, "mu_ttbar"),
+    "new-process": Task("file to CLs on sbottom A", "cls", "sbottom", (PYHF, NEXTSTAT), 1, phases=("first", "later")),
 }
 
 
@@ -87,7 +84,7 @@ def run(bench: Bench, name: str) -> Table:
     if ours and not ours["valid"]:
         table.failures.append("fitgraph's result is not valid")
     elif ours and correct:
-        table.notes += _ratios(task, ours, correct)
+        _add_ratios(table, name, ours, correct)
     elif ours and len(results) > 1:
         table.failures.append("no peer confirms fitgraph's answer")
     elif ours:
@@ -142,9 +139,12 @@ def run_reading(bench: Bench) -> Table:
 
 def _measure(bench: Bench, task: Task, entry: Entry, path: str) -> dict:
     module, arguments = f"binned.with_{entry.tool}", {"job": task.job, "path": path, "limit": entry.limit_seconds}
-    if "process" in task.phases:
-        runs = [bench.measure_process(entry.tool, f"{module}:run_once", **arguments) for _ in range(NEW_PROCESSES)]
-        return runs[0][0] | {"process": min(seconds for _, seconds in runs)}
+    if "later" in task.phases:
+        (result, first), *later = (
+            bench.measure_process(entry.tool, f"{module}:run_once", cache="new-process", **arguments)
+            for _ in range(2 if entry is PYHF else NEW_PROCESSES)
+        )
+        return result | {"first": first, "later": min(seconds for _, seconds in later)}
     if entry.tool == "roofit" and not any(bench.folder.rglob("*_combined_*_model.root")):
         bench.measure("fitgraph", "binned.files:write_xml", path=path)
         bench.measure("roofit", f"{module}:write_root", path=path)
@@ -166,13 +166,12 @@ def _compare(job: str, result: dict, ours: dict) -> tuple[str, bool]:
     return f"{off:.4f} σ in {2 * len(ours[key])} refits", off <= SHIFT_TOLERANCE
 
 
-def _ratios(task: Task, ours: dict, correct: dict[str, dict]) -> list[str]:
-    notes = []
+def _add_ratios(table: Table, name: str, ours: dict, correct: dict[str, dict]) -> None:
+    task, ratios, peers = TASKS[name], [], []
     for phase in task.phases:
-        fastest = min(correct, key=lambda label: correct[label][phase])
-        judged = (task.rival or fastest) if phase == task.phases[-1] else None
-        for label in (label for label in correct if label in (fastest, judged)):
-            ratio = correct[label][phase] / ours[phase]
-            target = task.target if label == judged else None
-            notes.append(f"{phase}: {ratio:.3g}× as fast as {label}; {at_least(ratio, target)}")
-    return notes
+        seconds, fastest = min((result[phase], label) for label, result in correct.items())
+        ratios.append(ratio := seconds / ours[phase])
+        peers.append(fastest)
+        verdict = at_least(ratio, task.target if phase == task.phases[-1] else None)
+        table.notes.append(f"{phase}: {ratio:.3g}× as fast as {fastest}; {verdict}")
+    table.speedups.append(Speedup(name, ", then ".join(dict.fromkeys(peers)), *ratios))

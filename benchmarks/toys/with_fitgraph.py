@@ -1,12 +1,9 @@
 """Toys in fitgraph, with its default settings."""
 
-import resource
-import sys
-
 import numpy as np
 
 import fitgraph as fg
-from benchmarks.timing import Job, cold_and_warm
+from benchmarks.timing import Job, cold_and_warm, peak_bytes
 from benchmarks.toys.problems import LIMITS, PARAMETERS, summary
 
 
@@ -33,6 +30,19 @@ def time_toys(count: int, path: str | None) -> dict:
 def measure_memory(count: int) -> dict:
     """The peak resident memory of a study, and the size of its results."""
     study = fg.toys(peak_nll(), count, seed=1, values={})
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     arrays = [*study.values.values(), *study.errors.values(), study.fval, study.valid]
     return {"peak_bytes": peak, "result_bytes": sum(array.nbytes for array in arrays), "failed": study.failed}
+
+
+def time_large_toys(events: int) -> dict:
+    def build() -> Job:
+        m = fg.Observable("m", 5, 7)
+        peak = fg.pdf.Gaussian(m, fg.Parameter("mean", 5.28, 5, 6), fg.Parameter("sigma", 0.06, 0.005, 0.13))
+        background = fg.pdf.Exponential(m, fg.Parameter("slope", -1, -10, 10))
+        model = fg.pdf.Sum([peak, background], fractions=[fg.Parameter("share", 0.3, 0, 1)])
+        return lambda: {
+            "valid": int(sum(fg.toys(fg.NLL(model, model.sample(events, seed=9)), 100, seed=0, values={}).valid))
+        }
+
+    return cold_and_warm(build)

@@ -1,12 +1,9 @@
 """The unbinned workloads in fitgraph, with its default settings."""
 
-import resource
-import sys
-
 import numpy as np
 
 import fitgraph as fg
-from benchmarks.timing import Job, cold_and_warm, seconds_per_call
+from benchmarks.timing import Job, cold_and_warm, peak_bytes, seconds_per_call
 from benchmarks.unbinned.workloads import WORKLOADS, answer, formula_shape
 
 
@@ -39,6 +36,17 @@ def time_fit(workload: str, sample: str, device: str = "cpu") -> dict:
     return cold_and_warm(build)
 
 
+def time_with_minuit(workload: str, sample: str) -> dict:
+    """The same kernels under the peers' minimiser."""
+    from benchmarks.unbinned import minuit
+
+    nll = build_nll(workload, events := np.load(sample))
+    parameters = WORKLOADS[workload].parameters(len(events))
+    return cold_and_warm(
+        lambda: lambda: minuit.fit({name: parameters[name] for name in nll.names}, lambda x: nll(x), nll.grad)
+    )
+
+
 def time_passes(workload: str, sample: str) -> dict:
     """Seconds per evaluation at the start values, and the derivatives there in the workload's order."""
     events = np.load(sample)
@@ -58,6 +66,4 @@ def measure_memory(workload: str, sample: str) -> dict:
     """The peak resident memory of a process that loads a sample and fits it."""
     events = np.load(sample)
     result = fit(build_nll(workload, events))
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit
-    return {"peak_bytes": peak, "data_bytes": events.nbytes, **result}
+    return {"peak_bytes": peak_bytes(), "data_bytes": events.nbytes, **result}

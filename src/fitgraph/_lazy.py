@@ -1,5 +1,6 @@
 """Packages whose parts are imported when one of their names is first used."""
 
+import gc
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,8 +13,15 @@ def attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], 
     def find(name: str) -> Any:
         if name not in home_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        # As `from home import name`, which also finds a submodule.
-        found = getattr(__import__(f"{package}.{home_of[name]}", fromlist=[name]), name)
+        # Imports make many objects and no garbage.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            # As `from home import name`, which also finds a submodule.
+            found = getattr(__import__(f"{package}.{home_of[name]}", fromlist=[name]), name)
+        finally:
+            if collects:
+                gc.enable()
         setattr(sys.modules[package], name, found)
         return found
 

@@ -6,7 +6,7 @@ import typer
 
 from fitgraph.cli.assignments import assignments
 from fitgraph.cli.groups import Group
-from fitgraph.formats.datacard.reader import CardOptions
+from fitgraph.formats.datacard.options import CardOptions
 
 
 def _repeatable(metavar: str, text: str) -> Any:

@@ -12,8 +12,7 @@ from fitgraph._iterables import first_of
 from fitgraph.errors import InputError
 from fitgraph.formats import native
 from fitgraph.formats.datacard.lines import is_datacard
-from fitgraph.formats.datacard.reader import CARD_ONLY, CardOptions, chosen, read_datacard
-from fitgraph.formats.datacard.scales import Names
+from fitgraph.formats.datacard.options import CARD_ONLY, CardOptions, Names, chosen
 from fitgraph.formats.histfactory.background import Background
 from fitgraph.formats.sources import head_of, is_root, is_xml, split_member
 from fitgraph.graph import document
@@ -54,6 +53,8 @@ def load(
     if is_datacard(source):
         if patches or measurement or interpolation or snapshot:
             raise InputError("A datacard takes no patches, measurement, snapshot or interpolation.")
+        from fitgraph.formats.datacard.reader import read_datacard
+
         return read_datacard(source, poi, **card)
     if (
         option := first_of(option for option, value in card.items() if value is not None and option != "mask")

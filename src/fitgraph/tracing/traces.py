@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fitgraph.codegen.cuda.program import CudaProgram
 from fitgraph.codegen.runtime.frame import Frame
 from fitgraph.codegen.runtime.program import Program
 from fitgraph.errors import TraceError
@@ -185,6 +184,8 @@ class Trace:
     def run_on(self, device: str, call: Call) -> Any:
         key, known = (device, tuple(call.dims)), vars(self._local).get("on_device", [None])
         if known[0] != key:
+            from fitgraph.codegen.cuda.program import CudaProgram
+
             program = CudaProgram(self.graph, len(self.graph.inputs), device)
             known = self._local.on_device = key, program.bind([], self.sizes(call))
         return self.shaped([each[()] for each in known[1](*(call.leaves[position] for position in self.inputs))])

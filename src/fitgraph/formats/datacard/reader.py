@@ -6,39 +6,26 @@ import dataclasses
 import math
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from fitgraph._iterables import first_of
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats.datacard.assembly import Assembly
-from fitgraph.formats.datacard.card import Card, matching
+from fitgraph.formats.datacard.card import Card
 from fitgraph.formats.datacard.channels import ChannelReader
 from fitgraph.formats.datacard.head import Head
 from fitgraph.formats.datacard.lines import is_datacard, read_lines
+from fitgraph.formats.datacard.options import CARD_ONLY, CardOptions, chosen, listed
 from fitgraph.formats.datacard.parser import parse
 from fitgraph.formats.datacard.physics import Physics, physics_of
-from fitgraph.formats.datacard.scales import Names, listed, users_physics
+from fitgraph.formats.datacard.scales import users_physics
 from fitgraph.formats.datacard.shapes import Shapes
 from fitgraph.likelihood.combine.parts import free
 from fitgraph.likelihood.combine.workspace import Datacard
 from fitgraph.likelihood.histfactory.measurement import Measurement
-from fitgraph.model.variables import Parameter, number, unknown_name
-
-CARD_ONLY = "A datacard takes mass, keywords, strengths, scale, parameters, physics, physics_options, mask and freeze."
-
-
-class CardOptions(TypedDict, total=False):
-    mass: float | str | None
-    keywords: Mapping[str, Any] | None
-    strengths: Mapping[str, Names] | Names | None
-    scale: Mapping[str, Any] | None
-    parameters: Sequence[Parameter] | None
-    physics: str | None
-    physics_options: Names | None
-    mask: Names | None
-    freeze: Names | None
+from fitgraph.model.variables import number, unknown_name
 
 
 def read_datacard(
@@ -118,15 +105,6 @@ def _set_mass(physics: Physics, shapes: Shapes, mass: float) -> None:
         "MH" in shapes.in_norms and "MH" in shapes.imports.variables and not shapes.imports.variables["MH"].is_constant
     )
     physics.parameters["MH"] = free("MH", mass, (-math.inf, math.inf), fixed=not is_free)
-
-
-def chosen(patterns: Names, names: Collection[str], kind: str) -> set[str]:
-    found: set[str] = set()
-    for pattern in listed(patterns):
-        if not (matches := matching(pattern, names)):
-            raise unknown_name(pattern, names, kind)
-        found.update(matches)
-    return found
 
 
 def _keywords(given: Any) -> dict[str, str]:

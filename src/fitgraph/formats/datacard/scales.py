@@ -12,6 +12,7 @@ import numpy as np
 from fitgraph.errors import InputError
 from fitgraph.formats.datacard.card import Card, Column
 from fitgraph.formats.datacard.lines import is_number
+from fitgraph.formats.datacard.options import Names, listed
 from fitgraph.formats.datacard.physics import Physics
 from fitgraph.graph.node import table
 from fitgraph.likelihood.combine.parts import CardParameter, free
@@ -20,15 +21,6 @@ from fitgraph.model.formula.parser import parse_formula
 from fitgraph.model.variables import Parameter, unknown_name, variables_in
 from fitgraph.tracing.array import Array
 from fitgraph.tracing.python.calls import traced_call
-
-Names = str | Sequence[str]
-
-
-def listed(names: Any) -> list[str]:
-    found = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    if not all(isinstance(name, str) for name in found):
-        raise InputError(f"Expected a name or a list of names, and got {names!r:.60}.")
-    return found
 
 
 def _by_column(card: Card, patterns: Mapping[str, Names], what: str) -> dict[Column, str]:

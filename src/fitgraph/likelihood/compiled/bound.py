@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.autodiff.hessian.sparse_jacobian import dense, jacobians
 from fitgraph.autodiff.linearise import linearised
-from fitgraph.codegen.cuda.program import CudaBatch, CudaBound
 from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.codegen.runtime.blocks import Blocks
 from fitgraph.codegen.runtime.program import Bound, Program, Runnable
@@ -23,6 +22,9 @@ from fitgraph.likelihood.compiled.derivatives import AnyProgram, Programs, progr
 from fitgraph.likelihood.compiled.structure import on_grids, pack_parameters, separated
 from fitgraph.linalg.sparse_hessian import LargeHessian
 from fitgraph.model.integration.adaptive import Adapted, Quadrature, integrals_in
+
+if TYPE_CHECKING:
+    from fitgraph.codegen.cuda.program import CudaBatch
 
 # A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
 _MAX_WORKING_BYTES = 2**30
@@ -152,7 +154,7 @@ class Compiled:
             bound = program and program.bind([t.attr.array for i, t in enumerate(self.tables) if i not in drawn], sizes)
             known[drawn] = bound if bound and bound.working_bytes() <= _MAX_WORKING_BYTES // 8 else None
         bound, datasets = known[drawn], [[toy[self.tables[i]] for i in drawn] for toy in toys]
-        return bound.batch(datasets) if isinstance(bound, CudaBound) else bound and Batch.of(bound, datasets)
+        return Batch.of(bound, datasets) if isinstance(bound, Bound) else bound and bound.batch(datasets)
 
     @functools.cached_property
     def subsampled(self) -> tuple[Compiled, Compiled, float] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
 from fitgraph._cache import LRUCache
 from fitgraph.autodiff.derive import gradient
@@ -11,7 +12,6 @@ from fitgraph.autodiff.hessian.dense import gradient_and_hessian, hessian_times
 from fitgraph.autodiff.hessian.edge_pushing import TooDenseError
 from fitgraph.autodiff.hessian.sparse_hessian import SparseHessian, is_suited
 from fitgraph.autodiff.iterations import iterates
-from fitgraph.codegen.cuda.program import CudaProgram
 from fitgraph.codegen.runtime.program import Interpreted, Program
 from fitgraph.graph.additivity import is_additive
 from fitgraph.graph.loops import LOOP, calls_python, everywhere_in
@@ -20,9 +20,18 @@ from fitgraph.graph.opaque import HOST
 from fitgraph.graph.rewrite import strip_markers
 from fitgraph.graph.shapes import Dim
 
-AnyProgram = Program | Interpreted | CudaProgram
+if TYPE_CHECKING:
+    from fitgraph.codegen.cuda.program import CudaProgram
+
+AnyProgram: TypeAlias = "Program | Interpreted | CudaProgram"
 # In place of a device: no compilation.
 EAGER = "numpy"
+
+
+def _on_gpu(graph: Graph, varying: int, device: str) -> CudaProgram:
+    from fitgraph.codegen.cuda.program import CudaProgram
+
+    return CudaProgram(graph, varying, device)
 
 
 class Programs:
@@ -34,9 +43,7 @@ class Programs:
     def __init__(self, graph: Graph, device: str, *, gauss_newton: bool = False) -> None:
         self._gauss_newton = gauss_newton
         kinds = {"cpu": Program, EAGER: Interpreted}
-        self._kind: Callable[[Graph, int], AnyProgram] = kinds.get(device) or functools.partial(
-            CudaProgram, device=device
-        )
+        self._kind: Callable[[Graph, int], AnyProgram] = kinds.get(device) or functools.partial(_on_gpu, device=device)
         self._inputs, self._outputs = graph.inputs, graph.outputs
         self._theta, self._value = graph.inputs[0], graph.outputs[0]
         # The user's functions that have been compared with plain Python, in a loss of this structure.

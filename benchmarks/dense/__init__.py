@@ -1,0 +1,1 @@
+"""A precision measurement, in which every systematic moves every bin."""
