@@ -24,6 +24,8 @@ from fitgraph.formats.hs3.scope import at_start
 from fitgraph.formats.root_files import RootFiles
 from fitgraph.model.variables import unknown_name
 
+_KEYWORD = re.compile(r"\$(PROCESS|CHANNEL|SYSTEMATIC|MASS|CMSSW_BASE|\w*)")
+
 
 @dataclass(frozen=True)
 class Template:
@@ -93,15 +95,21 @@ class Shapes(RootFiles):
             return self.imports.take(source, name)
 
     def _filled(self, pattern: str, column: Column, systematic: str) -> str:
+        if "$" not in pattern:
+            return pattern
         if self._mass is None and "$MASS" in pattern:
             raise InputError(f"'{pattern}' needs a mass. Give it with mass=.")
         known = {"PROCESS": column.process, "CHANNEL": column.channel, "SYSTEMATIC": systematic, "MASS": self._mass}
-        # Cards name the tables of Combine's own installation by this variable.
-        known |= {name: os.environ[name] for name in {"CMSSW_BASE"} & os.environ.keys()}
-        text = re.sub(rf"\$({'|'.join(known)})", lambda match: known[match[1]] or "", pattern)
-        if unknown := re.search(r"\$\w*", text):
-            raise InputError(f"The keyword {unknown[0]} has no value. Give it in keywords=, or with --keyword.")
-        return text
+
+        def value(match: re.Match[str]) -> str:
+            if match[1] in known:
+                return known[match[1]] or ""
+            # Cards name the tables of Combine's own installation by this variable.
+            if match[1] == "CMSSW_BASE" and match[1] in os.environ:
+                return os.environ[match[1]]
+            raise InputError(f"The keyword {match[0]} has no value. Give it in keywords=, or with --keyword.")
+
+        return _KEYWORD.sub(value, pattern)
 
     def _place(self, line: Line, column: Column, systematic: str) -> tuple[Path, str]:
         """Of a variation, or with no `systematic` of the nominal shape. The file's name has keywords too."""
@@ -127,11 +135,12 @@ class Shapes(RootFiles):
         else:
             values, variances, _ = self.file(path).histogram(key)
         contents = values.astype(float)
-        with np.errstate(invalid="ignore"):
-            errors = np.sqrt(np.abs(contents) if variances is None else variances.astype(float))
-        if not (np.abs([contents, errors]) < 1e30).all():
+        variances = np.abs(contents) if variances is None else variances.astype(float)
+        if not (
+            all(abs(each) < 1e30 for each in contents.tolist()) and all(0 <= each < 1e60 for each in variances.tolist())
+        ):
             raise InputError(f"'{key}' in '{path}' has a content or an error that is not finite.")
-        return Template(lambda: contents, errors)
+        return Template(lambda: contents, np.sqrt(variances))
 
     def _source(self, path: Path, key: str) -> Source:
         # A card of plain histograms does not wait for RooFit's classes to be imported.

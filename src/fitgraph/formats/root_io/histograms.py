@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -48,9 +49,12 @@ def histogram_in(data: bytes, kind: str) -> Histogram:
         cursor.header()
     for _ in "TNamed", "TAttLine", "TAttFill", "TAttMarker":
         cursor.jump()
-    cells, axes = cursor.number(), [_axis(cursor) for _ in "xyz"][:count]
+    cells, stored = cursor.number(), [data[cursor.jump() : cursor.position] for _ in "xyz"]
+    axes = list(map(_axis, stored[:count]))
     cursor.bytes(_STATISTICS)
-    _contours, squares = (cursor.array("double", cursor.count()) for _ in range(2))
+    # The contours.
+    cursor.bytes(8 * cursor.count())
+    squares = cursor.array("double", cursor.count())
     cursor.position, shape = end or 0, [axis.bins + 2 for axis in reversed(axes)]
     if cursor.count() != cells or cells != math.prod(shape) or min(shape) < 3:
         raise ValueError("a histogram has other bins than its axes say")
@@ -60,10 +64,14 @@ def histogram_in(data: bytes, kind: str) -> Histogram:
     return Histogram(contents, variances, axes)
 
 
-def _axis(cursor: Cursor) -> Axis:
-    _, end = cursor.header()
+@functools.lru_cache(8)
+def _axis(data: bytes) -> Axis:
+    """Thousands of variations have the same one."""
+    cursor = Cursor(Record(data, 0, "TAxis", _NO_LAYOUTS), 0)
+    cursor.header()
     _, title = cursor.named()
     cursor.jump()
     bins, low, high = cursor.number(), cursor.number("double"), cursor.number("double")
-    axis, cursor.position = Axis(title, bins, low, high, cursor.array("double", cursor.count())), end or 0
-    return axis
+    listed = cursor.array("double", cursor.count())
+    listed.flags.writeable = False
+    return Axis(title, bins, low, high, listed)

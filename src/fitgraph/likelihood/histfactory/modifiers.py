@@ -45,7 +45,7 @@ def _packed(given: Bins, what: str) -> tuple[float, ...] | Packed:
     is_plain = type(given) is np.ndarray and given.ndim == 1 and given.dtype == float
     if is_plain and len(given) >= _MIN_PACKED and np.isfinite(given).all():
         return Packed(given.copy(), None)
-    contents = bin_contents(given, what)
+    contents = bin_contents(given.tolist() if is_plain else given, what)
     return Packed(np.array(contents), getattr(contents, "axes", None)) if len(contents) >= _MIN_PACKED else contents
 
 
