@@ -14,8 +14,8 @@ def attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], 
         if name not in home_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         # Imports make many objects and no garbage.
-        collects = gc.isenabled()
-        gc.disable()
+        if collects := gc.isenabled():
+            gc.disable()
         try:
             # As `from home import name`, which also finds a submodule.
             found = getattr(__import__(f"{package}.{home_of[name]}", fromlist=[name]), name)

@@ -187,3 +187,22 @@ def test_yields_of_a_sum_keep_channels_of_one_name_apart():
         fg.yields(linear())
     with pytest.raises(fg.InputError, match="its own values"):
         fg.yields(fg.fit(counting(10, 20, 27)), {"mu": 1})
+
+
+def test_a_formula_that_is_wrong_only_in_a_refit_is_reported():
+    class Line(fg.pdf.Pdf):
+        x: fg.Observable
+        slope: fg.Value
+
+        def shape(self, x):
+            return 1 + self.slope * x
+
+        def integral(self, low, high):
+            return (high - low + self.slope * (high**2 - low**2) / 2) * np.where(self.slope > 0.6, 1.1, 1)
+
+    x, slope, count = fg.Observable("x", 0, 1), fg.Parameter("slope", 0, -0.9, 2), fg.Parameter("count", 50, 0, 200)
+    model = fg.pdf.Sum([Line(x, slope)], yields=[count])
+    result = fg.fit(fg.NLL(model, np.linspace(0.01, 0.99, 20)) + fg.GaussianConstraint(slope, 0, 2))
+    assert result.valid and result.values["slope"] + result.errors["slope"] > 0.6
+    with pytest.warns(fg.FitgraphWarning, match="integral"):
+        assert not fg.rank(result, "count").valid

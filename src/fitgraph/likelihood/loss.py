@@ -291,11 +291,6 @@ class Loss:
         """What makes a minimum at these values meaningless, although the loss is finite."""
         return []
 
-    @property
-    def _is_sound_where_finite(self) -> bool:
-        """Whether it is known to have no `_problems` on its present data."""
-        return False
-
     def _corners(self, values: Mapping[str, float]) -> list[Corner]:
         return []
 

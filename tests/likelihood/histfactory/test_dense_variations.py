@@ -31,9 +31,9 @@ def channels(bins=24, count=20):
     return found
 
 
-def card(folder):
+def card(folder, bins=24):
     rows = ["channel,process,systematic,bin,sum_w,sum_ww"]
-    (channel, *_), names = channels(), set()
+    (channel, *_), names = channels(bins), set()
     histograms = [("data_obs", "nominal", channel.observed)]
     for sample in channel.samples:
         histograms.append((sample.name, "nominal", sample.nominal))
@@ -94,6 +94,15 @@ def test_the_value_is_pyhfs(tmp_path, monkeypatch):
     x = model.config.suggested_init() + np.random.default_rng(3).uniform(-0.1, 1.5, model.config.npars)
     values = dict(zip(model.config.par_names, x, strict=True))
     assert workspace.nll()(values) == pytest.approx(-model.logpdf(x, theirs.data(model))[0], rel=1e-11)
+
+
+def test_long_variations_are_saved_in_every_format(tmp_path):
+    workspace = fg.Workspace(channels(bins=130, count=4), poi="mu")
+    for original, kind in (card(tmp_path, bins=130), "fitgraph"), (workspace, "fitgraph"), (workspace, "hs3"):
+        fg.save(original, tmp_path / "saved.json", format=kind)
+        point = {"s1": 0.7, "s2": -1.3}
+        one, other = (each.nll() for each in (original, fg.load(tmp_path / "saved.json")))
+        assert other(point) - other({}) == pytest.approx(one(point) - one({}), rel=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(300,), (30, 10)])

@@ -123,8 +123,8 @@ class SparseHessian:
             return stacked([of(arg) for arg in node.args])
         first = of(node.args[0])
         if node.op is s.DENSE:
-            identity = sparse.eye_array(length, format="csr")
-            return empty(node)._replace(products=(Product(identity, known[node.args[1].args[0]], first.sparse),))
+            identity, matrix = sparse.eye_array(length, format="csr"), known[node.args[1].args[0]]
+            return empty(node)._replace(products=(Product(identity, matrix, first.unpicked().sparse),))
         if node.op is s.GATHER:
             return first.gathered(np.ravel(known[node.args[1]]))
         if node.op is s.WINDOW:

@@ -48,7 +48,8 @@ class Batch:
         self._words, self._alive = words, (bound, alive)
         longest = {slot: int(words[slot].max()) for slot in bound.layout.dims if slot in words}
         # Long loops are shared among threads by the kernel itself.
-        threads = 1 if max(longest.values(), default=0) > 16 * CHUNK else min(thread_limit(), count // _ROWS_PER_THREAD)
+        is_long = max((longest or bound.lengths).values(), default=0) > 16 * CHUNK
+        threads = 1 if is_long else min(thread_limit(), count // _ROWS_PER_THREAD)
         self._frames = [bound.new_frame(longest) for _ in range(max(threads, 1))]
         self._argument = np.empty((count, *self._frames[0].own_input(0).shape))
         self._results = [np.empty((count, *output.shape)) for output in self._frames[0].outputs]

@@ -64,7 +64,11 @@ def _modifier(modifier: Modifier) -> dict[str, Any]:
         inputs = [_parameter(draft.parameters[name]) for name in stored["inputs"]]
         return {**content, "inputs": inputs, "graph": stored["graph"]}
     pairs = ("shared", "own") if isinstance(modifier, BinErrors) else ()
-    return content | vars(modifier) | {key: list(getattr(modifier, key).items()) for key in pairs}
+    return (
+        content
+        | {key: getattr(modifier, key) for key in vars(modifier)}
+        | {key: list(getattr(modifier, key).items()) for key in pairs}
+    )
 
 
 def _bounds(ends: Sequence[float]) -> list[float | None]:

@@ -82,13 +82,10 @@ def _together(fits: Fits, targets: Sequence[Held]) -> dict[int, Refit]:
         start = start.clip(problem.lower, problem.upper)
         found = batched_newton.minimise(problem, evaluate, start, lambda: best.hessian, held=held)
     is_sound = found.converged & (found.value >= best.value)
-    is_doubtful = np.zeros(len(start), bool)
-    if not problem.loss._is_sound_where_finite:
-        is_doubtful |= problem.loss._may_be_negative(dict(zip(problem.loss.names, found.x.T, strict=True)))
     return {
         row: Refit(found.x[row], float(found.value[row]))
         for row in np.flatnonzero(is_sound).tolist()
-        if not (is_doubtful[row] and problem.loss._problems(problem.named(found.x[row])))
+        if not problem.loss._problems(problem.named(found.x[row]))
     }
 
 

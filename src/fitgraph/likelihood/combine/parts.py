@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fitgraph.errors import InputError
 from fitgraph.likelihood.histfactory.channels import Sample
 from fitgraph.likelihood.histfactory.modifiers import Bins, Modifier, NormFactor, with_varied_contents
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
@@ -73,6 +74,11 @@ class Process(Sample):
     """If it `keeps_sum`, the morphed contents are scaled back to the nominal sum."""
 
     keeps_sum: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len({type(each) for each in self.modifiers if isinstance(each, Morph)}) > 1:
+            raise InputError(f"Both shape and shapeN apply to the process '{self.name}'.")
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class CardRates(Layout):
         x, sizes = gather(self._theta, parameter) * scale, self._nominal.clip(0)
         for each in (each for each in varied if each.nominal.min() <= 0):
             own = sizes[each.first_cell : each.first_cell + len(each.nominal)]
-            np.copyto(own, each.largest(), where=each.nominal <= 0)
+            np.copyto(own, each.extremes()[1].clip(0), where=each.nominal <= 0)
         return shifts(varied, x, smooth_size(x, width), self._per_cell[0]), sizes
 
     def _with_own_errors(self, shapes: Node) -> Node:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 # A Hessian whose dense Jacobians need more than this is built from Hessian-vector products instead.
 _MAX_WORKING_BYTES = 2**30
+# Each thread of a batch has its own.
+MAX_BATCH_BYTES = 2**27
 # From this many parameters on, sparse Jacobians and Krylov steps are faster than a dense Hessian at every step.
 LARGE = 800
 _CACHE_BYTES = 2**23
@@ -152,7 +154,7 @@ class Compiled:
                 learn_sizes(leaves[i].shape, self.tables[i].attr.array.shape, sizes)
             program = self._programs.hessian_on_toys(drawn)
             bound = program and program.bind([t.attr.array for i, t in enumerate(self.tables) if i not in drawn], sizes)
-            known[drawn] = bound if bound and bound.working_bytes() <= _MAX_WORKING_BYTES // 8 else None
+            known[drawn] = bound if bound and bound.working_bytes() <= MAX_BATCH_BYTES else None
         bound, datasets = known[drawn], [[toy[self.tables[i]] for i in drawn] for toy in toys]
         return Batch.of(bound, datasets) if isinstance(bound, Bound) else bound and bound.batch(datasets)
 
@@ -190,6 +192,7 @@ class Compiled:
 
     @functools.cached_property
     def is_large(self) -> bool:
+        """Whether its Hessian is an operator: for very many parameters, or for variations that are matrices."""
         has_many = max(self._sizes.values(), default=0) >= LARGE or any(each.ndim > 1 for each in self.tables)
         return has_many and not self.grids and self._programs.is_tabular
 

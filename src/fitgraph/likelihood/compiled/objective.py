@@ -12,7 +12,7 @@ from fitgraph._typing import Floats
 from fitgraph.autodiff import numerical
 from fitgraph.codegen.runtime.batch import Batch
 from fitgraph.graph.node import Node
-from fitgraph.likelihood.compiled.bound import named
+from fitgraph.likelihood.compiled.bound import MAX_BATCH_BYTES, named
 from fitgraph.likelihood.compiled.terms import AnyCompiled, CompiledSum
 from fitgraph.model.density.samples import SampleSum
 from fitgraph.model.integration.adaptive import Adapted, Quadrature
@@ -112,7 +112,7 @@ class Objective:
         if type(self) is not Objective or self.grids or isinstance(self._compiled, CompiledSum):
             return None
         bound = self._compiled.kernel("hessian")
-        return bound and Batch(bound, {}, count)
+        return Batch(bound, {}, count) if bound and bound.working_bytes() <= MAX_BATCH_BYTES else None
 
     def hessian_times(self, theta: Floats, direction: Floats) -> Floats:
         return self._compiled.hessian_times(theta, direction)

@@ -201,10 +201,6 @@ class WorkspaceNLL(ObservedLoss):
     def _why_not_finite(self, values: Mapping[str, float]) -> str | None:
         return " ".join(self._bad_bins(values, only_fatal=True) or self._bad_bins(values, only_fatal=False)) or None
 
-    @property
-    def _is_sound_where_finite(self) -> bool:
-        # Where events are observed, a finite likelihood already shows that the rate is positive.
-        return bool(self._observations[0].array.all())
-
     def _problems(self, values: Mapping[str, float]) -> list[str]:
-        return [] if self._is_sound_where_finite else self._bad_bins(values, only_fatal=False)
+        # Where events are observed, a finite likelihood already shows that the rate is positive.
+        return [] if self._observations[0].array.all() else self._bad_bins(values, only_fatal=False)

@@ -147,7 +147,7 @@ class Rates(Layout):
         for number, each in varied.items():
             _, sample, cells = self.samples[number]
             if isinstance(sample, PositiveSample):
-                is_cut[cells], sizes[cells] = True, np.maximum(sizes[cells], each.largest())
+                is_cut[cells], sizes[cells] = True, np.abs([sizes[cells], *each.extremes()]).max(axis=0)
         if not is_cut.any():
             return moved
         widths = _CORNER * np.where(self._nominal > 0, self._nominal, sizes)

@@ -45,9 +45,12 @@ class Varied(NamedTuple):
         down, up = (steps(each, self.nominal, self.is_logarithmic) for each in self.ends(chosen))
         return (up - down) / 2, (up + down) / 2
 
-    def largest(self) -> Floats:
-        """In each bin, the greatest size of a varied content."""
-        return np.max([np.abs(self.ends(chosen)).max(axis=(0, 1)) for chosen in self.chunks()], axis=0)  # type: ignore[no-any-return]
+    def extremes(self) -> tuple[Floats, Floats]:
+        """In each bin, the least and the greatest varied content."""
+        found = [
+            f(ends, axis=(0, 1)) for ends in map(np.array, map(self.ends, self.chunks())) for f in (np.min, np.max)
+        ]
+        return np.min(found, axis=0), np.max(found, axis=0)
 
     def filled(self) -> float:
         """About how many of its elements are not 0."""
