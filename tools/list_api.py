@@ -238,15 +238,21 @@ class Reference:
     def name(self, kind: type) -> str:
         return self.names.get(kind, kind.__name__)
 
+    def base_of(self, kind: type) -> type | None:
+        return next((each for each in kind.__mro__[1:] if each in self.classes), None)
+
+    def own_members(self, kind: type) -> dict[str, Any]:
+        """Those that it adds to its nearest listed base. An override is used as the member that it replaces."""
+        if issubclass(kind, fg.pdf.Pdf) and kind is not fg.pdf.Pdf:
+            return {}
+        base = self.base_of(kind)
+        inherited, own = self.members(base) if base else {}, self.members(kind, base.__mro__ if base else ())
+        return {name: member for name, (member, _) in own.items() if name not in inherited}
+
     def entry(self, kind: type) -> tuple[list[str], list[tuple[str, str]], str]:
         """The fields and methods that it adds to its nearest listed base, and that base's name."""
-        base = next((each for each in kind.__mro__[1:] if each in self.classes), None)
-        inherited = self.members(base) if base else {}
-        fields, methods = [], []
-        for name, (member, _) in self.members(kind, base.__mro__ if base else ()).items():
-            # An override is used as the member that it replaces.
-            if name in inherited:
-                continue
+        base, fields, methods = self.base_of(kind), [], []
+        for name, member in self.own_members(kind).items():
             if member is None or isinstance(member, PROPERTIES):
                 fields.append(name)
             else:
