@@ -14,6 +14,8 @@ FILES = {
     "BkgOnly.json": "histfactory/sbottom/RegionA/BkgOnly.json",
     "signal.json": "histfactory/sbottom/RegionA/patch.sbottom_1300_205_60.json",
     "1Lbb.tar.gz": "histfactory/1Lbb/1909.09226.tar.gz",
+    "datacard_part3_nocrs.txt": "combine/repository/data/tutorials/longexercise/datacard_part3_nocrs.txt",
+    "datacard_part3_nocrs.shapes.root": "combine/repository/data/tutorials/longexercise/datacard_part3_nocrs.shapes.root",
 }
 
 
@@ -21,7 +23,7 @@ def examples(page):
     return "\n\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE))
 
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "docs" / "reference").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
@@ -30,7 +32,7 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     script = tmp_path / "example.py"
     script.write_text(examples(page), encoding="utf-8")
     for name, source in FILES.items():
-        if name in examples(page):
+        if name.removesuffix(".shapes.root") in examples(page):
             shutil.copy(request.getfixturevalue("shared_data") / source, name)
     runpy.run_path(str(script))
 
