@@ -55,9 +55,39 @@ class _Offset(HiddenTable):
 
 
 def blind(parameter: Parameter, phrase: str, width: float) -> Array:
-    """An expression to use in place of `parameter`, whose fitted value is then off by a hidden amount within ±`width`.
+    """Hide the fitted value of a parameter behind a secret offset.
 
-    The amount depends only on the phrase, the parameter's name and the width. `fg.unblind` takes it away.
+    Use what this returns wherever the parameter was, in constraints too. The fit then finds the true value plus the
+    offset, with the true error. `fg.unblind` takes the offset away.
+
+    Parameters
+    ----------
+    parameter : Parameter
+        The parameter to hide. Its start value and bounds are those of the blind value, so leave `width` of room.
+    phrase : str
+        Any text that is not empty. Keep it, since `fg.unblind` needs it.
+    width : float
+        The largest size of the offset, which is uniform between -`width` and `width`.
+
+    Returns
+    -------
+    Array
+        An expression: the parameter minus the offset.
+
+    Notes
+    -----
+    The offset depends only on the phrase, the parameter's name and the width, and is the same in every release. This
+    guards against a glance, not against someone who means to look: a plot still shows where the data are.
+
+    Examples
+    --------
+    >>> x, mean = fg.Observable("x", -5, 5), fg.Parameter("mean", 0)
+    >>> model = fg.pdf.Gaussian(x, fg.blind(mean, "our phrase", width=1), 1)
+    >>> result = model.fit(np.array([-0.5, 0.5, 1.5]))
+    >>> print(f"{result.values['mean']:.2f}")
+    -0.01
+    >>> print(f"{fg.unblind(result, 'our phrase')['mean']:.2f}")
+    0.50
     """
     # No message repeats an argument, which could be the phrase in the wrong place.
     if not isinstance(parameter, Parameter) or parameter.ndim:

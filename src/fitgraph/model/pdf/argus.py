@@ -32,7 +32,40 @@ def _area_below(u: Any, slope: Any) -> Any:
 
 
 class Argus(Pdf):
-    """x·u^power·exp(slope·u) for u = 1 - (x/endpoint)², and 0 beyond the endpoint."""
+    r"""The ARGUS shape, for a background that ends at a kinematic limit, as in a beam-constrained B mass.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable. Its range must not go below 0.
+    endpoint : Value
+        The limit, above which the density is 0. It must be positive.
+    slope : Value
+        The factor in the exponent. A more negative one moves the events towards the endpoint.
+    power : Value, default 0.5
+        The power with which the density falls to 0 at the endpoint.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With m₀ for `endpoint`, c for `slope` and p for `power`,
+
+    .. math:: f(x) \propto x \, u^p \, e^{c u}, \qquad u = 1 - (x / m_0)^2
+
+    It is normalised in closed form if `power` is the plain number 0.5, and otherwise by numerical integration.
+    RooFit calls it RooArgusBG. The χ of SciPy's `argus` is √(-2c).
+
+    References
+    ----------
+    H. Albrecht et al. (ARGUS), Phys. Lett. B 241 (1990) 278.
+
+    Examples
+    --------
+    >>> mass = fg.Observable("mass", 5.2, 5.3)
+    >>> fg.pdf.Argus(mass, endpoint=5.29, slope=-20).pdf([5.22, 5.28, 5.295]).round(2)
+    array([12.77,  7.68,  0.  ])
+    """
 
     x: Observable
     endpoint: Value

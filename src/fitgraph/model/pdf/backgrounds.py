@@ -14,7 +14,24 @@ from fitgraph.tracing.numpy.special import exprel
 
 
 class Uniform(Pdf):
-    """The same everywhere in the observable's range."""
+    """A flat density, for a background that is the same everywhere in the range.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable. Its range must be finite.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    The density is 1 / (high - low), where low and high are the ends of the range. RooFit calls it RooUniform.
+
+    Examples
+    --------
+    >>> fg.pdf.Uniform(fg.Observable("x", 0, 4)).pdf([1, 3, 5])
+    array([0.25, 0.25, 0.  ])
+    """
 
     x: Observable
 
@@ -26,7 +43,30 @@ class Uniform(Pdf):
 
 
 class Exponential(Pdf):
-    """exp(slope * x), with RooFit's sign."""
+    r"""An exponential, the usual first model of the combinatorial background under a mass peak.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    slope : Value
+        The factor on x in the exponent. It is negative for a falling density: a lifetime τ is a slope of -1/τ.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto e^{\mathrm{slope} \cdot x}
+
+    It is normalised in closed form, and is flat for a slope of 0. RooFit calls it RooExponential, and has the same
+    sign.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 10)
+    >>> fg.pdf.Exponential(x, fg.Parameter("slope", -0.5)).pdf([0, 2]).round(3)
+    array([0.503, 0.185])
+    """
 
     x: Observable
     slope: Value

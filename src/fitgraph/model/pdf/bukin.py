@@ -17,20 +17,47 @@ _LOG_2 = math.log(2)
 
 
 class Bukin(Pdf):
-    """A Novosibirsk peak above half its height, with a tail exp(rho·w² - slope·w) on each side, as RooBukinPdf.
+    r"""Bukin's lopsided peak, whose core and two tails can each be adjusted.
 
-    It is smooth through xi = 0. RooFit approximates the core by a Gaussian for |xi| < 0.0025, and differs there.
+    Use it for a mass or energy peak that is asymmetric even near its top, where a Crystal Ball is not.
 
-    Args:
-        x: The observable.
-        peak: The position of the maximum.
-        width: The full width at half maximum, divided by 2.355.
-        xi: The asymmetry. A positive one widens the high side.
-        rho_low: The curvature of the low tail. It is Gaussian if negative, and rises again far out if positive.
-        rho_high: The same for the high tail.
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    peak : Value
+        The position of the maximum.
+    width : Value
+        The full width at half maximum, divided by 2.355. It must be positive.
+    xi : Value
+        The asymmetry. A positive one widens the high side.
+    rho_low : Value
+        The curvature of the low tail. The tail is Gaussian if this is negative, and rises again far out if it is
+        positive.
+    rho_high : Value
+        The same for the high tail.
+    name : str, optional
+        The name in plots and messages.
 
-    Example:
-        >>> signal = fg.pdf.Bukin(mass, peak, width, xi, rho_low=-0.1, rho_high=-0.05)
+    Notes
+    -----
+    Let a = asinh ξ and t = (x - peak)·√(1 + ξ²) / (width·√(2 ln 2)). The height is half of the peak's at
+    t = -exp(-a) and at t = exp(a). Between those points the shape is a `Novosibirsk` peak,
+
+    .. math:: f(x) \propto \exp\left(-\ln 2 \, \frac{\ln^2(1 + 2\xi t)}{4a^2}\right)
+
+    Beyond either point, which is at t = h, it goes on with w = t/h - 1 and the ρ of that side as
+
+    .. math:: f(x) \propto \frac{1}{2} \exp\left(\rho w^2 - \frac{2 \xi \ln 2}{a |h|} w\right)
+
+    It is smooth through ξ = 0, and is normalised by numerical integration. RooFit calls it RooBukinPdf. That takes a
+    Gaussian core for `|xi| < 0.0025`, and differs there by up to 0.2%.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.Bukin(x, peak=0, width=1, xi=0.2, rho_low=-0.1, rho_high=-0.05).pdf([-2, 0, 2]).round(3)
+    array([0.024, 0.368, 0.113])
     """
 
     x: Observable

@@ -40,10 +40,44 @@ class Composite(Pdf):
 
 
 class Sum(Composite):
-    """A mixture, by `yields` (one for each density, which makes it extended) or `fractions` (all but the last).
+    r"""A sum of densities, such as a signal and a background, each with its yield or its fraction.
 
-    Both refer to the observables' whole ranges, or to `reference`, which is written like a fit's `ranges`. Each
-    `recursive` fraction is a share of what those before it leave. Densities that all have yields need neither.
+    Give either `yields` or `fractions`. If every density already has yields, give neither.
+
+    Parameters
+    ----------
+    pdfs : list of Pdf
+        The densities, all of the same observables.
+    yields : list of Value, optional
+        The expected number of events of each density. The model is then extended: it also predicts the total.
+    fractions : list of Value, optional
+        The share of each density but the last, which takes what is left.
+    recursive : bool, default False
+        Whether each fraction is a share of what those before it leave. Any values in [0, 1] are then valid.
+    reference : dict, optional
+        The range that the yields or fractions refer to, written like a fit's `ranges`: `{"mass": (5.2, 5.4)}`. The
+        default is the observables' whole ranges, even in a fit of a smaller range.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    For normalised densities fᵢ with yields Nᵢ,
+
+    .. math:: f(x) = \frac{\sum_i N_i f_i(x)}{\sum_i N_i}
+
+    With fractions, those take the place of the yields. Two recursive fractions a and b give the shares a, (1 - a)·b and
+    (1 - a)(1 - b). RooFit calls it RooAddPdf.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> yields = [fg.Parameter("nsig", 200, 0), fg.Parameter("nbkg", 800, 0)]
+    >>> model = fg.pdf.Sum([fg.pdf.Gaussian(x, 0, 1), fg.pdf.Uniform(x)], yields=yields)
+    >>> model.pdf([0, 4]).round(3)
+    array([0.16, 0.08])
+    >>> round(model.expected())
+    1000
     """
 
     def __init__(

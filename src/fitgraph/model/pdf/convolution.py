@@ -31,11 +31,39 @@ _CUBICS = np.linalg.inv(np.vander([-1, 0, 1, 2], increasing=True)).T
 
 
 class Convolution(Composite):
-    """`signal` smeared by `kernel`, the density of the shift, over whose observable's range the shift runs.
+    r"""One density smeared by another, such as a line shape by the detector's resolution.
 
-    A kernel of the signal's own observable shifts by up to half of its range each way. The signal's formula goes on
-    beyond its range, unless `x` gives the result a range of its own. `points` is the least length of the
-    transform, which grows where the result needs that.
+    Both must be densities of one continuous observable, with no yields. For a resolution that differs by event, use
+    `Decay` or `Voigtian`.
+
+    Parameters
+    ----------
+    signal : Pdf
+        The true distribution. Unless `x` is given, its formula goes on beyond its range, so nothing wraps round or is
+        lost at the ends.
+    kernel : Pdf
+        The density of the shift, measured minus true. The shift runs over the range of the kernel's observable. If that
+        is the observable of the signal or the result, it runs to half the width of the signal's range each way.
+    x : Observable, optional
+        The observable of the result, if it is not the signal's. The signal then ends with its own range.
+    points : int, default 4096
+        The least number of grid points, a power of two from 256 to 65,536. The grid grows where the result needs that.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \int \mathrm{signal}(x - u) \, \mathrm{kernel}(u) \, du
+
+    It is computed on a grid by a fast Fourier transform, and interpolated with cubics. The ranges of the result and the
+    kernel must be finite. RooFit calls it RooFFTConvPdf.
+
+    Examples
+    --------
+    >>> mass, shift = fg.Observable("mass", 70, 110), fg.Observable("shift", -10, 10)
+    >>> line = fg.pdf.RelativisticBreitWigner(mass, 91.19, 2.5)
+    >>> fg.pdf.Convolution(line, fg.pdf.Gaussian(shift, 0, 1.5)).pdf([88, 91.19]).round(3)
+    array([0.057, 0.158])
     """
 
     def __init__(

@@ -16,9 +16,34 @@ from fitgraph.tracing.python.calls import call
 
 
 class Custom(Pdf):
-    """`function(x, ..., **parameters)`, written with NumPy, and normalised by quadrature.
+    """A density from your own Python function, written with NumPy.
 
-    With a `sample` of simulated events it is normalised by a sum over those, each with its `sample_weights`.
+    The function need not be normalised: that is done by numerical integration, or by a sum over simulated events.
+
+    Parameters
+    ----------
+    x : Observable or list of Observable
+        The observables.
+    function : callable
+        The shape, which must not be negative. It is called as `function(x, **parameters)`, or with several observables
+        as `function(x, y, ..., **parameters)`, in their order.
+    name : str, optional
+        The name in plots and messages. The default is the function's.
+    sample : array_like or dict, optional
+        Simulated events to normalise on. The norm is the mean of the shape over them, times the volume of the ranges.
+        So a simulation that has passed the detector brings its efficiency with it.
+    sample_weights : array_like, optional
+        The weight of each event of `sample`.
+    **parameters
+        The function's other arguments: parameters, expressions, numbers or anything else that it takes.
+
+    Examples
+    --------
+    >>> def rayleigh(r, sigma):
+    ...     return r * np.exp(-0.5 * (r / sigma) ** 2)
+    >>> r = fg.Observable("r", 0, 10)
+    >>> fg.pdf.Custom(r, rayleigh, sigma=fg.Parameter("sigma", 1, 0.1, 5)).pdf([1, 2]).round(3)
+    array([0.607, 0.271])
     """
 
     def __init__(

@@ -42,17 +42,70 @@ class _Basis(NamedTuple):
 
 
 class Decay(Pdf):
-    """exp(-|t|/lifetime)·[cosh·cosh(ΔΓt/2) + sinh·sinh(ΔΓt/2) + cos·cos(Δm·t) + sin·sin(Δm·t)], with a resolution.
+    r"""The distribution of a decay time, with the detector's resolution and the mixing of neutral mesons.
 
-    `t` is the time, or a list of it and other observables that the coefficients depend on, such as a tag or angles.
-    The density is joint in those, and conditional on any others. Terms that a plain 0 removes cost nothing.
+    With only a lifetime it is an exponential. The resolution and the coefficients can depend on other observables, such
+    as each event's error or flavour tag.
 
-    `sides` is "positive", "negative" or "both". The resolution is a Gaussian of mean `bias` and width `sigma`, or none
-    if `sigma` is None. For a sum of Gaussians, `resolution` has (fraction, bias, sigma) for each. The fractions are
-    those before the range cuts anything off, and add up to 1; the last may be None, for what is left.
+    Parameters
+    ----------
+    t : Observable or list of Observable
+        The time, or a list of the time and other observables that the coefficients depend on, such as a tag or angles.
+        The density is joint in those listed, and conditional on any others.
+    lifetime : Value
+        The mean lifetime τ, which must be positive.
+    sigma : Value, optional
+        The width of a Gaussian resolution. By default there is none.
+    bias : Value, default 0
+        The mean of that Gaussian. With no `sigma` the decay starts sharply at `bias`, which then cannot be fitted.
+    name : str, optional
+        The name in plots and messages.
+    delta_m : Value, default 0
+        The mixing frequency Δm, in the inverse units of `t`.
+    delta_gamma : Value, default 0
+        The difference ΔΓ of the two decay widths, in the inverse units of `t`.
+    cosh : Value, default 1
+        The coefficient A of the cosh term.
+    sinh : Value, default 0
+        The coefficient B of the sinh term.
+    cos : Value, default 0
+        The coefficient C of the cos term.
+    sin : Value, default 0
+        The coefficient S of the sin term.
+    resolution : list of tuple, optional
+        A sum of Gaussians in place of `sigma` and `bias`, with (fraction, bias, sigma) for each. The fractions are
+        those before the range cuts anything off, and must add up to 1 at the start values. The last can be None, for
+        what the others leave.
+    sides : {"positive", "negative", "both"}, default "positive"
+        The sign that the true time can have. Use "both" for the difference of two decay times, as at a B factory.
 
-        core, tail = (f, 0, scale * error), (None, bias * error, 3 * error)
-        model = fg.pdf.Decay([dt, tag], 1.52, resolution=[core, tail], sides="both", delta_m=0.51, sin=tag * s)
+    Notes
+    -----
+    The true time is distributed as
+
+    .. math::
+
+        e^{-|t|/\tau} \left[A \cosh\frac{\Delta\Gamma t}{2} + B \sinh\frac{\Delta\Gamma t}{2}
+        + C \cos \Delta m t + S \sin \Delta m t\right]
+
+    That is convolved with the resolution, and integrated over time, in closed form. Terms that a plain 0 removes cost
+    nothing. It is RooFit's RooBDecay with a RooGaussModel, or a RooAddModel of those, but with its own order of
+    arguments. It also covers RooDecay, RooBMixDecay and RooBCPEffDecay.
+
+    Examples
+    --------
+    The resolution moves some events to negative times.
+
+    >>> t = fg.Observable("t", -2, 10)
+    >>> fg.pdf.Decay(t, fg.Parameter("lifetime", 1.5, 0.1, 5), sigma=0.3).pdf([-0.3, 1, 3]).round(3)
+    array([0.096, 0.349, 0.092])
+
+    Mixed and unmixed events oscillate with opposite signs.
+
+    >>> mixed = fg.Observable.discrete("mixed", [0, 1])
+    >>> mixing = fg.pdf.Decay([t, mixed], 1.5, delta_m=0.5, cos=1 - 2 * mixed)
+    >>> mixing.pdf({"t": 1, "mixed": [0, 1]}).round(3)
+    array([0.322, 0.021])
     """
 
     t: Observable | Sequence[Observable]

@@ -14,19 +14,37 @@ from fitgraph.tracing.array import Array
 
 
 class DstarBackground(Pdf):
-    """(1 - exp(-(x - threshold)/c))·(x/threshold)^a + b·(x/threshold - 1), as RooDstD0BG.
+    r"""A background that rises from a threshold, as in the mass difference of a D* and a D⁰.
 
-    It is 0 below the threshold, and wherever the formula is negative.
+    Parameters
+    ----------
+    x : Observable
+        The observable, a mass difference.
+    threshold : Value
+        Where the shape starts, usually the mass of the pion. It must be positive.
+    c : Value
+        The length over which it rises, in the units of `x`. It cannot be 0.
+    a : Value
+        The power of x / threshold.
+    b : Value
+        The coefficient of the linear term. Data seldom determine both `a` and `b`.
+    name : str, optional
+        The name in plots and messages.
 
-    Args:
-        x: The observable, a mass difference.
-        threshold: Where the shape starts, usually the mass of the pion.
-        c: The length over which it rises, in the units of `x`.
-        a: The power of x/threshold.
-        b: The coefficient of the linear term. Data seldom determine both `a` and `b`.
+    Notes
+    -----
+    With x₀ for `threshold`,
 
-    Example:
-        >>> background = fg.pdf.DstarBackground(delta_m, 139.57, c, a, 0)
+    .. math:: f(x) \propto \left(1 - e^{-(x - x_0)/c}\right) (x / x_0)^a + b \, (x / x_0 - 1)
+
+    It is 0 below the threshold, and wherever the formula is negative. It is normalised by numerical integration.
+    RooFit calls it RooDstD0BG.
+
+    Examples
+    --------
+    >>> delta_m = fg.Observable("delta_m", 139, 160)
+    >>> fg.pdf.DstarBackground(delta_m, threshold=139.57, c=4, a=1, b=0).pdf([139.5, 142, 155]).round(3)
+    array([0.   , 0.026, 0.061])
     """
 
     x: Observable

@@ -18,21 +18,36 @@ from fitgraph.tracing.array import Array
 
 
 class Envelope(Composite):
-    """One of several densities, chosen by discrete profiling (Dauncey et al., JINST 10 (2015) P04015), as RooMultiPdf.
+    """A choice among several densities that the fit makes, for a background whose form is not known.
 
-    Every fit, scan, limit and toy takes the density whose minimum is lowest once its penalty is added. The parameters
-    of the others are listed as fixed.
+    This is discrete profiling. Every fit, scan, limit and toy takes the density whose minimum is lowest once its
+    penalty is added, so intervals include the uncertainty of the choice. The parameters of the others are listed as
+    fixed. Combine calls it RooMultiPdf.
 
-    Args:
-        pdfs: Densities of the same observables.
-        index: The name of the parameter that holds the position in `pdfs` of the chosen one: "pdf_index" by default.
-            Fixing it turns the choice off. Envelopes that are given one name choose together.
-        penalty: What each parameter of the chosen density adds to the negative log-likelihood, unless it was made
-            with `fixed=True`. 0.5 is Combine's default, and 1 gives Akaike's criterion.
+    Parameters
+    ----------
+    pdfs : list of Pdf
+        Densities of the same observables. Either all have yields or none has, and none can hold another envelope.
+    index : str, optional
+        The name of the parameter that holds the position in `pdfs` of the chosen one, "pdf_index" by default. Fixing it
+        turns the choice off. Envelopes that are given the same name choose together.
+    penalty : float, default 0.5
+        What each parameter of the chosen density adds to the negative log-likelihood, unless it was made with
+        `fixed=True`. 0.5 is Combine's default, and 1 gives Akaike's criterion.
+    name : str, optional
+        The name in plots and messages.
 
-    Example:
-        background = fg.pdf.Envelope([exponential, power_law, bernstein], index="pdf_index")
-        fg.pdf.Sum([peak, background], yields=[ns, nb]).fit(data).values["pdf_index"]
+    References
+    ----------
+    P. D. Dauncey, M. Kenzie, N. Wardle and G. J. Davies, JINST 10 (2015) P04015, arXiv:1408.6865.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 10)
+    >>> falling = fg.pdf.Exponential(x, fg.Parameter("slope", -0.3))
+    >>> background = fg.pdf.Envelope([fg.pdf.Uniform(x), falling])
+    >>> int(background.fit(falling.sample(500, seed=1)).values["pdf_index"])
+    1
     """
 
     def __init__(self, pdfs: Sequence[Pdf], *, index: str | None = None, penalty: float = 0.5, name: str = "") -> None:

@@ -15,10 +15,34 @@ from fitgraph.tracing.array import Array
 
 
 class Formula(Pdf):
-    """A formula as RooGenericPdf takes it, normalised by quadrature.
+    """A density from a formula in ROOT's syntax, as RooGenericPdf takes it.
 
-    It refers to observables by their names and to the other arguments by their keywords. `@0`, `@1`, ... count through
-    the observables and then the keywords.
+    The formula need not be normalised: that is done by numerical integration. To write it in Python, use `Custom`.
+
+    Parameters
+    ----------
+    x : Observable or list of Observable
+        The observables.
+    text : str
+        The formula. It refers to observables by their names, and to the other arguments by their keywords. `@0`, `@1`,
+        ... or `x[0]`, `x[1]`, ... count through the observables and then the keywords. The text is parsed, and never
+        run as code.
+    name : str, optional
+        The name in plots and messages.
+    **parameters : Value
+        What each other name in the formula stands for.
+
+    Raises
+    ------
+    InputError
+        If the text cannot be parsed, has an unknown name, leaves a keyword unused, or divides two integers. ROOT makes
+        `1/2` equal to 0, so write `1./2`.
+
+    Examples
+    --------
+    >>> m = fg.Observable("m", 0, 20)
+    >>> fg.pdf.Formula(m, "m * exp(-m/tau)", tau=fg.Parameter("tau", 1, 0.1, 10)).pdf([1, 3]).round(3)
+    array([0.368, 0.149])
     """
 
     def __init__(self, x: Observable | Sequence[Observable], text: str, /, *, name: str = "", **parameters: Value):

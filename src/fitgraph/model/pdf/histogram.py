@@ -22,22 +22,51 @@ from fitgraph.tracing.array import Array, holds_traced
 
 
 class Histogram(Template):
-    """Each count spread evenly over its bin, and 0 outside the edges.
+    """A density from a histogram, such as a template from simulation or an efficiency map.
 
-    Args:
-        x: An observable, or a list with one for each axis. An axis of a discrete one needs no edges.
-        counts: Numbers or parameters. Without `edges`, what np.histogram, histogram2d or histogramdd returns, or a
-            histogram of hist, boost-histogram or uproot.
-        edges: An array for each axis.
-        order: 1 for straight lines between the centres of the bins, which a fitted shift or scale needs.
-        density: Whether the counts are heights already, as those of an efficiency map are, and not to be divided by
-            the sizes of the bins.
-        shift, scale, about: What the histogram has at u appears at about + scale·(u - about) + shift. For several
-            observables, each is a dict by name.
-        smear: The σ of a Gaussian that it is convolved with, in one observable.
+    Each count is spread evenly over its bin, and the density is 0 outside the edges.
 
-    Example:
-        fg.pdf.Histogram([x, y], np.histogram2d(xs, ys, 20), order=1, shift={"x": fg.Parameter("d", 0, -1, 1)})
+    Parameters
+    ----------
+    x : Observable or list of Observable
+        The observable of each axis.
+    counts : array_like or histogram
+        The counts, 0 or more, as numbers or parameters. A common factor has no effect, so make at least one a plain
+        number. With no `edges`, give what `np.histogram`, `np.histogram2d` or `np.histogramdd` returns, or a histogram
+        of hist, boost-histogram or uproot.
+    edges : array_like or list of array_like, optional
+        The bin edges of each axis, as plain numbers. The axis of a discrete observable needs none: give None for it.
+    order : {0, 1}, default 0
+        0 for steps. 1 for straight lines between the centres of the bins, which are flat in the outer half bins. A
+        fitted `shift` or `scale` needs 1, or else `smear`.
+    density : bool, default False
+        Whether the counts are heights already, as in an efficiency map, and are not to be divided by the bins' sizes.
+    shift : Value or dict, optional
+        How far the shape is moved. For several observables this, `scale` and `about` are dicts by name.
+    scale : Value or dict, optional
+        The factor by which it is stretched. It needs `about`.
+    about : Value or dict, optional
+        The point that the stretching leaves in its place.
+    smear : Value, optional
+        The standard deviation of a Gaussian that it is convolved with. This is only for one observable.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    What the histogram has at u appears at about + scale·(u - about) + shift, and is then smeared. Without smearing, its
+    integral over any box is exact.
+
+    RooFit calls it RooHistPdf. With `order=1` and uneven bins, that divides by the sum of the counts, while this
+    divides by the integral.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 4)
+    >>> fg.pdf.Histogram(x, counts=[10, 30, 60], edges=[0, 1, 2, 4]).pdf([0.5, 1.5, 3]).round(3)
+    array([0.1, 0.3, 0.3])
+    >>> fg.pdf.Histogram(x, np.histogram([0.5, 1.2, 1.7, 3.1], 2, (0, 4)), order=1).pdf([1, 2, 3]).round(3)
+    array([0.375, 0.25 , 0.125])
     """
 
     _advice_when_negative: ClassVar[str] = "Give the counts a lower bound of 0."

@@ -60,25 +60,68 @@ def _power_law(beyond: Any, rate: Any, n: Any) -> Any:
 
 
 class Hypatia(Pdf):
-    """A generalised hyperbolic peak with a power-law tail on each side, as RooHypatia2.
+    r"""A peak with a generalised hyperbolic core and two power-law tails, for a resolution that varies by event.
 
-    As in RooFit, `sigma` changes its meaning at zeta = 0, so the shape jumps there. Either hold `zeta` at 0, or give it
-    a positive lower bound. A plain 0 is much faster than a fixed parameter, since it needs no Bessel function.
+    A Crystal Ball has a Gaussian core, as if all events had one resolution. This core is a mixture of Gaussians of many
+    widths, so it describes a mass peak in a large sample without the need for each event's error.
 
-    Args:
-        x: The observable.
-        lambda_: The order of the core. It must be negative if `zeta` is 0.
-        zeta: 0 or more. At 0 the core is (1 + t²)^(lambda_ - ½)·exp(beta·(x - mean)), with t = (x - mean) / sigma.
-        beta: The asymmetry, in the inverse units of `x`.
-        sigma: The width. For zeta > 0 and beta = 0 it is the standard deviation of the core.
-        mean: The position of the peak for beta = 0.
-        alpha_low: The low tail starts at t = -alpha_low.
-        n_low: The power of the low tail, which is flat for 0.
-        alpha_high: The high tail starts at t = alpha_high.
-        n_high: The power of the high tail.
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    lambda_ : Value
+        The order λ of the core. It must be negative if `zeta` is 0.
+    zeta : Value
+        The shape ζ of the core, 0 or more. A large one makes it Gaussian. The usual choice is a plain 0.
+    beta : Value
+        The asymmetry, in the inverse units of `x`.
+    sigma : Value
+        The width. For a positive `zeta` and a `beta` of 0 it is the standard deviation of the core. For a `zeta` of 0
+        it is only a scale.
+    mean : Value
+        The position of the peak if `beta` is 0.
+    alpha_low : Value
+        How many `sigma` below `mean` the low tail starts.
+    n_low : Value
+        The power of the low tail, which is flat for 0.
+    alpha_high : Value
+        How many `sigma` above `mean` the high tail starts.
+    n_high : Value
+        The power of the high tail.
+    name : str, optional
+        The name in plots and messages.
 
-    Example:
-        >>> signal = fg.pdf.Hypatia(mass, lambda_, 0, 0, sigma, mean, 2.0, 1.5, 2.5, 3.0)
+    Notes
+    -----
+    With t = (x - mean) / sigma and the modified Bessel function K, the core is
+
+    .. math::
+
+        f(x) \propto z^{\lambda - 1/2} K_{\lambda - 1/2}(z) \, e^{\beta \sigma t}, \qquad
+        z^2 = \zeta^2 + \zeta \frac{K_{\lambda + 1}(\zeta)}{K_\lambda(\zeta)} t^2
+
+    and for ζ = 0 it is
+
+    .. math:: f(x) \propto (1 + t^2)^{\lambda - 1/2} \, e^{\beta \sigma t}
+
+    Each tail is a power law that joins the core with the same height and slope. The density is normalised by numerical
+    integration. RooFit calls it RooHypatia2.
+
+    As in RooFit, `sigma` changes its meaning at ζ = 0, so the shape jumps there. Either hold `zeta` at 0, or give it a
+    positive lower bound. Write a plain 0 if you can. Anything else, even a parameter fixed at 0, needs the Bessel
+    function, which takes about 50 times as long for each event. The arguments then cannot depend on another continuous
+    observable, such as each event's error.
+
+    References
+    ----------
+    D. Martínez Santos and F. Dupertuis, Nucl. Instrum. Meth. A 764 (2014) 150, arXiv:1312.5000.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> tails = dict(alpha_low=1, n_low=2, alpha_high=1.5, n_high=3)
+    >>> fg.pdf.Hypatia(x, lambda_=-2.5, zeta=0, beta=0, sigma=2, mean=0, **tails).pdf([-3, 0, 3]).round(3)
+    array([0.017, 0.42 , 0.012])
     """
 
     x: Observable

@@ -24,21 +24,62 @@ _MAX_BANDWIDTHS = 50_000
 
 
 class KernelDensity(Template):
-    """A Gaussian of standard deviation `bandwidth` at each event in the range. It is tabulated once.
+    r"""A smooth density estimated from events, for a template from a simulation too small to bin.
 
-    Args:
-        x: An observable, or a list of up to three.
-        data: The events, as a fit takes them, and `weights` theirs.
-        bandwidth: One number for each observable. The default is Silverman's.
-        mirror: Reflects the events in the "low" end of the range, the "high" end or "both", for a density that does
-            not fall to 0 there. For several observables it may be a dict by name.
-        adaptive: Whether kernels are narrower where events are denser, as in RooKeysPdf. `bandwidth` is then that of
-            the pilot estimate, from which the widths follow.
-        rho: A factor on the bandwidth.
-        shift, scale, about, smear: As for `Histogram`.
+    It puts a Gaussian, the kernel, at each event in the range. The sum is tabulated once, so the cost of a fit does not
+    grow with the number of kernels.
 
-    Example:
-        fg.pdf.KernelDensity(mass, simulated, adaptive=True, mirror="both", shift=fg.Parameter("d", 0, -0.1, 0.1))
+    Parameters
+    ----------
+    x : Observable or list of Observable
+        Up to three observables, with finite ranges. If there are several, none can be discrete.
+    data : array_like or table
+        The events, in any form that a fit takes.
+    bandwidth : float or list of float, optional
+        The standard deviation of the kernels, for each observable. The default is Silverman's rule.
+    weights : array_like or str, optional
+        The weight of each event, or the name of their column. They may be negative.
+    mirror : {"low", "high", "both"} or dict, optional
+        The ends of the range in which the events are reflected, for a density that does not fall to 0 there. For
+        several observables it can be a dict by name.
+    adaptive : bool, default False
+        Whether kernels are narrower where events are denser. `bandwidth` is then that of a first estimate, the pilot,
+        from which the widths follow.
+    rho : float, default 1
+        A factor on the bandwidth. A larger one gives a smoother density.
+    shift : Value or dict, optional
+        How far the shape is moved. For several observables this, `scale` and `about` are dicts by name.
+    scale : Value or dict, optional
+        The factor by which it is stretched. It needs `about`.
+    about : Value or dict, optional
+        The point that the stretching leaves in its place.
+    smear : Value, optional
+        The standard deviation of a Gaussian that it is convolved with. This is only for one observable.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    For events xᵢ with weights wᵢ and kernels of widths hᵢ,
+
+    .. math:: f(x) \propto \sum_i \frac{w_i}{h_i} \exp\left(-\frac{(x - x_i)^2}{2 h_i^2}\right)
+
+    In d observables, Silverman's rule is h = s·(4 / ((d + 2)·n))^(1/(d + 4)), where s is the events' standard deviation
+    and n = (Σw)² / Σw² their effective number. An adaptive kernel has the width h / √(12·σ·p^(1/d)), where p is the
+    pilot estimate at its event, and σ^(2d) is the determinant of the events' covariance.
+
+    With `adaptive=True` it is RooFit's RooKeysPdf, or in several observables RooNDKeysPdf with `rotate=false`.
+
+    References
+    ----------
+    K. Cranmer, Comput. Phys. Commun. 136 (2001) 198, arXiv:hep-ex/0011057.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> simulated = np.random.default_rng(1).normal(size=1000)
+    >>> fg.pdf.KernelDensity(x, simulated).pdf([0, 2]).round(2)
+    array([0.4 , 0.06])
     """
 
     _advice_when_negative: ClassVar[str] = "Negative weights outweigh the others there. Use a larger bandwidth."

@@ -29,7 +29,37 @@ _LOG_DENSITY, _LOG_ODDS = _pieces(landau_tables.LOG_DENSITY), _pieces(landau_tab
 
 
 class Landau(Pdf):
-    """φ((x - mean) / sigma), as in RooFit. It peaks at mean - 0.22278·sigma."""
+    r"""Landau's distribution of the energy that a charged particle loses in a thin layer of matter.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The location. Despite RooFit's name for it, it is not the mean: the peak is at mean - 0.22278·sigma.
+    sigma : Value
+        The scale, which must be positive. It is not a standard deviation.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - mean) / sigma,
+
+    .. math:: f(x) \propto \frac{1}{\pi} \int_0^\infty e^{-u \ln u - t u} \sin(\pi u) \, du
+
+    This function is tabulated to 1e-13, and its integral to 4e-12. RooFit calls it RooLandau.
+
+    References
+    ----------
+    L. Landau, J. Phys. USSR 8 (1944) 201.
+
+    Examples
+    --------
+    >>> energy = fg.Observable("energy", 0, 50)
+    >>> fg.pdf.Landau(energy, mean=10, sigma=1).pdf([7, 10, 13]).round(3)
+    array([0.001, 0.184, 0.076])
+    """
 
     x: Observable
     mean: Value

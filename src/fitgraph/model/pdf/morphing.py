@@ -34,19 +34,46 @@ _ADVICE = "Bound the parameter of the morphing by the values of its templates."
 
 
 class Morphing(Composite):
-    """Interpolates between densities that are known at some values of `parameter`, as RooMomentMorph does.
+    r"""A density that interpolates between templates, such as signals simulated at several masses.
 
-    Args:
-        parameter: A parameter, or an expression of parameters.
-        templates: A dict from at least two values to densities of the same observables, with no yields.
-        method: "horizontal" moves the two nearest templates to the interpolated mean and standard deviation before it
-            mixes them, so that a peak moves. "vertical" only mixes them.
+    Parameters
+    ----------
+    parameter : Value
+        The quantity that the templates differ in: a parameter, or an expression of parameters. Bound it by the first
+        and the last template's values, unless you mean to extrapolate.
+    templates : dict
+        A density for each of at least two values. They must have the same observables, and no yields.
+    method : {"horizontal", "vertical"}, default "horizontal"
+        "horizontal" moves the templates before it mixes them, so that a peak moves. "vertical" only mixes them, so a
+        peak that moves appears twice.
+    name : str, optional
+        The name in plots and messages.
 
-    Beyond the first and the last value, horizontal morphing moves the nearest template on along the same straight
-    lines, and vertical morphing extrapolates, which can make it negative.
+    Notes
+    -----
+    Between two templates at m₁ and m₂, the density at the value m is
 
-    Example:
-        fg.pdf.Morphing(fg.Parameter("mass", 125, 120, 130), {120: light, 125: nominal, 130: heavy})
+    .. math:: f(x) = (1 - w) \, f_1(x) + w \, f_2(x), \qquad w = \frac{m - m_1}{m_2 - m_1}
+
+    Horizontal morphing first interpolates the templates' means and standard deviations with the same weights. It shifts
+    and scales each template to those, along each observable, and normalises it again. This is RooFit's RooMomentMorph
+    with its `Linear` setting.
+
+    Beyond the first or the last value, horizontal morphing moves the nearest template on, with the mean and standard
+    deviation extrapolated. Vertical morphing extrapolates the weights, which can make the density negative.
+
+    References
+    ----------
+    M. Baak, S. Gadatsch, R. Harrington and W. Verkerke, Nucl. Instrum. Meth. A 771 (2015) 39, arXiv:1410.7388.
+
+    Examples
+    --------
+    >>> x, pole = fg.Observable("x", 110, 140), fg.Parameter("pole", 125, 120, 130)
+    >>> templates = {120: fg.pdf.Gaussian(x, 120, 1), 130: fg.pdf.Gaussian(x, 130, 1)}
+    >>> fg.pdf.Morphing(pole, templates).pdf([120, 125, 130]).round(3)
+    array([0.   , 0.399, 0.   ])
+    >>> fg.pdf.Morphing(pole, templates, method="vertical").pdf([120, 125, 130]).round(3)
+    array([0.199, 0.   , 0.199])
     """
 
     def __init__(

@@ -18,7 +18,34 @@ from fitgraph.tracing.array import Array
 
 
 class MultivariateNormal(Pdf):
-    """exp(-(x - mean)ᵀ covariance⁻¹ (x - mean) / 2), of up to four observables, normalised on their ranges."""
+    r"""A Gaussian in up to four observables, which may be correlated.
+
+    Parameters
+    ----------
+    x : list of Observable
+        The observables.
+    mean : list of Value
+        The position of the peak in each observable.
+    covariance : matrix of Value
+        The covariance matrix, as an array or a list of rows. It must be symmetric and positive definite at the start
+        values. Its entries can depend on parameters, but not on observables.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \exp\left(-\frac{1}{2} (x - \mu)^T C^{-1} (x - \mu)\right)
+
+    Here μ is `mean` and C is `covariance`. It is normalised over the observables' ranges by numerical integration.
+    RooFit calls it RooMultiVarGaussian.
+
+    Examples
+    --------
+    >>> x, y = fg.Observable("x", -5, 5), fg.Observable("y", -5, 5)
+    >>> peak = fg.pdf.MultivariateNormal([x, y], mean=[0, 0], covariance=[[1, 0.5], [0.5, 1]])
+    >>> peak.pdf({"x": [1, 1], "y": [1, -1]}).round(3)
+    array([0.094, 0.025])
+    """
 
     def __init__(self, x: Sequence[Observable], mean: Sequence[Value], covariance: Any, *, name: str = "") -> None:
         self.name, self.x = name, observable_list(x, "MultivariateNormal")

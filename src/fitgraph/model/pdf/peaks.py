@@ -48,7 +48,34 @@ def _in_order(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 class Gaussian(Pdf):
-    """exp(-(x - mean)² / 2σ²)."""
+    r"""The Gaussian (normal) density, the usual first model of a peak whose width comes from the resolution.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    sigma : Value
+        The standard deviation, before the range cuts anything off.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \exp\left(-\frac{(x - \mu)^2}{2\sigma^2}\right)
+
+    Here μ is `mean`. It is normalised over the range of `x` in closed form. RooFit calls it RooGaussian.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> peak = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> peak.pdf([0, 1]).round(3)
+    array([0.399, 0.242])
+    >>> peak.pdf([0, 1], {"sigma": 0.5}).round(3)
+    array([0.798, 0.108])
+    """
 
     x: Observable
     mean: Value
@@ -63,7 +90,36 @@ class Gaussian(Pdf):
 
 
 class Voigtian(Pdf):
-    """A Breit-Wigner of full width `width`, convolved with a Gaussian."""
+    r"""A Breit-Wigner convolved with a Gaussian, for a resonance whose natural width is like the resolution.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    width : Value
+        The full width at half maximum of the Breit-Wigner.
+    sigma : Value
+        The standard deviation of the Gaussian.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \int \frac{e^{-(x - u)^2 / 2\sigma^2}}{(u - \mu)^2 + \Gamma^2/4} \, du
+
+    Here μ is `mean` and Γ is `width`. The signs of `width` and `sigma` are ignored. Unless both ends of the range are
+    infinite, it is normalised by numerical integration.
+
+    RooFit calls it RooVoigtian. SciPy's `voigt_profile` and zfit's `Voigt` take half of `width`, after `sigma`.
+
+    Examples
+    --------
+    >>> mass = fg.Observable("mass", 70, 110)
+    >>> fg.pdf.Voigtian(mass, mean=91.2, width=2.5, sigma=1.5).pdf([91.2, 95]).round(3)
+    array([0.159, 0.04 ])
+    """
 
     x: Observable
     mean: Value
@@ -80,7 +136,48 @@ class Voigtian(Pdf):
 
 
 class CrystalBall(Pdf):
-    """A Gaussian with a power-law tail from |alpha| σ out: on the low side, or the high one if alpha < 0."""
+    r"""A Gaussian with a power-law tail on one side, for a mass peak whose particles can lose energy.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    sigma : Value
+        The width of the Gaussian core.
+    alpha : Value
+        How many `sigma` from the peak the tail starts. It is on the low side if `alpha` is positive, and on the high
+        side if it is negative.
+    n : Value
+        The power of the tail. A smaller one gives a longer tail. If the tail's side of the range is infinite, it must
+        be above 1.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - mean) / sigma and a positive α,
+
+    .. math::
+
+        f(x) \propto \begin{cases}
+        e^{-t^2/2} & t \ge -\alpha \\
+        e^{-\alpha^2/2} \left(1 - \frac{\alpha}{n}(t + \alpha)\right)^{-n} & t < -\alpha
+        \end{cases}
+
+    A negative α gives the mirror image. It is normalised in closed form. RooFit calls it RooCBShape.
+
+    References
+    ----------
+    T. Skwarnicki, PhD thesis, DESY F31-86-02 (1986).
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.CrystalBall(x, mean=0, sigma=1, alpha=1.5, n=3).pdf([-3, 0, 3]).round(3)
+    array([0.023, 0.382, 0.004])
+    """
 
     x: Observable
     mean: Value
@@ -104,7 +201,48 @@ class CrystalBall(Pdf):
 
 
 class DoubleCrystalBall(Pdf):
-    """A Gaussian with a power-law tail on each side."""
+    r"""A Gaussian with a power-law tail on each side, a common model of a reconstructed mass peak.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    sigma : Value
+        The width of the Gaussian core.
+    alpha_low : Value
+        How many `sigma` below the peak the low tail starts.
+    n_low : Value
+        The power of the low tail. A smaller one gives a longer tail.
+    alpha_high : Value
+        How many `sigma` above the peak the high tail starts.
+    n_high : Value
+        The power of the high tail.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - mean) / sigma, and the α and n of the side that x is on,
+
+    .. math::
+
+        f(x) \propto \begin{cases}
+        e^{-t^2/2} & |t| \le \alpha \\
+        e^{-\alpha^2/2} \left(1 + \frac{\alpha}{n}(|t| - \alpha)\right)^{-n} & |t| > \alpha
+        \end{cases}
+
+    The signs of `sigma` and of both alphas are ignored. It is normalised in closed form. It is RooFit's RooCrystalBall
+    with one width and two tails.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> peak = fg.pdf.DoubleCrystalBall(x, 0, 1, alpha_low=1.5, n_low=3, alpha_high=2, n_high=5)
+    >>> peak.pdf([-3, 0, 3]).round(3)
+    array([0.023, 0.378, 0.01 ])
+    """
 
     x: Observable
     mean: Value

@@ -31,7 +31,31 @@ class _Series(Pdf):
 
 
 class Polynomial(_Series):
-    """1 + c1·x + c2·x² + ..."""
+    r"""A polynomial in powers of the observable, for a smooth background.
+
+    Its coefficients are strongly correlated unless the range is centred on 0, so `Chebyshev` is usually easier to fit.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    coefficients : list of Value
+        c₁, c₂ and so on. The constant term is always 1, since the normalisation fixes the overall size.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto 1 + c_1 x + c_2 x^2 + \dots
+
+    It is normalised in closed form. It can go negative, which `Bernstein` avoids. RooFit calls it RooPolynomial.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 2)
+    >>> fg.pdf.Polynomial(x, [fg.Parameter("c1", 1)]).pdf([0, 1, 2]).round(3)
+    array([0.25, 0.5 , 0.75])
+    """
 
     def shape(self, x: Array) -> Any:
         return sum(map(operator.mul, self.coefficients, _powers(x, len(self.coefficients))[1:]), 1.0)
@@ -78,7 +102,30 @@ class _Orthogonal(_Series):
 
 
 class Chebyshev(_Orthogonal):
-    """1 + c1·T1 + c2·T2 + ..., with the observable's range mapped to [-1, 1]."""
+    r"""A sum of Chebyshev polynomials, for a smooth background with weakly correlated coefficients.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable. Its range must be finite.
+    coefficients : list of Value
+        c₁, c₂ and so on. The constant term is always 1.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto 1 + c_1 T_1(z) + c_2 T_2(z) + \dots
+
+    Here z runs from -1 to 1 over the range of `x`, and T₁ = z, T₂ = 2z² - 1, ... are the polynomials of the first kind.
+    It is normalised in closed form. It can go negative, which `Bernstein` avoids. RooFit calls it RooChebychev.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 10)
+    >>> fg.pdf.Chebyshev(x, [fg.Parameter("c1", -0.5), fg.Parameter("c2", 0.1)]).pdf([0, 5, 10]).round(3)
+    array([0.166, 0.093, 0.062])
+    """
 
     def _following(self, k: int, z: Any, last: Any, before: Any) -> Any:
         return 2 * z * last - before
@@ -88,7 +135,33 @@ class Chebyshev(_Orthogonal):
 
 
 class Legendre(_Orthogonal):
-    """1 + c1·P1 + c2·P2 + ..., with the observable's range mapped to [-1, 1]."""
+    r"""A sum of Legendre polynomials, for the distribution of the cosine of an angle.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable. Its range must be finite.
+    coefficients : list of Value
+        c₁, c₂ and so on. The constant term is always 1.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto 1 + c_1 P_1(z) + c_2 P_2(z) + \dots
+
+    Here P₁ = z, P₂ = (3z² - 1)/2, ..., and z runs from -1 to 1 over the range of `x`. So z is the cosine itself only if
+    the range is [-1, 1]. It is normalised in closed form, and can go negative. RooFit's RooLegendre is a single one of
+    these polynomials, not their sum.
+
+    Examples
+    --------
+    The distribution 1 + cos²θ is proportional to 1 + P₂/2.
+
+    >>> cosine = fg.Observable("cosine", -1, 1)
+    >>> fg.pdf.Legendre(cosine, [0, 0.5]).pdf([0, 1]).round(3)
+    array([0.375, 0.75 ])
+    """
 
     def _following(self, k: int, z: Any, last: Any, before: Any) -> Any:
         return (2 * k - 1) / k * z * last - (k - 1) / k * before
@@ -98,9 +171,29 @@ class Legendre(_Orthogonal):
 
 
 class Bernstein(_Series):
-    """Σ cₖ·C(n, k)·zᵏ(1 - z)ⁿ⁻ᵏ, with the observable's range mapped to z in [0, 1].
+    r"""A sum of Bernstein polynomials, for a smooth background that must not go negative.
 
-    It is positive if the coefficients are. Their common scale has no effect, so a fit must hold one of them.
+    Parameters
+    ----------
+    x : Observable
+        The observable. Its range must be finite.
+    coefficients : list of Value
+        c₀ to cₙ for a polynomial of degree n, and at most 1,000 of them. The density is positive if they are, so give
+        them a lower bound of 0. A common factor has no effect, so make one of them a plain number.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \sum_{k=0}^n c_k \binom{n}{k} z^k (1 - z)^{n - k}
+
+    Here z runs from 0 to 1 over the range of `x`. It is normalised in closed form. RooFit calls it RooBernstein.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 10)
+    >>> fg.pdf.Bernstein(x, [1, fg.Parameter("c1", 0.3, 0), fg.Parameter("c2", 0.2, 0)]).pdf([0, 5, 10]).round(3)
+    array([0.2 , 0.09, 0.04])
     """
 
     _advice_when_negative: ClassVar[str] = "Give the coefficients a lower bound of 0."

@@ -20,11 +20,37 @@ from fitgraph.tracing.array import Array
 
 
 class Product(Composite):
-    """A product of densities, and of efficiencies, which are expressions of observables and parameters.
+    r"""A product of densities, for a fit in several observables or a density times an efficiency.
 
-    Factors of one observable are normalised together, so a density can serve as an efficiency too. Those of different
-    observables are normalised apart, and one that is conditional on another's observable stays so. A nested
-    product is the density that it would be by itself, so an efficiency on a joint density reshapes all of that.
+    Parameters
+    ----------
+    factors : list of Pdf or expressions
+        At least one density, and any efficiencies, which are expressions of the densities' observables and of
+        parameters. One density may have yields, if no other factor shares its observables.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    Factors of different observables are normalised apart, which gives f(x)·g(y). One that is conditional on another's
+    observable stays so. Factors that share an observable are multiplied first and normalised together,
+
+    .. math:: \frac{f(x) \, \epsilon(x)}{\int f(u) \, \epsilon(u) \, du}
+
+    so a density such as a `Histogram` can serve as an efficiency too. A nested product is the density that it would be
+    by itself, so an efficiency on a joint density reshapes all of that. RooFit has RooProdPdf and RooEffProd for these.
+
+    Examples
+    --------
+    >>> x, t = fg.Observable("x", -5, 5), fg.Observable("t", 0, 10)
+    >>> decay = fg.pdf.Exponential(t, -1)
+    >>> fg.pdf.Product([fg.pdf.Gaussian(x, 0, 1), decay]).pdf({"x": 0, "t": [0, 1]}).round(3)
+    array([0.399, 0.147])
+
+    An efficiency that removes short times:
+
+    >>> fg.pdf.Product([decay, 1 - np.exp(-3 * t)]).pdf([0, 1]).round(3)
+    array([0.   , 0.466])
     """
 
     def __init__(self, factors: Sequence[Pdf | Array], *, name: str = "") -> None:

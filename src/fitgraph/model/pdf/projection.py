@@ -13,7 +13,31 @@ from fitgraph.model.variables import Observable, unknown_name
 
 
 class Projection(Composite):
-    """The density of one observable, with the others integrated out. It keeps the yields."""
+    r"""The density of one observable of a model, with the others integrated out.
+
+    It keeps the model's yields. It can integrate out any number of observables that factorise, but only one that does
+    not. In RooFit this is `createProjection`.
+
+    Parameters
+    ----------
+    pdf : Pdf
+        A density of several observables.
+    x : Observable or str
+        The observable to keep, or its name.
+    name : str, optional
+        The name in plots and messages. The default is that of `pdf`.
+
+    Notes
+    -----
+    .. math:: f(x) = \int f(x, y) \, dy
+
+    Examples
+    --------
+    >>> x, t = fg.Observable("x", -5, 5), fg.Observable("t", 0, 10)
+    >>> joint = fg.pdf.Product([fg.pdf.Gaussian(x, 0, 1), fg.pdf.Exponential(t, -1)])
+    >>> fg.pdf.Projection(joint, "x").pdf([0, 1]).round(3)
+    array([0.399, 0.242])
+    """
 
     def __init__(self, pdf: Pdf, x: Observable | str, *, name: str = "") -> None:
         if not isinstance(pdf, Pdf):

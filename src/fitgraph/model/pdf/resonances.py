@@ -29,7 +29,34 @@ def _lorentzian_area(low: Any, high: Any, centre: Any, half_width: Any) -> Any:
 
 
 class BreitWigner(Pdf):
-    """1 / ((x - mean)² + width²/4), where `width` is the full width at half maximum."""
+    r"""The non-relativistic Breit-Wigner (Cauchy) line shape, for a resonance much narrower than its mass.
+
+    It has no detector resolution in it. For that, use `Voigtian`.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    width : Value
+        The full width at half maximum.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \frac{1}{(x - \mu)^2 + \Gamma^2/4}
+
+    Here μ is `mean` and Γ is `width`. It is normalised in closed form. RooFit calls it RooBreitWigner. SciPy's `cauchy`
+    and zfit's `Cauchy` take half of `width`.
+
+    Examples
+    --------
+    >>> mass = fg.Observable("mass", 70, 110)
+    >>> fg.pdf.BreitWigner(mass, mean=91, width=2.5).pdf([91, 92.25]).round(3)
+    array([0.265, 0.133])
+    """
 
     x: Observable
     mean: Value
@@ -43,7 +70,34 @@ class BreitWigner(Pdf):
 
 
 class RelativisticBreitWigner(Pdf):
-    """1 / ((x² - mean²)² + mean²·width²), with a constant width."""
+    r"""The relativistic Breit-Wigner line shape with a constant width, for a broad resonance such as the Z.
+
+    It has no detector resolution in it. For that, put it in a `Convolution`.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable: the mass, not its square.
+    mean : Value
+        The mass of the resonance. It must be positive.
+    width : Value
+        Its decay width.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \frac{1}{(x^2 - M^2)^2 + M^2 \Gamma^2}
+
+    Here M is `mean` and Γ is `width`. There is no running width, and no phase-space or barrier factor. It is normalised
+    in closed form. It is SciPy's `rel_breitwigner` with rho = M/Γ and scale = Γ.
+
+    Examples
+    --------
+    >>> mass = fg.Observable("mass", 70, 110)
+    >>> fg.pdf.RelativisticBreitWigner(mass, mean=91.19, width=2.5).pdf([88, 91.19]).round(3)
+    array([0.036, 0.265])
+    """
 
     x: Observable
     mean: Value

@@ -23,14 +23,32 @@ TableRows = dict[str, NDArray[np.int64]]
 
 
 class Simultaneous(Pdf):
-    """Gives the events of each category a density of their own, which may share parameters with the others.
+    """A model with a density for each category of events, such as each year or decay channel.
 
-    `category` is a discrete observable, and `pdfs` has a density for each of its labels or values. If all have yields,
-    those also give each category's share of the events. Otherwise the model is conditional on the category.
+    The densities may share parameters, which one fit then measures from all categories. It must be the outermost
+    density of a model. RooFit calls it RooSimultaneous.
 
-        year = fg.Observable.discrete("year", ["2017", "2018"])
-        model = fg.pdf.Simultaneous(year, {"2017": first, "2018": second})
-        result = model.fit({"mass": masses, "year": years})
+    Parameters
+    ----------
+    category : Observable
+        The category, made by `Observable.discrete`.
+    pdfs : dict
+        A density for each label or value of `category`. If all have yields, those also give each category's share of
+        the events. Otherwise the model is conditional on the category.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    The data of a fit are one table with the category as a column, or a dict with a sample for each label.
+
+    Examples
+    --------
+    >>> x, year = fg.Observable("x", -5, 5), fg.Observable.discrete("year", ["2017", "2018"])
+    >>> mean = fg.Parameter("mean", 0)
+    >>> peaks = {"2017": fg.pdf.Gaussian(x, mean, 1), "2018": fg.pdf.Gaussian(x, mean, 0.5)}
+    >>> fg.pdf.Simultaneous(year, peaks).pdf({"x": [0, 0], "year": ["2017", "2018"]}).round(3)
+    array([0.399, 0.798])
     """
 
     def __init__(self, category: Observable, pdfs: Mapping[Any, Pdf], *, name: str = "") -> None:
@@ -113,7 +131,7 @@ class Simultaneous(Pdf):
         return counts / counts.sum()  # type: ignore[no-any-return]
 
     def pdf(self, x: ArrayLike | Mapping[str, ArrayLike], values: Values = None) -> Any:
-        """The density of each event's category. With yields it is times that category's share."""
+        """Return the density of each event's category, times that category's share if the model has yields."""
         chosen, name, table = complete(self.parameters, values), self.category.name, x
         if name not in (labels := column_labels(x) or []):
             raise InputError(f"The density '{self.label}' needs a dict of values, with the category '{name}'.")
@@ -130,7 +148,7 @@ class Simultaneous(Pdf):
         return sum(pdf.expected(chosen) for pdf in self.pdfs.values())
 
     def between(self, low: Any, high: Any) -> Array:
-        """The yield between `low` and `high`, in all categories together."""
+        """Return the yield between `low` and `high` in all categories together, as an expression of the parameters."""
         if not self.extended:
             raise InputError(f"'{self.label}' has no yields to weigh its categories by. Integrate one of its `pdfs`.")
         return functools.reduce(operator.add, (pdf.between(low, high) for pdf in self.pdfs.values()))
@@ -140,7 +158,7 @@ class Simultaneous(Pdf):
         return float(self._shares(chosen) @ [pdf.integrate(low, high, chosen) for pdf in self.pdfs.values()])
 
     def sample(self, n: int | None = None, values: Values = None, *, seed: Any = None, given: Any = None) -> Any:
-        """A dict of columns, in which an observable that a category lacks is NaN.
+        """Draw events as a dict of columns, in which an observable that a category lacks is NaN.
 
         Without yields, `given` has the category of each event. It also has any column that a density is conditional on.
         """

@@ -20,7 +20,34 @@ _FAR = 1e3
 
 
 class BifurcatedGaussian(Pdf):
-    """A Gaussian with one width below its mean and another above."""
+    r"""A Gaussian with one width below its peak and another above, the simplest lopsided peak.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak, which is the mean only if the widths are equal.
+    sigma_low : Value
+        The width below the peak. It must be positive.
+    sigma_high : Value
+        The width above the peak. It must be positive.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \exp\left(-\frac{(x - \mu)^2}{2\sigma^2}\right)
+
+    Here μ is `mean`, and σ is the width of the side that x is on, so the two halves meet at the same height. It is
+    normalised in closed form. RooFit calls it RooBifurGauss.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.BifurcatedGaussian(x, mean=0, sigma_low=1, sigma_high=0.5).pdf([-1, 0, 1]).round(3)
+    array([0.323, 0.532, 0.072])
+    """
 
     x: Observable
     mean: Value
@@ -42,7 +69,43 @@ class BifurcatedGaussian(Pdf):
 
 
 class JohnsonSU(Pdf):
-    """The density for which gamma + delta·asinh((x - mean) / width) is a unit Gaussian."""
+    r"""Johnson's SU density, a smooth peak that can be lopsided and have long tails.
+
+    It is often used for a mass peak, or for the mass difference of a D* and a D⁰.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The location. It is the mean and the position of the peak only if `gamma` is 0.
+    width : Value
+        The scale, which must be positive. RooFit calls it lambda.
+    gamma : Value
+        The asymmetry. A positive one gives a longer tail on the low side.
+    delta : Value
+        The shape of the tails, which must be positive. A small one makes them long, and a large one Gaussian.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - mean) / width,
+
+    .. math:: f(x) \propto \frac{1}{\sqrt{1 + t^2}} \exp\left(-\frac{(\gamma + \delta \sinh^{-1} t)^2}{2}\right)
+
+    It is normalised in closed form. RooFit calls it RooJohnson.
+
+    References
+    ----------
+    N. L. Johnson, Biometrika 36 (1949) 149.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.JohnsonSU(x, mean=0, width=1, gamma=0.5, delta=1.5).pdf([-2, 0, 2]).round(3)
+    array([0.067, 0.529, 0.008])
+    """
 
     x: Observable
     mean: Value
@@ -66,9 +129,41 @@ class JohnsonSU(Pdf):
 
 
 class Novosibirsk(Pdf):
-    """exp(-log²(1 - tail·(x - peak)/width) / 2s²), where s = asinh(tail·√log 4) / √log 4.
+    r"""A peak with a tail on one side, as in the energy that a calorimeter measures when some leaks out.
 
-    A positive `tail` lies on the low side. With a tail of 0 it is a Gaussian, and it is smooth through there.
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    peak : Value
+        The position of the maximum.
+    width : Value
+        The full width at half maximum, divided by 2.355. It must be positive.
+    tail : Value
+        The asymmetry. A positive one puts the tail on the low side, and 0 gives a Gaussian.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - peak) / width and τ for `tail`,
+
+    .. math::
+
+        f(x) \propto \exp\left(-\frac{\ln^2(1 - \tau t)}{2 s^2}\right), \qquad
+        s = \frac{\sinh^{-1}(\tau \sqrt{\ln 4})}{\sqrt{\ln 4}}
+
+    It is 0 where τt ≥ 1, and is smooth through τ = 0. It is normalised in closed form. RooFit calls it RooNovosibirsk.
+
+    References
+    ----------
+    H. Ikeda et al., Nucl. Instrum. Meth. A 441 (2000) 401.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.Novosibirsk(x, peak=0, width=1, tail=0.2).pdf([-2, 0, 2]).round(3)
+    array([0.093, 0.395, 0.014])
     """
 
     x: Observable
@@ -103,7 +198,32 @@ class Novosibirsk(Pdf):
 
 
 class LogNormal(Pdf):
-    """The density for which log x is a Gaussian with mean log(median) and σ = |log k|."""
+    r"""The log-normal density, for a positive quantity whose logarithm is Gaussian.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    median : Value
+        The median, before the range cuts anything off. It must be positive.
+    k : Value
+        The spread as a factor: 68% of the events lie between median / k and median·k. It must be positive, and not 1.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto \frac{1}{x} \exp\left(-\frac{\ln^2(x / \mathrm{median})}{2 \ln^2 k}\right)
+
+    It is 0 for x ≤ 0, and is normalised in closed form. RooFit calls it RooLognormal. If you have the mean μ and the
+    standard deviation σ of ln x, as zfit takes them, then `median` is exp(μ) and `k` is exp(σ).
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 10)
+    >>> fg.pdf.LogNormal(x, median=2, k=1.5).pdf([1, 2, 4]).round(3)
+    array([0.228, 0.492, 0.057])
+    """
 
     x: Observable
     median: Value

@@ -26,7 +26,35 @@ _MAX_COUNTS = 10_000_000
 
 
 class Gamma(Pdf):
-    """(x - mu)^(gamma - 1)·exp(-(x - mu) / beta), and 0 below `mu`."""
+    r"""The gamma density, which rises from a threshold as a power and then falls exponentially.
+
+    It describes a sum of exponential waiting times. With gamma = ndf / 2 and beta = 2 it is the χ² distribution.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    gamma : Value
+        The shape, which must be positive. For 1 the density is an exponential.
+    beta : Value
+        The scale, in the units of `x`. It must be positive, and is not a rate.
+    mu : Value, default 0
+        The threshold, below which the density is 0.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: f(x) \propto (x - \mu)^{\gamma - 1} \, e^{-(x - \mu)/\beta}
+
+    It is normalised by numerical integration. RooFit calls it RooGamma.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 20)
+    >>> fg.pdf.Gamma(x, gamma=3, beta=1).pdf([1, 2, 5]).round(3)
+    array([0.184, 0.271, 0.084])
+    """
 
     x: Observable
     gamma: Value
@@ -44,7 +72,36 @@ class Gamma(Pdf):
 
 
 class StudentT(Pdf):
-    """(1 + t²/ndf)^(-(ndf + 1)/2) for t = (x - mean) / sigma."""
+    r"""Student's t density, a symmetric peak with longer tails than a Gaussian's, for data with outliers.
+
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    mean : Value
+        The position of the peak.
+    sigma : Value
+        The scale, which must be positive. It approaches the standard deviation as `ndf` grows.
+    ndf : Value
+        The number of degrees of freedom, which must be positive but need not be whole. For 1 the density is a
+        Breit-Wigner, and for a large number a Gaussian.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    With t = (x - mean) / sigma and n for `ndf`,
+
+    .. math:: f(x) \propto (1 + t^2/n)^{-(n + 1)/2}
+
+    It is normalised by numerical integration. RooFit calls it RooStudentT.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> fg.pdf.StudentT(x, mean=0, sigma=1, ndf=3).pdf([0, 3]).round(3)
+    array([0.373, 0.023])
+    """
 
     x: Observable
     mean: Value
@@ -61,7 +118,30 @@ class StudentT(Pdf):
 
 
 class Poisson(Pdf):
-    """meanˣ·exp(-mean) / x!, on the whole numbers in the observable's range."""
+    r"""The Poisson distribution, for an observable that is a count, such as the number of hits in an event.
+
+    Parameters
+    ----------
+    x : Observable
+        The count. Its range must be finite, so end it well above the largest count. It can hold up to 10 million whole
+        numbers. Data that are not whole numbers are refused.
+    mean : Value
+        The mean count, before the range cuts anything off. It must be 0 or more.
+    name : str, optional
+        The name in plots and messages.
+
+    Notes
+    -----
+    .. math:: P(x) \propto \frac{\mu^x e^{-\mu}}{x!}
+
+    Here μ is `mean`. The probabilities add up to 1 over the whole numbers in the range. RooFit calls it RooPoisson.
+
+    Examples
+    --------
+    >>> hits = fg.Observable("hits", 0, 50)
+    >>> fg.pdf.Poisson(hits, fg.Parameter("mean", 3, 0)).pdf([0, 1, 2]).round(3)
+    array([0.05 , 0.149, 0.224])
+    """
 
     x: Observable
     mean: Value

@@ -27,9 +27,32 @@ def _vector(values: Floats | list[Array]) -> Any:
 
 
 class Spline(Pdf):
-    """The curve through `heights` at `knots`, which is constant beyond the first and the last.
+    """A smooth curve through given points, for a shape or an efficiency that has no formula.
 
-    It is a cubic with not-a-knot ends, as in RooSpline, or straight lines if `order` is 1.
+    Parameters
+    ----------
+    x : Observable
+        The observable.
+    knots : array_like
+        The positions of the points: at least two plain numbers, in increasing order.
+    heights : list of Value
+        The height at each knot, 0 or more. They can be parameters. A common factor has no effect, so make one of them a
+        plain number.
+    name : str, optional
+        The name in plots and messages.
+    order : {3, 1}, default 3
+        3 for a cubic spline, or 1 for straight lines. A cubic can dip below 0 between positive heights.
+
+    Notes
+    -----
+    The curve is constant beyond the first and the last knot, and is normalised in closed form. The cubic has not-a-knot
+    ends, as RooSpline and SciPy's `CubicSpline` have.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", 0, 4)
+    >>> fg.pdf.Spline(x, knots=[0, 1, 4], heights=[0, 1, 0], order=1).pdf([0.5, 1, 3]).round(3)
+    array([0.25 , 0.5  , 0.167])
     """
 
     x: Observable
