@@ -19,7 +19,7 @@ from typing import Any, Generic, TypeVar
 
 from fitgraph._cache import LRUCache
 from fitgraph.codegen.runtime.cores import one_thread, thread_limit
-from fitgraph.errors import FitgraphError, InputError
+from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
 from fitgraph.linalg import blas_threads
 from fitgraph.tracing import modes
 from fitgraph.tracing.python.sending import pickled
@@ -47,11 +47,21 @@ def check_executor(executor: Any) -> None:
         raise InputError(f"executor= takes a concurrent.futures.Executor or a Dask Client, not {executor!r:.60}.")
 
 
+def warn_if_no_workers(client: Any) -> None:
+    """Dask waits in silence and without limit, which looks like a hang."""
+    if not client.nthreads():
+        message = "The Dask cluster has no workers yet. The work is waiting, and will start when the first one joins."
+        warnings.warn(message, FitgraphWarning, stacklevel=2)
+
+
 class Workers(Generic[Task, Done]):
     """`prepare` is sent to each process once. Each thread there calls it once, for the function that does a task."""
 
     def __init__(self, executor: Any, prepare: Callable[[], Callable[[Task], Done]]) -> None:
         check_executor(executor)
+        # Here and not in `map`, which one analysis calls many times, and some with their fits' warnings silenced.
+        if is_dask(executor):
+            warn_if_no_workers(executor)
         self._executor, self._job, self._token = executor, _Job(prepare), uuid.uuid4().hex
 
     @functools.cached_property

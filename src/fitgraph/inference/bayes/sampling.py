@@ -44,21 +44,56 @@ def posterior(
     progress: Progress = None,
     **options: Unpack[FitOptions],
 ) -> Posterior:
-    """Sample the posterior of the free parameters. It needs `pip install 'fitgraph[bayes]'`.
+    """Sample the Bayesian posterior of the free parameters.
 
-    Constraints act as priors, and every parameter is otherwise flat within its bounds.
+    It needs `pip install 'fitgraph[bayes]'`. Constraints act as priors, and every parameter is otherwise flat within
+    its bounds.
 
-    Args:
-        priors: By name, a continuous distribution from `scipy.stats`, or a function that gives the logarithm of a
-            density, up to a constant. It multiplies any constraint.
-        draws: How many each chain keeps, after `warmup` that tune it.
-        chains: How many are run, from different starts. Chain number i depends only on `seed` and i.
-        target_accept: Nearer to 1 takes smaller steps, which is the first remedy for divergences.
-        executor, checkpoint, progress: As for `toys`, with a chain as the unit of work.
+    Parameters
+    ----------
+    loss : Loss
+        The likelihood, with no weights and at most 4,000 free parameters.
+    priors : mapping, optional
+        By name, a continuous distribution from `scipy.stats`, or a function that gives the logarithm of a density, up
+        to a constant. It multiplies any constraint.
+    draws : int, default 4000
+        How many draws each chain keeps.
+    chains : int, default 4
+        How many chains are run, from different starts. Chain number i depends only on `seed` and on i.
+    warmup : int, default 400
+        How many draws each chain first spends on tuning, and throws away.
+    target_accept : float, default 0.8
+        The acceptance rate that tuning aims at. Nearer to 1 takes smaller steps, the first remedy for divergences.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Workers that share the chains.
+    checkpoint : str or path, optional
+        A file that keeps the finished chains, so that an interrupted run can resume.
+    progress : bool or callable, optional
+        True shows a progress bar. A function is called with the number of chains that are done.
+    **options
+        `start`, `fixed`, `bounds`, `restarts` and `seed`, as for `fit`. `seed` also seeds the chains.
 
-    Example:
-        posterior = fg.posterior(nll, priors={"mu": lambda mu: -0.5 * np.log(mu)}, seed=1)
-        posterior.upper_limit("mu", 0.95), posterior.interval("mu", 0.68), posterior.valid
+    Returns
+    -------
+    Posterior
+        The draws, and whether the chains can be trusted.
+
+    Notes
+    -----
+    The posterior is proportional to the likelihood times the priors. It is sampled by nutpie's No-U-Turn sampler.
+
+    References
+    ----------
+    M. D. Hoffman and A. Gelman, J. Mach. Learn. Res. 15 (2014) 1593.
+
+    Examples
+    --------
+    A measurement of 125 ± 2, with a Gaussian prior of 121 ± 2:
+
+    >>> nll = fg.GaussianConstraint(fg.Parameter("mass", 120), 125, 2)
+    >>> posterior = fg.posterior(nll, priors={"mass": lambda m: -0.5 * ((m - 121) / 2) ** 2}, seed=1)
+    >>> print(posterior.valid, f"{posterior.draws['mass'].mean():.0f}")
+    True 123
     """
     imported("nutpie")
     running = Running(executor, checkpoint, progress)

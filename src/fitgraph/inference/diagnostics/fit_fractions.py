@@ -9,7 +9,7 @@ import numbers
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from fitgraph.graph.node import Node
 from fitgraph.graph.structural import broadcast_to, reshape
 from fitgraph.inference.fit.propagation import Estimate, parameter_named
 from fitgraph.inference.fit.result import Result
+from fitgraph.inference.frames import frame
 from fitgraph.likelihood.linearisation import linearised_at
 from fitgraph.likelihood.loss import is_eager
 from fitgraph.likelihood.pdf_loss import ModelLoss
@@ -39,6 +40,9 @@ from fitgraph.optimize.convergence import listed
 from fitgraph.tracing.array import Traced, is_complex, lift
 from fitgraph.tracing.python.calls import call
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 Key = str | tuple[str, str]
 # As functions of columns: an intensity alone, or the real and imaginary parts of an amplitude.
 _Parts = list[Node]
@@ -48,9 +52,31 @@ _PROBES = 4096
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class FitFractions:
-    """`values` and `errors` have each component by name, and each interference by its pair of names.
+    """The fit fractions and interference fractions of an amplitude fit, which print as a table.
 
-    `covariance` is in the order of `names`. `sum` is that of the components, and `total` adds the interference.
+    Attributes
+    ----------
+    names : tuple
+        The name of each component, and then a pair of names for each interference.
+    values : dict
+        The fraction for each of `names`.
+    errors : dict
+        The error of each fraction.
+    covariance : numpy.ndarray
+        The covariance of the fractions, in the order of `names`.
+    sum : Estimate
+        The sum of the components' fractions.
+    total : Estimate
+        That sum plus the interference. It is 1 if the components make up the whole shape.
+
+    Examples
+    --------
+    >>> x, a = fg.Observable("x", 0, 1), fg.Parameter("a", 2, 0, 10)
+    >>> model = fg.pdf.Custom(x, lambda x, a: 1 + a * x, a=a)
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> fractions = fg.fit_fractions(result, {"flat": 1, "rising": a * x})
+    >>> print(fractions.names, f"{fractions.total.value:.2f}")
+    ('flat', 'rising') 1.00
     """
 
     names: tuple[Key, ...]
@@ -59,6 +85,37 @@ class FitFractions:
     covariance: Floats
     sum: Estimate
     total: Estimate
+    _problems: tuple[str, ...] = ()
+
+    def to_pandas(self) -> DataFrame:
+        """Return a table with a row for each component and each interference.
+
+        It needs pandas: `pip install "fitgraph[pandas]"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `component`, `interferes_with` (which is missing for a component's own fraction), `value`,
+            `error` and `valid`, which is that of the fit. `attrs` has `valid` and `problems`.
+
+        Examples
+        --------
+        >>> x, a = fg.Observable("x", 0, 1), fg.Parameter("a", 2, 0, 10)
+        >>> model = fg.pdf.Custom(x, lambda x, a: 1 + a * x, a=a)
+        >>> result = model.fit(model.sample(1000, seed=1))
+        >>> fractions = fg.fit_fractions(result, {"flat": 1, "rising": a * x})
+        >>> fractions.to_pandas()[["component", "value", "error"]].round(2)
+          component  value  error
+        0      flat   0.48   0.05
+        1    rising   0.52   0.05
+        """
+        columns = {
+            "component": [key if isinstance(key, str) else key[0] for key in self.names],
+            "interferes_with": [None if isinstance(key, str) else key[1] for key in self.names],
+            "value": [self.values[key] for key in self.names],
+            "error": [self.errors[key] for key in self.names],
+        }
+        return frame(columns, self._problems)
 
     def __repr__(self) -> str:
         return display.fraction_table(self)
@@ -72,20 +129,49 @@ def fit_fractions(
     sample: Any = None,
     sample_weights: Any = None,
 ) -> FitFractions:
-    """Each component's integral over that of the fitted shape, with the errors that the fit's covariance gives.
+    r"""Return the share that each component has of a fitted shape, with errors.
 
-    Args:
-        result: A fit.
-        components: By name, an expression of observables and parameters, or a function of the observables and then,
-            by name, of any arguments of the `Custom` or parameters of the fit. A real one is an intensity. A complex
-            one is an amplitude, and each pair of those gets the fraction of 2 Re(A B*) too.
-        density: The density that they are parts of, or its name, if the model has several that could be.
-        sample: Events to integrate over, such as phase space with no efficiency. By default the integrals are taken
-            as the density's own is, so they include the efficiency if its sample has passed the detector.
-        sample_weights: The weights of those events, or the name of their column.
+    Parameters
+    ----------
+    result : Result
+        A fit of a density.
+    components : mapping
+        By name, an expression of observables and parameters, or a function. A function takes the observables and
+        then, by name, any arguments of the `Custom` or parameters of the fit. A real component is an intensity. A
+        complex one is an amplitude, and each pair of amplitudes also gets an interference fraction.
+    density : Pdf or str, optional
+        The density that they are parts of, or its name, if the model has several that could be.
+    sample : table of events, optional
+        Events to integrate over, such as phase space with no efficiency. By default the integrals are taken as the
+        density's own is, so they include the efficiency if its sample has passed the detector.
+    sample_weights : array_like or str, optional
+        The weights of those events, or the name of their column.
 
-        fractions = fg.fit_fractions(result, {"rho": rho, "f0": f0}, sample=phase_space)
-        fractions.values["rho"], fractions.errors["rho", "f0"]
+    Returns
+    -------
+    FitFractions
+        The fractions, their errors and their covariance.
+
+    Notes
+    -----
+    For amplitudes A and the fitted shape I, the fit fractions and interference fractions are
+
+    .. math::
+
+        F_i = \frac{\int |A_i|^2 \, dx}{\int I \, dx}, \qquad
+        F_{ij} = \frac{\int 2\,\mathrm{Re}(A_i A_j^*) \, dx}{\int I \, dx}
+
+    The errors are propagated linearly from the fit's covariance. They leave out the statistical error of the
+    integrals themselves.
+
+    Examples
+    --------
+    >>> x, a = fg.Observable("x", 0, 1), fg.Parameter("a", 2, 0, 10)
+    >>> model = fg.pdf.Custom(x, lambda x, a: 1 + a * x, a=a)
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> fractions = fg.fit_fractions(result, {"flat": 1, "rising": a * x})
+    >>> print(f"{fractions.values['rising']:.2f} ± {fractions.errors['rising']:.2f}")
+    0.52 ± 0.05
     """
     if not isinstance(result, Result):
         raise InputError(f"fit_fractions takes the result of a fit, with its model, not a {type(result).__name__}.")
@@ -116,6 +202,7 @@ def fit_fractions(
         covariance=estimate.covariance,
         sum=result._estimate(np.array(values[:count].sum()), slopes[:count].sum(axis=0, keepdims=True)),
         total=result._estimate(np.array(values.sum()), slopes.sum(axis=0, keepdims=True)),
+        _problems=result.problems,
     )
 
 

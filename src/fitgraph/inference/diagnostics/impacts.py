@@ -19,19 +19,39 @@ from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, Outcome, p
 from fitgraph.inference.fit.fitting import fit, result_at
 from fitgraph.inference.fit.refits import refits
 from fitgraph.inference.fit.result import Result
+from fitgraph.inference.frames import frame
 from fitgraph.likelihood.loss import Loss
 from fitgraph.optimize.convergence import listed
 from fitgraph.optimize.problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 
 Pair = tuple[float, float]
 
 
 class Pull(NamedTuple):
-    """The shift from a constraint's centre, and the error after the fit, both in widths of that constraint."""
+    """The pull and post-fit error of one constrained parameter, as `pulls` returns them.
+
+    Attributes
+    ----------
+    value : float
+        The fitted value minus the centre of the constraint, in widths of the constraint.
+    error : float
+        The fitted error in widths of the constraint. It is below 1 if the data constrain the parameter further.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> value, error = fg.pulls(nll)["rate"]
+    >>> print(f"{value:.2f} ± {error:.2f}")
+    -0.23 ± 0.94
+    """
 
     value: float
     error: float
@@ -39,10 +59,37 @@ class Pull(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ranking(Outcome):
-    """`shifts` has the change in the parameter of interest with each other one held 1 σ (lower, higher).
+    """The nuisance parameters in order of their impact on the parameter of interest, as `rank` returns them.
 
-    `impacts` has the larger of the two, positive if the parameters rise together, and `names` is in order of its
-    size. `pulls` is NaN for a parameter with no constraint.
+    Attributes
+    ----------
+    poi : str
+        The parameter of interest.
+    names : tuple of str
+        The other parameters, with the largest impact first.
+    shifts : dict of str to tuple of float
+        The change in the parameter of interest when each is held 1 σ lower, and 1 σ higher.
+    impacts : dict of str to float
+        The size of the larger of those two changes. It is positive if the two parameters rise together.
+    pulls : dict of str to float
+        The pull of each, or NaN if it has no constraint.
+    result : Result
+        The free fit.
+    valid : bool
+        True if there are no `problems`.
+    problems : tuple of str
+        A sentence for each reason not to trust the numbers.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> ranking = fg.rank(nll, "mu")
+    >>> down, up = ranking.shifts["rate"]
+    >>> print(ranking.names, f"{down:+.2f} {up:+.2f}")
+    ('rate',) +0.49 -0.48
     """
 
     poi: str
@@ -52,8 +99,69 @@ class Ranking(Outcome):
     pulls: dict[str, float] = field(repr=False)
     result: Result = field(repr=False)
 
+    def to_pandas(self) -> DataFrame:
+        """Return a table with a row for each ranked parameter, the largest impact first.
+
+        It needs pandas: `pip install "fitgraph[pandas]"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by name, with the columns `impact`, `shift_down`, `shift_up`, `pull`, `pull_error`, the fitted
+            `value` and `error`, and `valid`, which is that of the whole ranking. `attrs` has `valid`, `problems`,
+            `blind` and `poi`.
+
+        Examples
+        --------
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+        >>> fg.rank(nll, "mu").to_pandas()[["impact", "pull", "pull_error"]].round(2)
+                   impact  pull  pull_error
+        parameter
+        rate        -0.49 -0.23        0.94
+        """
+        names, result, pulled = self.names, self.result, _pulls(self.result)
+        columns = {
+            "impact": [self.impacts[name] for name in names],
+            "shift_down": [self.shifts[name][0] for name in names],
+            "shift_up": [self.shifts[name][1] for name in names],
+            "pull": [self.pulls[name] for name in names],
+            "pull_error": [pulled[name].error if name in pulled else math.nan for name in names],
+            "value": [result.values[name] for name in names],
+            "error": [result.errors[name] for name in names],
+        }
+        return frame(columns, self.problems, index=("parameter", names), blind=result.blind, poi=self.poi)
+
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
-        """Draw the `top` largest impacts with their pulls; and save that if `path` is given."""
+        """Draw the largest impacts, with the pulls of those parameters.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to save the figure to. Its extension chooses the format.
+        **options
+            `top` is how many parameters to draw: 20 by default, and None for all.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
+            lists all the options.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+        >>> figure = fg.rank(nll, "mu").plot("ranking.png", top=10)
+        >>> Path("ranking.png").exists()
+        True
+        """
         return display.plot_ranking(self, path, **options)
 
 
@@ -64,7 +172,35 @@ def fitted(loss: Loss | Result, options: FitOptions) -> Result:
 
 
 def pulls(loss: Loss | Result, **options: Unpack[FitOptions]) -> dict[str, Pull]:
-    """For each free parameter that has a constraint."""
+    """Return the pull and post-fit error of each constrained nuisance parameter.
+
+    Parameters
+    ----------
+    loss : Loss or Result
+        The result of a fit, or a loss, which is then fitted.
+    **options
+        `start`, `fixed`, `bounds`, `restarts` and `seed`, as for `fit`. A result takes none of them.
+
+    Returns
+    -------
+    dict of str to Pull
+        A `value` and an `error` for each free parameter that has a constraint.
+
+    Notes
+    -----
+    For a constraint with the centre θ₀ and the width Δθ, the pull is (θ - θ₀) / Δθ and its error is σ / Δθ, where
+    θ ± σ is the fitted value.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> for name, pull in fg.pulls(fg.fit(nll)).items():
+    ...     print(f"{name}: {pull.value:.2f} ± {pull.error:.2f}")
+    rate: -0.23 ± 0.94
+    """
     result = fitted(loss, options)
     reported(list(result.problems))
     return _pulls(result)
@@ -101,11 +237,52 @@ def rank(
     executor: Any = None,
     **options: Unpack[FitOptions],
 ) -> Ranking:
-    """Order the other parameters by their impact on `poi`: from two refits each, or from the "covariance" at once.
+    """Rank the nuisance parameters by their impact on the parameter of interest.
 
-    Each is moved by its error, or with `prefit` by the width of its constraint if it has one. It is moved `around`
-    its value in the "fit", or around the centre of its "constraint", which leaves out those that have none.
-    An `executor` shares out the refits.
+    An impact is how far the parameter of interest moves when another parameter is held 1 σ lower or higher.
+
+    Parameters
+    ----------
+    loss : Loss or Result
+        The result of a fit, or a loss, which is then fitted.
+    poi : str or Parameter
+        The parameter of interest. It must be free. If it is fitted on a bound, impacts are hidden, with a warning.
+    method : {"refit", "covariance"}, default "refit"
+        Whether to make two more fits for each parameter, or to take the linear estimate from the covariance.
+    prefit : bool, default False
+        Whether σ is the width of the parameter's constraint, if it has one, in place of its fitted error.
+    around : {"fit", "constraint"}, default "fit"
+        Whether each is moved from its fitted value, or from the centre of its constraint. The second leaves out the
+        parameters that have no constraint.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Workers that share the refits.
+    **options
+        `start`, `fixed`, `bounds`, `restarts` and `seed`, as for `fit`. A result takes none of them.
+
+    Returns
+    -------
+    Ranking
+        The impacts and pulls, largest impact first.
+
+    Raises
+    ------
+    FitgraphError
+        If the fit is not valid.
+
+    Notes
+    -----
+    With "covariance", moving a parameter θ by Δθ moves the parameter of interest μ by Δθ × cov(μ, θ) / var(θ).
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> print(f"{fg.rank(nll, 'mu').impacts['rate']:.2f}")
+    -0.49
+    >>> print(f"{fg.rank(nll, 'mu', prefit=True).impacts['rate']:.2f}")
+    -0.52
     """
     if method not in ("refit", "covariance"):
         raise InputError(f"There is no method {method!r}. The choices are 'refit' and 'covariance'.")
@@ -183,10 +360,45 @@ def grouped_impacts(
     groups: Mapping[str, Sequence[str] | str] | None = None,
     **options: Unpack[FitOptions],
 ) -> dict[str, float]:
-    """How much each group adds in quadrature to the error of `poi`, from the covariance with and without it.
+    """Split the error of the parameter of interest into the parts that groups of parameters cause.
 
-    A group lists names, or patterns such as "JES_*". "systematic" is every constrained parameter, "statistical"
-    what is left without those, and "total" the whole error.
+    Parameters
+    ----------
+    loss : Loss or Result
+        The result of a fit, or a loss, which is then fitted.
+    poi : str or Parameter
+        The parameter of interest. It must be free.
+    groups : mapping, optional
+        By the name of each group, its parameters: names, or patterns such as `"JES_*"`, singly or in a list. The name
+        of a modifier stands for all its bins.
+    **options
+        `start`, `fixed`, `bounds`, `restarts` and `seed`, as for `fit`. A result takes none of them.
+
+    Returns
+    -------
+    dict of str to float
+        The impact of each group, and three more entries. "systematic" is the impact of all constrained parameters,
+        "statistical" is the error that is left without them, and "total" is the whole error.
+
+    Raises
+    ------
+    FitgraphError
+        If the fit is not valid.
+
+    Notes
+    -----
+    A group's impact is √(σ² - s²), where σ is the whole error and s is the error with the group fixed. Both come from
+    the covariance, with no further fit.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> impacts = fg.grouped_impacts(nll, "mu", {"background": ["rate"]})
+    >>> {name: round(impact, 2) for name, impact in impacts.items()}
+    {'background': 0.5, 'systematic': 0.5, 'statistical': 0.59, 'total': 0.78}
     """
     if groups is not None and not isinstance(groups, Mapping):
         raise InputError(f"The groups must be a mapping such as {{'jets': ['JES_*']}}, not {groups!r:.60}.")

@@ -19,14 +19,47 @@ from fitgraph.model.variables import Parameter, unknown_name
 
 
 def sweights(result: Result, nll: Loss | str | None = None) -> dict[str, Floats]:
-    """For each density of the fitted Sum, a weight for each event, by the name of its yield (or else its label).
+    r"""Return the sWeights that separate the components of a fitted `Sum`.
 
-    The shapes are held as fitted, and the yields alone are fitted again, with no bounds or constraints. An event
-    outside the fit range gets 0, and one with a weight of its own is multiplied by that. `nll` picks a term of a sum,
-    or by its label a category of a `Simultaneous` model.
+    A histogram of another variable, filled with one component's sWeights, shows that component alone. This holds if,
+    within each component, the variable is independent of the fitted ones.
+
+    Parameters
+    ----------
+    result : Result
+        A valid unbinned fit of a `Sum` of two or more densities.
+    nll : Loss or str, optional
+        One term of a sum of losses, or the label of one category of a `Simultaneous` model.
+
+    Returns
+    -------
+    dict of str to numpy.ndarray
+        For each component, a weight for each event in the order of the data. The key is the name of its yield, or
+        else its label. An event outside the fit range gets 0, and an event's own weight multiplies its sWeights.
+
+    Notes
+    -----
+    The shapes are held as fitted, and the yields N alone are fitted again, with no bounds or constraints. With V the
+    covariance of those yields and f the normalised densities, the weight of an event at x for component n is
+
+    .. math:: w_n(x) = \frac{\sum_j V_{nj} f_j(x)}{\sum_k N_k f_k(x)}
 
     A `Simultaneous` fit of one table gives weights for all its rows, in their order. They are computed within each
     category, and are 0 in the categories that lack the name.
+
+    References
+    ----------
+    M. Pivk and F. R. Le Diberder, Nucl. Instrum. Meth. A 555 (2005) 356.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> yields = [fg.Parameter("nsig", 300, 0), fg.Parameter("nbkg", 700, 0)]
+    >>> model = fg.pdf.Sum([fg.pdf.Gaussian(x, 0, 1), fg.pdf.Uniform(x)], yields=yields)
+    >>> result = model.fit(model.sample(seed=1))
+    >>> weights = fg.sweights(result)
+    >>> print(f"{weights['nsig'].sum():.0f} {result.values['nsig']:.0f}")
+    284 284
     """
     if not isinstance(result, Result):
         raise InputError(f"sweights takes the result of a fit, not {type(result).__name__}.")

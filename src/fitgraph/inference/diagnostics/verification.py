@@ -15,6 +15,7 @@ from fitgraph import display
 from fitgraph.errors import FitgraphError, FitgraphWarning
 from fitgraph.inference.fit.conditional_fits import Outcome
 from fitgraph.inference.fit.fitting import lowest_minima
+from fitgraph.inference.frames import frame
 from fitgraph.inference.toys.ensemble import checked_count, checked_seed
 from fitgraph.inference.toys.run import toys as toy_study
 from fitgraph.likelihood.compiled.derivatives import EAGER
@@ -22,6 +23,8 @@ from fitgraph.likelihood.compiled.objective import Objective
 from fitgraph.optimize import corners
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from fitgraph.inference.fit.result import Result
 
 # Profiles are made for this many parameters at most, and Minuit is run on no more than that many.
@@ -29,7 +32,30 @@ _MAX_PROFILES, _MAX_FOR_MINUIT = 40, 60
 
 
 class Comparison(NamedTuple):
-    """One row of a check's table. It has `passed` unless the two differ by too much, and None if it was not made."""
+    """One row of the table that `Result.check` makes.
+
+    Attributes
+    ----------
+    check : str
+        The kind of check, such as "Restarts", "Profile" or "Toys".
+    subject : str
+        What was compared.
+    found : str
+        What the check found.
+    expected : str
+        What that was compared with.
+    passed : bool or None
+        False if the two differ by too much, and None if the check could not be made.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> first = result.check(restarts=2, toys=0).comparisons[0]
+    >>> first.check, first.subject, first.passed
+    ('Restarts', 'the lowest of 2', True)
+    """
 
     check: str
     subject: str
@@ -40,9 +66,53 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Verdict(Outcome):
-    """`valid` if the fit is, and all its `comparisons` passed. It prints as a table of those."""
+    """The outcome of `Result.check`, which prints as a table.
+
+    Attributes
+    ----------
+    comparisons : tuple of Comparison
+        The rows of the table.
+    valid : bool
+        True if the fit is valid and no comparison failed.
+    problems : tuple of str
+        The fit's own problems, and a sentence for each comparison that failed.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> verdict = result.check(restarts=2, toys=0)
+    >>> verdict.valid, verdict.problems
+    (True, ())
+    """
 
     comparisons: tuple[Comparison, ...]
+
+    def to_pandas(self) -> DataFrame:
+        """Return a table with a row for each comparison.
+
+        It needs pandas: `pip install "fitgraph[pandas]"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `check`, `subject`, `found`, `expected`, `passed` and `valid`, which is that of the whole
+            verdict. `passed` is missing for a check that was not made. `attrs` has `valid` and `problems`.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> result = model.fit(model.sample(1000, seed=1))
+        >>> table = result.check(restarts=2, toys=0).to_pandas()
+        >>> table[["check", "subject", "passed"]].head(2)
+                  check          subject  passed
+        0      Restarts  the lowest of 2    True
+        1  Machine code         the loss    True
+        """
+        columns = {name: [getattr(row, name) for row in self.comparisons] for name in Comparison._fields}
+        return frame(columns, self.problems).astype({"passed": "boolean"})
 
     def __repr__(self) -> str:
         return display.check_table(self)

@@ -61,12 +61,60 @@ def fit(
     minimizer: str = "newton",
     errors: str = "sandwich",
 ) -> Result:
-    """Minimise a loss. No parameter is changed: the values are in the result.
+    """Minimise a loss, and return the best values of its parameters with their errors.
 
-    `start`, `fixed` and `bounds` override the parameters' own, by name. In `fixed`, a number holds the
-    parameter at that value, True holds it at its start, and False releases it. `restarts` more fits from
-    random starts look for other minima: the lowest is returned, and `result.minima` lists them all.
-    Where events have weights, `errors` is "sandwich", "sumw2" or "uncorrected".
+    No parameter is changed: the fitted values are in the result. Look at `result.valid` before you use them.
+
+    Parameters
+    ----------
+    loss : Loss
+        What to minimise, such as an `NLL` or a workspace's `nll()`.
+    start : mapping, optional
+        Start values by name, in place of the parameters' own.
+    fixed : mapping or sequence, optional
+        The parameters to hold. In a mapping, a number holds the parameter at that value, True holds it at its
+        start, and False releases it. A list of names holds each at its start.
+    bounds : mapping, optional
+        `(lower, upper)` by name, in place of the parameters' own. None means no bound on that side.
+    restarts : int, default 0
+        How many more fits to run from random starts, to look for other minima. The lowest is returned, and
+        `result.minima` lists them all.
+    seed : int, default 0
+        The seed of those random starts.
+    minimizer : {"newton", "minuit", "scipy"}, default "newton"
+        The built-in trust-region Newton method, iminuit (which must be installed), or SciPy.
+    errors : {"sandwich", "sumw2", "uncorrected"}, default "sandwich"
+        How the errors allow for event weights. It has no effect on a fit without weights.
+
+    Returns
+    -------
+    Result
+        The values, errors and covariance, and whether the fit is valid.
+
+    Raises
+    ------
+    InputError
+        If the loss or its derivatives are not finite at the start.
+
+    Notes
+    -----
+    The covariance is 2 × errordef × H⁻¹, where H is the Hessian (the matrix of second derivatives) of the loss at
+    its minimum. For a negative log-likelihood, errordef is 0.5. With weights the covariance is H⁻¹ D H⁻¹. For
+    "sandwich", D is Σ w² g gᵀ, where g is the gradient of an event's log density. For "sumw2", it is the Hessian
+    with the weights squared.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> nll = fg.NLL(model, model.sample(1000, seed=1))
+    >>> result = fg.fit(nll)
+    >>> result.valid
+    True
+    >>> print(f"{result.values['mean']:.3f} ± {result.errors['mean']:.3f}")
+    0.018 ± 0.031
+    >>> fg.fit(nll, fixed={"sigma": 1}).fixed
+    ('sigma',)
     """
     if minimizer not in _MINIMISERS:
         raise InputError(f"There is no minimizer {minimizer!r}. The choices are {listed(_MINIMISERS)}.")

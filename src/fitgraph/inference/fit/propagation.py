@@ -33,7 +33,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """A number or an array, with errors of the same shape. It is `blind` if it is made of blinded values."""
+    """A number or an array, with errors that were propagated from a fit.
+
+    Attributes
+    ----------
+    value : float or numpy.ndarray
+        The quantity at the fitted values.
+    error : float or numpy.ndarray
+        Its error, in the same shape. It is NaN where it depends on a parameter that the fit does not determine.
+    blind : bool
+        Whether it is computed from blind values.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> edges = result.propagate(lambda mean, sigma: mean + np.array([-1, 1]) * sigma)
+    >>> edges.value.round(2), edges.error.round(2)
+    (array([-0.98,  1.01]), array([0.04, 0.04]))
+    """
 
     value: Any
     error: Any
@@ -54,7 +73,7 @@ class Estimate:
 
     @property
     def covariance(self) -> Floats:
-        """Between the elements of `value`, in the order of `np.ravel`."""
+        """The covariance between the elements of `value`, in the order of `np.ravel`."""
         return _product(self._slopes, _product(self._slopes, self._of_parameters).T)
 
     def __repr__(self) -> str:

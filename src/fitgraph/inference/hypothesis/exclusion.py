@@ -13,6 +13,7 @@ from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import Outcome, reported
+from fitgraph.inference.frames import frame
 from fitgraph.inference.hypothesis.asymptotics import BAND, tail
 from fitgraph.inference.hypothesis.toy_limits import has_tail
 from fitgraph.model.variables import by_name, number, unknown_name
@@ -20,9 +21,11 @@ from fitgraph.optimize.convergence import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 # Significances are cut here, or one point far inside would pull the contour right up to its neighbours.
 _MAX_SIGMAS = 5.0
+_BAND_COLUMNS = ("expected_minus_2", "expected_minus_1", "expected", "expected_plus_1", "expected_plus_2")
 
 
 class Plane(NamedTuple):
@@ -73,10 +76,52 @@ def _column(columns: Mapping[str, Floats], key: str) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Exclusion(Outcome):
-    """CLs at the signal points `names`: `observed`, and in `expected` a row from -2 to +2 σ.
+    """CLs at each signal point of a plane, as `exclusion` returns it.
 
-    `coordinates` has an array for each label, and `axes` the two that span the plane. A point whose test is not valid
-    has NaN, and is left out of the contours.
+    It prints as a table. A point whose test is not valid has NaN, and is left out of the contours.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The names of the signal points.
+    coordinates : dict of str to numpy.ndarray
+        For each label of the patchset, its value at each point.
+    axes : tuple of str
+        The two coordinates that span the plane.
+    observed : numpy.ndarray
+        The observed CLs at each point.
+    expected : numpy.ndarray
+        For each point, a row with the expected CLs at -2, -1, 0, 1 and 2 σ.
+    level : float
+        The confidence level.
+    seed : int or None
+        The seed that repeats the toys, or None if there were none.
+    valid : bool
+        True if there are no `problems`.
+    problems : tuple of str
+        A sentence for each reason not to trust the numbers.
+
+    Examples
+    --------
+    The background and the patchset usually come from HEPData. These have one bin and three points:
+
+    >>> import hashlib, json
+    >>> background = {
+    ...     "channels": [{"name": "SR", "samples": [{"name": "background", "data": [50], "modifiers": []}]}],
+    ...     "observations": [{"name": "SR", "data": [50]}],
+    ...     "measurements": [{"name": "fit", "config": {"poi": "mu", "parameters": []}}],
+    ...     "version": "1.0.0",
+    ... }
+    >>> def point(name, masses, events):
+    ...     signal = {"name": "signal", "data": [events], "modifiers": [{"name": "mu", "type": "normfactor"}]}
+    ...     patch = [{"op": "add", "path": "/channels/0/samples/0", "value": signal}]
+    ...     return {"metadata": {"name": name, "values": masses}, "patch": patch}
+    >>> points = [point("A", [200, 0], 30), point("B", [400, 0], 5), point("C", [200, 100], 10)]
+    >>> digest = hashlib.sha256(json.dumps(background, sort_keys=True).encode()).hexdigest()
+    >>> metadata = {"labels": ["m1", "m2"], "digests": {"sha256": digest}}
+    >>> exclusion = fg.exclusion(fg.load_patchset({"metadata": metadata, "patches": points}), background)
+    >>> exclusion.observed.round(2), exclusion.excluded
+    (array([0.  , 0.49, 0.18]), ('A',))
     """
 
     names: tuple[str, ...]
@@ -89,15 +134,45 @@ class Exclusion(Outcome):
 
     @property
     def excluded(self) -> tuple[str, ...]:
+        """The names of the points whose observed CLs is below 1 - `level`."""
         return tuple(name for name, cls in zip(self.names, self.observed, strict=True) if cls < 1 - self.level)
 
     def contour(self, sigmas: int | None = None) -> list[Floats]:
-        """The lines where CLs crosses the level, each with rows of two: observed, or expected at -2 to 2 `sigmas`.
+        """Return the lines that bound the excluded region.
 
         The significance of CLs is interpolated linearly between neighbouring points, so a line ends where they do.
 
-        Example:
-            observed, median = exclusion.contour(), exclusion.contour(0)
+        Parameters
+        ----------
+        sigmas : {-2, -1, 0, 1, 2}, optional
+            Which expected contour to give, with 0 for the median. By default it is the observed one.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            The separate lines on which CLs is 1 - `level`. Each has a column for each of `axes`.
+
+        Examples
+        --------
+        >>> import hashlib, json
+        >>> background = {
+        ...     "channels": [{"name": "SR", "samples": [{"name": "background", "data": [50], "modifiers": []}]}],
+        ...     "observations": [{"name": "SR", "data": [50]}],
+        ...     "measurements": [{"name": "fit", "config": {"poi": "mu", "parameters": []}}],
+        ...     "version": "1.0.0",
+        ... }
+        >>> def point(name, masses, events):
+        ...     signal = {"name": "signal", "data": [events], "modifiers": [{"name": "mu", "type": "normfactor"}]}
+        ...     patch = [{"op": "add", "path": "/channels/0/samples/0", "value": signal}]
+        ...     return {"metadata": {"name": name, "values": masses}, "patch": patch}
+        >>> points = [point("A", [200, 0], 30), point("B", [400, 0], 5), point("C", [200, 100], 10)]
+        >>> digest = hashlib.sha256(json.dumps(background, sort_keys=True).encode()).hexdigest()
+        >>> metadata = {"labels": ["m1", "m2"], "digests": {"sha256": digest}}
+        >>> exclusion = fg.exclusion(fg.load_patchset({"metadata": metadata, "patches": points}), background)
+        >>> (line,) = exclusion.contour()
+        >>> line.round()
+        array([[313.,   0.],
+               [200.,  72.]])
         """
         import networkx
 
@@ -132,8 +207,90 @@ class Exclusion(Outcome):
             triangles = np.empty((0, 3), int)
         return points, triangles, heights
 
+    def to_pandas(self) -> DataFrame:
+        """Return a table with a row for each signal point.
+
+        It needs pandas: `pip install "fitgraph[pandas]"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by name, with a column for each coordinate. CLs is in `observed`, `expected_minus_2`,
+            `expected_minus_1`, `expected`, `expected_plus_1` and `expected_plus_2`. Then come `excluded` and `valid`,
+            which is that of the point's own test. `attrs` has `valid`, `problems` and `level`.
+
+        Examples
+        --------
+        >>> import hashlib, json
+        >>> background = {
+        ...     "channels": [{"name": "SR", "samples": [{"name": "background", "data": [50], "modifiers": []}]}],
+        ...     "observations": [{"name": "SR", "data": [50]}],
+        ...     "measurements": [{"name": "fit", "config": {"poi": "mu", "parameters": []}}],
+        ...     "version": "1.0.0",
+        ... }
+        >>> def point(name, masses, events):
+        ...     signal = {"name": "signal", "data": [events], "modifiers": [{"name": "mu", "type": "normfactor"}]}
+        ...     patch = [{"op": "add", "path": "/channels/0/samples/0", "value": signal}]
+        ...     return {"metadata": {"name": name, "values": masses}, "patch": patch}
+        >>> points = [point("A", [200, 0], 30), point("B", [400, 0], 5), point("C", [200, 100], 10)]
+        >>> digest = hashlib.sha256(json.dumps(background, sort_keys=True).encode()).hexdigest()
+        >>> metadata = {"labels": ["m1", "m2"], "digests": {"sha256": digest}}
+        >>> exclusion = fg.exclusion(fg.load_patchset({"metadata": metadata, "patches": points}), background)
+        >>> exclusion.to_pandas()[["m1", "m2", "observed", "excluded", "valid"]].round(2)
+                  m1     m2  observed  excluded  valid
+        point
+        A      200.0    0.0      0.00      True   True
+        B      400.0    0.0      0.49     False   True
+        C      200.0  100.0      0.18     False   True
+        """
+        columns = {
+            "observed": self.observed,
+            **dict(zip(_BAND_COLUMNS, self.expected.T, strict=True)),
+            "excluded": self.observed < 1 - self.level,
+            "valid": ~np.isnan(self.observed),
+        }
+        named, index = self.coordinates.items(), ("point", self.names)
+        return frame(columns, self.problems, named=named, index=index, level=self.level)
+
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
-        """Draw the observed contour over the expected band; and save that if `path` is given."""
+        """Draw the observed contour over the expected band.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to save the figure to. Its extension chooses the format.
+        **options
+            `xlabel` and `ylabel` name the axes.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
+            lists all the options.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import hashlib, json
+        >>> background = {
+        ...     "channels": [{"name": "SR", "samples": [{"name": "background", "data": [50], "modifiers": []}]}],
+        ...     "observations": [{"name": "SR", "data": [50]}],
+        ...     "measurements": [{"name": "fit", "config": {"poi": "mu", "parameters": []}}],
+        ...     "version": "1.0.0",
+        ... }
+        >>> def point(name, masses, events):
+        ...     signal = {"name": "signal", "data": [events], "modifiers": [{"name": "mu", "type": "normfactor"}]}
+        ...     patch = [{"op": "add", "path": "/channels/0/samples/0", "value": signal}]
+        ...     return {"metadata": {"name": name, "values": masses}, "patch": patch}
+        >>> points = [point("A", [200, 0], 30), point("B", [400, 0], 5), point("C", [200, 100], 10)]
+        >>> digest = hashlib.sha256(json.dumps(background, sort_keys=True).encode()).hexdigest()
+        >>> metadata = {"labels": ["m1", "m2"], "digests": {"sha256": digest}}
+        >>> exclusion = fg.exclusion(fg.load_patchset({"metadata": metadata, "patches": points}), background)
+        >>> figure = exclusion.plot("exclusion.png")
+        >>> Path("exclusion.png").exists()
+        True
+        """
         return display.plot_exclusion(self, path, **options)
 
     def __repr__(self) -> str:

@@ -39,10 +39,43 @@ _LARGE_COUNT = 200.0
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GoodnessOfFit(Outcome):
-    """`p_value` is from that many `toys`. With none, it takes `statistic` to be χ² with `ndof` degrees of freedom.
+    """How well a model describes the data, as `goodness_of_fit` returns it.
 
-    For an unbinned fit `ndof` is the statistic's expected value, which need not be a whole number. `test` names the
-    statistic. With toys, `distribution` has theirs, and `error` is the Monte Carlo error of `p_value`.
+    Attributes
+    ----------
+    statistic : float
+        The value of the statistic on the data.
+    ndof : float
+        The number of degrees of freedom. For an unbinned fit with `bins` it is the statistic's expected value, which
+        need not be a whole number. It is NaN for "ks" and "ad".
+    p_value : float
+        The probability of a fit that is at least as bad. It comes from the toys, or without them from a χ².
+    test : str
+        The name of the statistic: "saturated", "chi2", "ks" or "ad".
+    toys : int
+        The number of toys.
+    distribution : numpy.ndarray
+        The statistic of each toy.
+    error : float
+        The Monte Carlo error of `p_value`, which is 0 without toys.
+    failed_toys : int
+        The number of toys whose fits are not valid.
+    seed : int or None
+        The seed that repeats the toys, or None if there were none.
+    valid : bool
+        True if there are no `problems`.
+    problems : tuple of str
+        A sentence for each reason not to trust the numbers.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+    >>> goodness = fg.goodness_of_fit(nll)
+    >>> print(f"{goodness.test}: {goodness.statistic:.2f} / {goodness.ndof}, p = {goodness.p_value:.2f}")
+    saturated: 0.39 / 1, p = 0.53
     """
 
     statistic: float
@@ -56,7 +89,35 @@ class GoodnessOfFit(Outcome):
     distribution: Floats = field(default_factory=lambda: np.empty(0), repr=False)
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
-        """Draw the data's statistic over those of the toys; and save that if `path` is given."""
+        """Draw the data's statistic over the distribution of the toys.
+
+        A test with no toys has no plot.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to save the figure to. Its extension chooses the format.
+        **options
+            How the plot looks.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
+            lists all the options.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [12, 6], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [50, 60], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> nll = fg.Workspace([hf.Channel("region", [66, 62], [signal, background])]).nll()
+        >>> figure = fg.goodness_of_fit(nll, toys=200).plot("goodness.png")
+        >>> Path("goodness.png").exists()
+        True
+        """
         return display.plot_goodness(self, path, **options)
 
 
@@ -71,20 +132,58 @@ def goodness_of_fit(
     progress: Progress = None,
     **options: Unpack[FitOptions],
 ) -> GoodnessOfFit:
-    """Twice the log-likelihood ratio to the saturated model, which predicts each bin and constraint exactly.
+    r"""Test how well the fitted model describes the data.
 
-    The p-value is that of a χ², unless the bins are too sparse for that. Then it is from 1,000 toys, drawn from `seed`.
+    For a binned fit, the p-value is that of a χ², unless the bins are too sparse for that. Then it comes from 1,000
+    toys. For an unbinned fit, give `bins`, `statistic` or `toys`.
 
-    Args:
-        toys: Another number of toys, which is used in any case. 0 insists on the χ².
-        bins: For Pearson's χ² of an unbinned fit, with sparse bins merged: a number for each observable, a list of
-            edges, or a mapping of either for the observables to be tested.
-        statistic: "saturated"; or "ks" or "ad" for the distance of Kolmogorov and Smirnov or of Anderson and Darling,
-            which always take toys. An unbinned fit that is given `toys` gets "ad" by default.
-        executor, checkpoint, progress: As for `toys`.
+    Parameters
+    ----------
+    loss : Loss or Result
+        The result of a fit, or a loss, which is then fitted.
+    toys : int, optional
+        A number of toys, which are then used in any case. 0 insists on the χ².
+    bins : int, array_like or mapping, optional
+        Bins for Pearson's χ² of an unbinned fit: a number for each observable, a list of edges, or a mapping of either
+        for the observables to be tested. Sparse bins are merged, and there are no toys.
+    statistic : {"saturated", "ks", "ad"}, optional
+        The likelihood ratio to the saturated model, which is the default, or the Kolmogorov-Smirnov or
+        Anderson-Darling distance. Those two always take toys. With `toys`, an unbinned fit gets "ad" by default.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Workers that share the toys.
+    checkpoint : str or path, optional
+        A file that keeps the finished toys, so that an interrupted run can resume.
+    progress : bool or callable, optional
+        True shows a progress bar. A function is called with the number of toys that are done.
+    **options
+        `start`, `fixed`, `bounds`, `restarts` and `seed`, as for `fit`. `seed`, by default 0, also seeds the toys.
+        A result takes only `seed`.
 
-    Example:
-        fg.goodness_of_fit(nll, statistic="ks", toys=2000, seed=1).p_value
+    Returns
+    -------
+    GoodnessOfFit
+        The statistic and its p-value.
+
+    Notes
+    -----
+    The saturated model predicts each bin and each constraint exactly. Twice the log-likelihood ratio to it is, for
+    counts n with fitted expectations ν,
+
+    .. math:: 2 \sum_i \left( \nu_i - n_i + n_i \ln \frac{n_i}{\nu_i} \right)
+
+    plus a term for each constraint. The degrees of freedom are the bins and constraints, less the free parameters.
+
+    References
+    ----------
+    S. Baker and R. D. Cousins, Nucl. Instrum. Meth. 221 (1984) 437.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = model.fit(model.sample(1000, seed=1))
+    >>> print(f"{fg.goodness_of_fit(result, bins=20).p_value:.2f}")
+    0.62
     """
     running, own = (
         Running(executor, checkpoint, progress),

@@ -17,6 +17,7 @@ from fitgraph import display
 from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphError, InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions, Fits, doubts_about, problem_for, reported
+from fitgraph.inference.frames import frame, grid_columns
 from fitgraph.inference.hypothesis import excursions
 from fitgraph.inference.hypothesis.asymptotics import tail
 from fitgraph.inference.hypothesis.hypotest import Significance
@@ -35,6 +36,7 @@ from fitgraph.parallel.campaign import Rows, Running
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _TOYS, _MIN_TOYS = 1000, 50
 _METHODS = ("toys", "upcrossings")
@@ -44,10 +46,41 @@ _MIN_COUNTED = 10
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Search(Significance):
-    """`z` and `p_value` are global, by the `method` "toys" or "upcrossings".
+    """The significance of the largest excess anywhere in a range, which allows for the look-elsewhere effect.
 
-    `best` has the values at the largest excess, and `local_p_values` has the asymptotic p-value at each of `points`,
-    which are laid out as in a `Scan`.
+    `significance` returns one if it is given `search`. It has all that a `Significance` has, and `z` and `p_value`
+    are global.
+
+    Attributes
+    ----------
+    local_z : float
+        The asymptotic significance of the largest excess, as if its place had been known beforehand.
+    local_p_value : float
+        The p-value of that.
+    best : dict of str to float
+        The values of all parameters at the largest excess.
+    names : tuple of str
+        The parameters that were searched in.
+    points : numpy.ndarray or tuple of numpy.ndarray
+        The values that were tested. For two parameters it is a pair of arrays, as in a `Scan`.
+    local_p_values : numpy.ndarray
+        The asymptotic p-value at each of `points`.
+    method : str
+        How the global p-value was found: "toys" or "upcrossings".
+    toys : int
+        The number of toys.
+    blind : tuple of str
+        The parameters whose values include a hidden offset.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> peak = fg.pdf.Gaussian(x, fg.Parameter("mass", 1), 0.5)
+    >>> model = fg.pdf.Sum([peak, fg.pdf.Uniform(x)], yields=[fg.Parameter("ns", 40, 0), 500])
+    >>> nll = fg.NLL(model, model.sample(seed=1))
+    >>> search = fg.significance(nll, "ns", search={"mass": [-3, -1, 1, 3]}, toys=100, seed=1)
+    >>> print(f"{search.local_z:.1f} locally and {search.z:.1f} globally, at {search.best['mass']}")
+    3.3 locally and 2.8 globally, at 1.0
     """
 
     local_z: float
@@ -65,8 +98,70 @@ class Search(Significance):
         """The global p-value over the local one."""
         return self.p_value / self.local_p_value if self.local_p_value else math.nan
 
+    def to_pandas(self) -> DataFrame:
+        """Return a table with a row for each point of the search.
+
+        It needs pandas: `pip install "fitgraph[pandas]"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each parameter that was searched in, then `local_p_value` and `valid`, which is that of the
+            whole search. `attrs` has `valid`, `problems`, `blind`, `local_z`, and the global `z` and `p_value`.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> peak = fg.pdf.Gaussian(x, fg.Parameter("mass", 1), 0.5)
+        >>> model = fg.pdf.Sum([peak, fg.pdf.Uniform(x)], yields=[fg.Parameter("ns", 40, 0), 500])
+        >>> nll = fg.NLL(model, model.sample(seed=1))
+        >>> search = fg.significance(nll, "ns", search={"mass": [-3, -1, 1, 3]}, toys=100, seed=1)
+        >>> search.to_pandas().round(3)
+           mass  local_p_value  valid
+        0  -3.0          0.392   True
+        1  -1.0          0.117   True
+        2   1.0          0.001   True
+        3   3.0          0.380   True
+        """
+        return frame(
+            {"local_p_value": self.local_p_values.ravel()},
+            self.problems,
+            named=grid_columns(self.names, self.points),
+            blind=self.blind,
+            local_z=self.local_z,
+            z=self.z,
+            p_value=self.p_value,
+        )
+
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Figure:
-        """Draw the local p-value over the range of the search; and save that if `path` is given."""
+        """Draw the local p-value over the range of the search, or for two parameters a map of the local significance.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to save the figure to. Its extension chooses the format.
+        **options
+            `xlabel` and `ylabel` name the axes.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
+            lists all the options.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> x = fg.Observable("x", -5, 5)
+        >>> peak = fg.pdf.Gaussian(x, fg.Parameter("mass", 1), 0.5)
+        >>> model = fg.pdf.Sum([peak, fg.pdf.Uniform(x)], yields=[fg.Parameter("ns", 40, 0), 500])
+        >>> nll = fg.NLL(model, model.sample(seed=1))
+        >>> search = fg.significance(nll, "ns", search={"mass": [-3, -1, 1, 3]}, toys=100, seed=1)
+        >>> figure = search.plot("search.png")
+        >>> Path("search.png").exists()
+        True
+        """
         return display.plot_search(self, path, **options)
 
 

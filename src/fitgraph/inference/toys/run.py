@@ -38,19 +38,59 @@ def toys(
     checkpoint: str | os.PathLike[str] | None = None,
     drawn_from: Loss | Result | None = None,
 ) -> ToyStudy:
-    """Draw `count` toys at `values`, by default those of a fit to the loss, and fit each from there.
+    """Draw many toy datasets from a model and fit each, to check a fit for bias and coverage.
 
-    Toy number i depends only on `seed` and i, and `first` is the number to begin with. `fixed`, `bounds` and `errors`
-    are as for `fit`. `progress` is True for a bar, or is called with the number of toys that are done. In place of a
-    loss, a function may make each toy's from a random generator, for an analysis of several steps. It needs `values`.
+    Toys whose fits are not valid stay in the study, and give one warning.
 
-    For a bias study, the data are `drawn_from` another loss of the same data, or from a fit's result, and `values`
-    replace that model's fitted ones. Parameters are matched by name:
+    Parameters
+    ----------
+    loss : Loss or callable
+        The loss to draw from and to fit. For an analysis of several steps, give a function that makes each toy's loss
+        from a NumPy random generator. A function needs `values`.
+    count : int
+        The number of toys.
+    seed : int, optional
+        Toy number i depends only on this and on i. By default a fresh one is drawn, and kept in the study.
+    values : mapping, optional
+        The true values by name, at which the toys are drawn and their fits start. Those left out have their start
+        values. By default they all come from a fit to the loss.
+    first : int, default 0
+        The number of the first toy, so that a study can be split into parts.
+    fixed : mapping or sequence, optional
+        The parameters to hold, as for `fit`.
+    bounds : mapping, optional
+        Other bounds, as for `fit`.
+    errors : {"sandwich", "sumw2", "uncorrected"}, default "sandwich"
+        How the errors allow for weights, as for `fit`.
+    progress : bool or callable, optional
+        True shows a progress bar. A function is called with the number of toys that are done.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Workers that share the toys, which changes no result. A Dask cluster with no workers gives a warning, and is
+        waited for.
+    checkpoint : str or path, optional
+        A file that finished toys are added to. Those that are already in it are not fitted again.
+    drawn_from : Loss or Result, optional
+        For a bias study, another loss of the same data, or its fit, to draw the toys from. `values` then replace that
+        model's fitted ones. The parameters of the two models are matched by name.
 
-        fg.toys(exponential_nll, 1000, drawn_from=fg.fit(power_law_nll), values={"ns": 50}).pulls["ns"].mean()
+    Returns
+    -------
+    ToyStudy
+        The values, errors and pulls of each toy.
 
-    `executor` is a `concurrent.futures.Executor` or a Dask client, and changes no result. Finished toys are added to
-    the file `checkpoint`, and those already in it are not fitted again.
+    Notes
+    -----
+    A pull is (fitted value - true value) / error. If the fit is unbiased and its errors are right, the pulls have a
+    mean of 0 and a width of 1.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> nll = fg.NLL(model, model.sample(1000, seed=1))
+    >>> pulls = fg.toys(nll, 200, seed=1).pulls["mean"]
+    >>> print(f"mean {pulls.mean():.2f}, width {pulls.std():.2f}")
+    mean 0.04, width 0.92
     """
     running, seed = Running(executor, checkpoint, progress), checked_seed(seed, checkpoint)
     count, first = checked_count(count, "The number of toys"), checked_count(first, "first", 0)
