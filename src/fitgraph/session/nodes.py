@@ -49,14 +49,54 @@ def _as_array(value: Any, dtype: Any) -> Any:
 
 
 def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Array:
-    """A node with a fixed value."""
+    """Make a node with a fixed value.
+
+    Parameters
+    ----------
+    value : number or array
+        The value, which is copied.
+    dtype : {float, int, bool}, optional
+        The type of the elements. The default is that of the value.
+    name : str, optional
+        The name to show in diagrams.
+
+    Returns
+    -------
+    Array
+
+    Examples
+    --------
+    >>> fg.Session().run(2 * fg.constant([1.0, 2.0]))
+    array([2., 4.])
+    """
     node = table(_as_array(value, dtype))
     labels.names[node] = "constant" if name is None else _checked_name(name)
     return Array(node)
 
 
 def placeholder(shape: Any = (), dtype: Any = float, *, name: str | None = None) -> Array:
-    """A value that is fed to each run. Lengths of None are free, but equal along one axis in one run."""
+    """Make a node whose value is given (fed) to each run of a session.
+
+    Parameters
+    ----------
+    shape : int or tuple, default ()
+        The shape, by default that of one number. A length of None can differ from run to run. Within one run, such
+        lengths on the same axis must be equal across all placeholders.
+    dtype : {float, int, bool}, default float
+        The type of the elements.
+    name : str, optional
+        The name, by which it can also be fed.
+
+    Returns
+    -------
+    Array
+
+    Examples
+    --------
+    >>> x = fg.placeholder((None,), name="x")
+    >>> print(fg.Session().run(x.sum(), {"x": [1, 2, 3]}))
+    6.0
+    """
     lengths = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if not all(n is None or (isinstance(n, int | np.integer) and n >= 0) for n in lengths):
         raise InputError(f"The first argument of fg.placeholder is a shape, such as () or (None, 3), not {shape!r}.")
@@ -66,7 +106,24 @@ def placeholder(shape: Any = (), dtype: Any = float, *, name: str | None = None)
 
 
 class Variable(Array):
-    """A value that each session keeps for itself, beginning with `initial`."""
+    """A node whose value each session keeps from one run to the next.
+
+    Parameters
+    ----------
+    initial : number or array
+        The value at the start of each session. It fixes the shape and the type, so start a real variable at 0.0
+        and not at 0.
+    dtype : {float, int, bool}, optional
+        The type of the elements. The default is that of `initial`.
+    name : str, optional
+        The name under which `Session.save` stores it. Variables without one are numbered as they are made.
+
+    Examples
+    --------
+    >>> count = fg.Variable(0, name="count")
+    >>> fg.Session().run(count.assign(count + 1), steps=3)
+    array([1, 2, 3])
+    """
 
     __slots__ = ()
 
@@ -76,7 +133,28 @@ class Variable(Array):
         super().__init__(graph_node.placeholder(label, array.shape, dtype_of(array)))
 
     def assign(self, value: Any) -> Array:
-        """A node with this value. A run that needs it gives the variable that value when it ends."""
+        """Make a node that gives the variable a new value when it is run.
+
+        The variable changes at the end of the run. To use the new value within the run, use the returned node.
+
+        Parameters
+        ----------
+        value : Array, number or array
+            The new value, which is broadcast to the variable's shape.
+
+        Returns
+        -------
+        Array
+            A node with the new value.
+
+        Examples
+        --------
+        >>> x = fg.Variable(1.0)
+        >>> with fg.Session() as session:
+        ...     new = session.run(x.assign(2 * x))
+        ...     print(session.run(x))
+        2.0
+        """
         node, own = lift(as_node(value)), self.node
         if own.dtype != node.dtype and own.dtype != "float64" and node.dtype != "bool":
             advice = " Start it at 0.0, not 0." if own.dtype == "int64" else ""
@@ -92,7 +170,26 @@ class Variable(Array):
 
 @contextmanager
 def scope(name: str) -> Iterator[None]:
-    """What is built inside has this before its name, and is drawn as one group."""
+    """Group the nodes that are built inside a `with` block under one name.
+
+    The name goes before theirs, and a diagram draws them in one frame. Scopes can be nested.
+
+    Parameters
+    ----------
+    name : str
+        The name of the group.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
+    >>> with fg.scope("detector"):
+    ...     gain = fg.Variable(1.0, name="gain")
+    >>> gain.name
+    'detector/gain'
+    """
     token = current_scope.set((*current_scope.get(), _checked_name(name)))
     try:
         yield
@@ -101,7 +198,26 @@ def scope(name: str) -> Iterator[None]:
 
 
 def gradients(y: Any, xs: Any) -> Any:
-    """The derivative of the sum of `y` in a node, or in each of a list or dict of nodes."""
+    """Make nodes for the derivatives of one node with respect to others.
+
+    Parameters
+    ----------
+    y : Array, or list or dict of Array
+        What to differentiate. If it has several elements, their sum is differentiated.
+    xs : Array, or list or dict of Array
+        The nodes to differentiate with respect to, which must be of type float64.
+
+    Returns
+    -------
+    Array, or list or dict of Array
+        One derivative for each of `xs`, arranged as they are.
+
+    Examples
+    --------
+    >>> a, b = fg.placeholder(name="a"), fg.placeholder(name="b")
+    >>> print(*fg.Session().run(fg.gradients(a**2 * b, [a, b]), {a: 3, b: 4}))
+    24.0 9.0
+    """
     total = sum((sum_to(cast(node, "float64"), ()) for node in nodes_in(y, "What is differentiated")), lift(0.0))
     sources = nodes_in(xs, "What the gradient is taken in")
     for source in sources:

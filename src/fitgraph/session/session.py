@@ -27,7 +27,18 @@ from fitgraph.tracing.trees import flatten, unflatten
 
 
 class Session:
-    """Runs nodes. Each session has its own values for the variables, which begin at their initial ones."""
+    """An object that computes the values of nodes, and keeps those of variables between runs.
+
+    Each session has its own values for the variables, which begin at their initial ones. In a `with` block it is the
+    session that `Array.eval` uses, and it is closed at the end.
+
+    Examples
+    --------
+    >>> x = fg.placeholder(name="x")
+    >>> with fg.Session() as session:
+    ...     print(session.run(2 * x, feed={x: 3.0}))
+    6.0
+    """
 
     def __init__(self) -> None:
         self._values: dict[Node, Any] = {}
@@ -48,7 +59,16 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        """Drop the values and the compiled code, as the end of a `with` block does."""
+        """Free the variables and the compiled code, as the end of a `with` block does.
+
+        Examples
+        --------
+        >>> session = fg.Session()
+        >>> session.close()
+        >>> session.run(fg.constant(1.0))
+        Traceback (most recent call last):
+        fitgraph.errors.InputError: The session is closed. ...
+        """
         self._is_closed, self._values, self._restored = True, {}, {}
         self._plans.clear()
 
@@ -57,10 +77,31 @@ class Session:
             raise InputError("The session is closed. Run it inside its `with` block, or make a new one.")
 
     def run(self, fetches: Any, feed: Mapping[Any, Any] | None = None, *, steps: int | None = None) -> Any:
-        """The value of a node, or of a list or dict of nodes. Every read sees the variables as they were before.
+        """Compute the values of nodes, and carry out the assignments that they need.
 
-        `feed` gives values by node or by name. With `steps` the run is repeated, and each result has one more axis.
-        A run that fails changes no variable.
+        Every read of a variable sees its value from before the run. A run that fails changes no variable.
+
+        Parameters
+        ----------
+        fetches : Array, or list or dict of Array
+            The nodes to compute.
+        feed : dict, optional
+            Values by node, or by the full name of a placeholder or a variable. Any node can be fed, and what it is
+            computed from is then skipped.
+        steps : int, optional
+            Repeat the run this many times, in compiled code and with the same feed. Each result then has a new first
+            axis of this length.
+
+        Returns
+        -------
+        number, ndarray, list or dict
+            The values, arranged as `fetches` are.
+
+        Examples
+        --------
+        >>> x, factor = fg.Variable(1.0), fg.placeholder(name="factor")
+        >>> fg.Session().run(x.assign(factor * x), {"factor": 2}, steps=4)
+        array([ 2.,  4.,  8., 16.])
         """
         if steps is not None and (not isinstance(steps, int | np.integer) or steps < 0):
             raise InputError(f"steps must be a whole number, 0 or more, not {steps!r}.")
@@ -111,10 +152,26 @@ class Session:
         return self._values[node]
 
     def delegate(self, target: Array | str, implementation: Callable[..., Any], *, inputs: Any = None) -> None:
-        """Run `implementation` in place of a node, of a scope, or of every operation of a name such as "sin".
+        """Run a function of your own in place of part of the graph, in this session only.
 
-        It is a function of arrays, or a ctypes function of doubles. It gets the values of `inputs`: by default the
-        arguments of the operation, or the nodes that enter the scope in the order that they are first used.
+        Parameters
+        ----------
+        target : Array or str
+            A node, the name of a scope, or the name of an elementwise operation such as "sin", which is then replaced
+            everywhere.
+        implementation : callable
+            A Python function of arrays, or a `ctypes` function of doubles, which is called for each element.
+        inputs : list of Array, optional
+            The nodes whose values it gets. The default is the arguments of the operation, or the nodes that enter the
+            scope in the order of their first use.
+
+        Examples
+        --------
+        >>> angle = fg.placeholder(name="angle")
+        >>> with fg.Session() as session:
+        ...     session.delegate("sin", lambda x: x)  # the small-angle approximation
+        ...     print(session.run(np.sin(angle), {angle: 0.25}))
+        0.25
         """
         self._check_open()
         if not callable(implementation) or not isinstance(target, Array | str):
@@ -126,7 +183,23 @@ class Session:
         self._plans.clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the variables that runs have met, by name, as JSON."""
+        """Write the values of the variables that the session has run or restored to a JSON file.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It holds the variables by name, and not the graph.
+
+        Examples
+        --------
+        >>> count = fg.Variable(0, name="count")
+        >>> with fg.Session() as session:
+        ...     history = session.run(count.assign(count + 1), steps=3)
+        ...     session.save("state.json")
+        >>> import json, pathlib
+        >>> json.loads(pathlib.Path("state.json").read_text())["variables"]["count"]["values"]
+        [3]
+        """
         with self._lock:
             self._check_open()
             by_name = dict(self._restored)
@@ -136,7 +209,26 @@ class Session:
         write_variables(path, by_name)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
-        """Take the state that `save` wrote. Variables that are not in the file go back to their initial values."""
+        """Set the variables to the values in a file that `save` wrote.
+
+        They are matched by name. Variables that are not in the file go back to their initial values.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to read.
+
+        Examples
+        --------
+        >>> count = fg.Variable(0, name="count")
+        >>> with fg.Session() as session:
+        ...     history = session.run(count.assign(count + 1), steps=3)
+        ...     session.save("state.json")
+        >>> with fg.Session() as session:
+        ...     session.restore("state.json")
+        ...     print(session.run(count))
+        3
+        """
         restored = read_variables(path)
         with self._lock:
             self._check_open()

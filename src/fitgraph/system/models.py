@@ -71,7 +71,26 @@ def _carrying(model: Model) -> Callable[..., Any]:
 
 
 def outputs(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Names the results of a function, which returns them as a tuple or as a dict."""
+    """Name the results of a function, for use in a `System`.
+
+    Parameters
+    ----------
+    *names : str
+        A different name for each result. The function returns them as a tuple in this order, or as a dict.
+
+    Returns
+    -------
+    callable
+        A decorator.
+
+    Examples
+    --------
+    >>> @fg.outputs("area", "perimeter")
+    ... def rectangle(width, height):
+    ...     return width * height, 2 * (width + height)
+    >>> fg.System([rectangle]).outputs
+    ('area', 'perimeter')
+    """
     if not names or not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         raise InputError(f"fg.outputs takes different names, as in @fg.outputs('a', 'b'), not {names!r}.")
 
@@ -83,15 +102,25 @@ def outputs(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def implicit(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Mark a function that returns residuals. A system solves for the values that make them 0.
+    """Mark a function that returns residuals, so that a `System` solves for the values that make them 0.
 
-    Args:
-        names: The arguments to solve for, one for each residual. They become the model's outputs.
+    Parameters
+    ----------
+    *names : str
+        The arguments to solve for, one for each residual. They become the model's outputs.
 
-    Example:
-        @fg.implicit("voltage")
-        def diode(voltage, current):
-            return 1e-12 * np.expm1(voltage / 0.026) - current
+    Returns
+    -------
+    callable
+        A decorator.
+
+    Examples
+    --------
+    >>> @fg.implicit("side")
+    ... def square(side, area):
+    ...     return side**2 - area
+    >>> print(f"{fg.System([square])(area=2.0)['side']:.4f}")
+    1.4142
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -129,7 +158,28 @@ def renamed(model: Model, new: Mapping[str, str]) -> Model:
 
 
 def rename(function: Callable[..., Any], /, **new: str) -> Callable[..., Any]:
-    """The function with other names, in a system, for some of its inputs and outputs: `old="new"`."""
+    """Give some inputs and outputs of a function other names, for use in a `System`.
+
+    Parameters
+    ----------
+    function : callable
+        The function, which is not changed.
+    **new : str
+        The new names, as `old="new"`.
+
+    Returns
+    -------
+    callable
+        It is called as the function is, but a system connects it by the new names.
+
+    Examples
+    --------
+    >>> def area(side):
+    ...     return side**2
+    >>> system = fg.System([area, fg.rename(area, side="inner_side", area="inner_area")])
+    >>> system.inputs, system.outputs
+    (('inner_side', 'side'), ('area', 'inner_area'))
+    """
     model = model_of(function)
     if (name := first_of(new.keys() - {*model.inputs.values(), *model.outputs})) is not None:
         raise InputError(f"'{model.name}' has no input or output named '{name}'.")

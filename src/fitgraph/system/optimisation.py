@@ -35,7 +35,28 @@ class Design(NamedTuple):
 
 @dataclass(frozen=True)
 class Optimum:
-    """`values` has the inputs there, and the objective and constraints. `message` says why it is `valid` or not."""
+    """The result of `System.optimize`.
+
+    Attributes
+    ----------
+    values : dict
+        The inputs, the objective and the constrained outputs at the optimum, by name.
+    objective : float
+        The value of the objective there.
+    valid : bool
+        Whether the point passed fitgraph's own tests of a local optimum.
+    message : str
+        Which test failed, or that the optimisation succeeded.
+    architecture : str
+        The architecture that was used: "mdf", "idf" or "sand".
+
+    Examples
+    --------
+    >>> system = fg.System({"fence": lambda width, area: 2 * (width + area / width)})
+    >>> best = system.optimize("fence", "width", {"width": 1.0, "area": 9.0}, bounds={"width": (0.1, 10)})
+    >>> print(best.valid, f"{best.values['width']:.2f}")
+    True 3.00
+    """
 
     values: dict[str, Any]
     objective: float
@@ -45,16 +66,31 @@ class Optimum:
     _design: Design | None = field(default=None, repr=False, compare=False)
 
     def derivative(self, wrt: str) -> dict[str, Any]:
-        """How the optimum moves with a fixed input, while the same limits stay active.
+        """Compute how the optimum moves when an input that was held fixed changes.
 
-        Args:
-            wrt: The name of an input that was not varied.
+        The bounds and constraints that the optimum has reached are taken to stay reached.
 
-        Returns:
+        Parameters
+        ----------
+        wrt : str
+            The name of an input that was not varied.
+
+        Returns
+        -------
+        dict
             The derivative of the objective and of each varied input, by name, with the axes of `wrt` last.
 
-        Example:
-            system.optimize("weight", "height", at, constraints={"stress": (None, 1)}).derivative("load")["weight"]
+        Raises
+        ------
+        InputError
+            If the optimum is not valid or not unique.
+
+        Examples
+        --------
+        >>> system = fg.System({"fence": lambda width, area: 2 * (width + area / width)})
+        >>> best = system.optimize("fence", "width", {"width": 1.0, "area": 9.0}, bounds={"width": (0.1, 10)})
+        >>> print(f"{best.derivative('area')['width']:.3f}")
+        0.167
         """
         from fitgraph.system.sensitivity import sensitivity
 

@@ -62,11 +62,38 @@ def _same(first: Any, second: Any) -> bool:
 
 
 class System:
-    """Pure functions, wired together by the names of their arguments and outputs.
+    """Functions that are connected by the names of their arguments, and compiled into one with exact derivatives.
 
-    `models` is a list of functions and systems, in any order, or a dict of functions by the name of their output.
-    Cycles are solved by `solver`, "newton" or "gauss-seidel", from `guesses` by variable, which are 1 by default.
-    A mapping gives the solver of each cycle, by the name of one of its models or variables.
+    Each function (a model) computes the variable of its own name, and an argument of that name reads the variable.
+    Models that depend on each other form a cycle, and are solved together. They must have no side effects.
+
+    Parameters
+    ----------
+    models : list or dict
+        Functions and other systems in any order, or a dict of functions by the name of their output.
+    guesses : dict, optional
+        The values that the solver of a cycle starts from, by variable. The default is 1.
+    solver : {"newton", "gauss-seidel"} or dict, default "newton"
+        How cycles are solved. A dict chooses for each cycle, by the name of one of its models or variables.
+
+    Attributes
+    ----------
+    inputs : tuple of str
+        The variables that no model computes, in alphabetical order.
+    order : tuple of str
+        The names of the models, in the order that they run.
+
+    Examples
+    --------
+    >>> def area(side):
+    ...     return side**2
+    >>> def cost(area, price):
+    ...     return area * price
+    >>> system = fg.System([cost, area])
+    >>> system.inputs, system.order
+    (('price', 'side'), ('area', 'cost'))
+    >>> print(system(side=3.0, price=2.0)["cost"])
+    18.0
     """
 
     def __init__(
@@ -113,11 +140,12 @@ class System:
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """The names of the variables that the models compute, in the order that they run."""
         return tuple(name for block in self._blocks for model in block.models for name in model.outputs)
 
     @property
     def cycles(self) -> tuple[tuple[str, ...], ...]:
-        """The names of the models in each."""
+        """The names of the models in each cycle, which is a group that must be solved together."""
         return tuple(tuple(model.name for model in block.models) for block in self._blocks if block.feedback)
 
     @functools.cached_property
@@ -134,16 +162,77 @@ class System:
         }
 
     def __call__(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> dict[str, Any]:
-        """Every input and every output."""
+        """Compute every output.
+
+        Parameters
+        ----------
+        inputs : dict, optional
+            The inputs by name. One that has a default argument can be left out, unless models disagree on the default.
+        **more
+            More inputs, which take precedence over those in `inputs`.
+
+        Returns
+        -------
+        dict
+            Every input and every output, by name.
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> print(system(side=3.0, price=2.0)["cost"])
+        18.0
+        """
         given = {**_by_name(inputs, "inputs"), **more}
         return self._defaults | given | self.compute(None, given)
 
     def compute(self, outputs: Sequence[str] | str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Only these outputs. Models that they do not need are not run, and their inputs may be left out."""
+        """Compute some outputs, and run only the models that they need.
+
+        Parameters
+        ----------
+        outputs : str, sequence of str or None
+            The outputs to compute, or None for all.
+        inputs : dict
+            The inputs by name. Those that only other models read can be left out.
+
+        Returns
+        -------
+        dict
+            These outputs, by name.
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> print(system.compute("area", {"side": 3.0})["area"])
+        9.0
+        """
         return self._run(_names(outputs), None, _by_name(inputs, "inputs"))
 
     def jacobian(self, of: Sequence[str] | str, wrt: Sequence[str] | str, at: Mapping[str, Any]) -> dict[str, Any]:
-        """Total derivatives, as `[of][wrt]`, with the output's axes first."""
+        """Compute the total derivatives of outputs with respect to inputs.
+
+        Derivatives through a cycle come from the implicit function theorem.
+
+        Parameters
+        ----------
+        of : str or sequence of str
+            The outputs to differentiate.
+        wrt : str or sequence of str
+            The inputs to differentiate with respect to.
+        at : dict
+            The values of the inputs, by name.
+
+        Returns
+        -------
+        dict
+            The derivatives as `result[output][input]`. For arrays, the output's axes come first.
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> print(system.jacobian("cost", "side", {"side": 3.0, "price": 2.0})["cost"]["side"])
+        12.0
+        """
         names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
         return self._run(_names(of), names, self._with_defaults(at, names))
 
@@ -184,11 +273,44 @@ class System:
         architecture: str = "mdf",
         **options: Any,
     ) -> Optimum:
-        """Vary the inputs `wrt` from their values in `at`, with SciPy and exact derivatives.
+        """Find the inputs that minimise or maximise an output, with SciPy and exact derivatives.
 
-        `bounds` on inputs and `constraints` on outputs are (lower, upper) by name, with None for no limit.
-        The `architecture` "mdf" solves each cycle at each step. With "idf" the optimiser varies the feedback of
-        explicit models too, and must make it consistent; with "sand", also what implicit models solve for.
+        Parameters
+        ----------
+        objective : str
+            The output to optimise, which must be one number.
+        wrt : str or sequence of str
+            The inputs to vary.
+        at : dict
+            The values of the inputs, by name. Those that are varied start there.
+        bounds : dict, optional
+            Limits on varied inputs, as `(lower, upper)` by name, with None for no limit.
+        constraints : dict, optional
+            Limits on outputs, in the same form.
+        maximize : bool, default False
+            Whether to look for the largest value in place of the smallest.
+        method : str, default "SLSQP"
+            A method of `scipy.optimize.minimize`. One that would ignore the bounds or the constraints is refused.
+        architecture : {"mdf", "idf", "sand"}, default "mdf"
+            "mdf" solves each cycle at each step. With "idf" the optimiser also varies the feedback variables of
+            explicit models, and must make them consistent. With "sand" it also varies what implicit models solve for.
+        **options
+            `tol`, and the method's own options such as `maxiter`. Tolerances and other lengths are relative.
+
+        Returns
+        -------
+        Optimum
+
+        References
+        ----------
+        The architectures are described by Martins and Lambe, AIAA Journal 51 (2013) 2049.
+
+        Examples
+        --------
+        >>> system = fg.System({"fence": lambda width, area: 2 * (width + area / width)})
+        >>> best = system.optimize("fence", "width", {"width": 1.0, "area": 9.0}, bounds={"width": (0.1, 10)})
+        >>> print(best.valid, f"{best.values['width']:.2f} {best.objective:.2f}")
+        True 3.00 12.00
         """
         names = [wrt] if isinstance(wrt, str) else list(dict.fromkeys(wrt))
         bounds, constraints = _by_name(bounds, "bounds"), _by_name(constraints, "constraints")
@@ -200,12 +322,49 @@ class System:
         return optimise_as(architecture, problem, maximize, method, options)
 
     def graph(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> Graph:
-        """For inputs like these. Its inputs are in alphabetical order, and each model is a scope."""
+        """Return the graph of operations of the whole system, which can be drawn or saved.
+
+        Parameters
+        ----------
+        inputs : dict, optional
+            Inputs of the kind that the graph is to take, by name.
+        **more
+            More inputs.
+
+        Returns
+        -------
+        Graph
+            Its inputs are in alphabetical order, and each model is a scope.
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> graph = system.graph(side=1.0, price=1.0)
+        >>> print(*graph(price=2.0, side=3.0))
+        9.0 18.0
+        """
         part, given = self._prepared(None, {**_by_name(inputs, "inputs"), **more})
         return part.function.graph(**given)  # type: ignore[no-any-return]
 
     def replace(self, /, **models: Callable[..., Any] | System) -> System:
-        """Another system, with these in place of the models of those names, or that compute those outputs."""
+        """Return a copy of the system with other functions in place of some models.
+
+        Parameters
+        ----------
+        **models : callable or System
+            The replacements, each under the name of the old model or of one of its outputs.
+
+        Returns
+        -------
+        System
+            The new system, whose order and inputs are worked out afresh.
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> system.replace(area=lambda radius: np.pi * radius**2).inputs
+        ('price', 'radius')
+        """
         kept, added = {model.name: model for model in self._models}, list[Any]()
         for name, new in models.items():
             key = name if name in kept or name not in self._producer else self._producer[name].name
@@ -224,7 +383,23 @@ class System:
         return System([*kept.values(), *added], guesses=guesses, solver=self._solver)
 
     def rename(self, /, **new: str) -> System:
-        """Another system, with new names for some variables: `old="new"`."""
+        """Return a copy of the system with other names for some variables.
+
+        Parameters
+        ----------
+        **new : str
+            The new names, as `old="new"`.
+
+        Returns
+        -------
+        System
+
+        Examples
+        --------
+        >>> system = fg.System({"area": lambda side: side**2, "cost": lambda area, price: area * price})
+        >>> system.rename(side="length").inputs
+        ('length', 'price')
+        """
         if unknown := new.keys() - (known := {*self.inputs, *self._producer}):
             raise InputError(f"There is no variable {_listed(unknown, known)} to rename.")
         guesses = {new.get(name, name): guess for name, guess in self._guesses.items()}

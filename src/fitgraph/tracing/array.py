@@ -23,6 +23,7 @@ from fitgraph.graph.node import CONSTANT, INPUT, Node, constant, table, toposort
 from fitgraph.graph.ops import stop_gradient
 from fitgraph.graph.shapes import Dim, Shape, UnknownLengthError, broadcast_shapes, known
 from fitgraph.graph.structural import SIZE, broadcast_to, reshape, size, stack
+from fitgraph.tracing.array_methods import ArrayMethods
 from fitgraph.tracing.captured import Captured
 from fitgraph.tracing.numpy.indexing import indexed
 from fitgraph.tracing.python.sources import is_library
@@ -144,10 +145,6 @@ def _in_place(name: str) -> Callable[[Array, Any], Array]:
     return apply
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Array]:
-    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
-
-
 class Traced:
     """Arithmetic, NumPy and `scipy.special` on it build a graph instead of computing."""
 
@@ -215,12 +212,25 @@ def _written(target: Any, value: Any) -> Any:
     return target
 
 
-class Array(Traced):
-    """A value in a graph, which NumPy's functions and operators work on.
+class Array(Traced, ArrayMethods):
+    """A value that will be computed later, and that works with NumPy's functions and operators.
 
-    A view knows the array that it was taken from, and how."""
+    Your code gets these in place of numbers while it is being compiled. Parameters, observables, expressions of
+    them and the nodes of a `Session` are arrays too. Arithmetic on one computes nothing: it gives a new array that
+    remembers the operation. You do not call this class yourself.
+
+    Examples
+    --------
+    >>> x = fg.placeholder((3,), name="x")
+    >>> length = np.sqrt(np.sum(x**2))
+    >>> isinstance(length, fg.Array), length.shape
+    (True, ())
+    >>> print(fg.Session().run(length, {x: [1, 2, 2]}))
+    3.0
+    """
 
     __slots__ = ("__weakref__", "_kind", "_origin", "_views", "node")
+    # A view knows the array that it was taken from, and how.
     _origin: tuple[Array, Callable[[Any], Any]]
     _views: list[weakref.ref[Array]]
 
@@ -234,7 +244,7 @@ class Array(Traced):
 
     @property
     def name(self) -> str:
-        """With its scopes."""
+        """The name, after those of the scopes that it was built in, as in "model/add"."""
         return full_name(self.node)
 
     def __getstate__(self) -> tuple[None, dict[str, Node]]:
@@ -270,31 +280,37 @@ class Array(Traced):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """A length that is not known yet is a traced integer."""
+        """The length of each axis, which is itself a traced integer where it is not known yet."""
         return tuple(Array(size(length), Kind.PYTHON)._simplest() for length in self.node.shape)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self.node.ndim
 
     @property
     def size(self) -> Any:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def real(self) -> Array:
+        """The real part, which is the array itself."""
         return self
 
     @property
     def imag(self) -> Any:
+        """The imaginary part, which is an array of zeros."""
         return np.zeros_like(self)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the elements: float64, int64 or bool."""
         return np.dtype(self.node.dtype)
 
     @property
     def T(self) -> Any:
+        """The array with its axes in reverse order."""
         return self.transpose()
 
     def __len__(self) -> int:
@@ -306,6 +322,22 @@ class Array(Traced):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> Array:
+        """Select elements, as `array[key]` does in NumPy.
+
+        Parameters
+        ----------
+        key : int, slice, array or tuple of those
+            The elements to take. What a traced mask selects can be summed, averaged or assigned through the same mask.
+
+        Returns
+        -------
+        Array
+
+        Examples
+        --------
+        >>> np.asarray(fg.constant([1, 2, 3])[1:])
+        array([2, 3])
+        """
         if isinstance(key, Array) and key.node.dtype == "bool" and key.node.shape == self.node.shape:
             from fitgraph.tracing.numpy.selection import Selection
 
@@ -327,36 +359,44 @@ class Array(Traced):
         assign(self, key, value)
 
     def astype(self, dtype: Any) -> Any:
+        """Convert the elements to another type.
+
+        Parameters
+        ----------
+        dtype : type
+            `float`, `int`, `bool` or `complex`. Narrower types, such as `np.float32`, are widened to 64 bits.
+
+        Returns
+        -------
+        Array
+
+        Examples
+        --------
+        >>> np.asarray(fg.constant([1.7, 2.2]).astype(int))
+        array([1, 2])
+        """
         if np.dtype(dtype).kind == "c":
             return COMPLEX["of"](+self)
         return Array(cast(self.node, lift(np.zeros((), dtype)).dtype))
 
-    def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def flatten(self, order: Any = "C") -> Any:
-        return np.copy(np.ravel(self, order))
-
     def item(self) -> Any:
-        return Array(reshape(self.node, ()), Kind.PYTHON)
+        """Return the only element, as a traced value that behaves like a Python number.
 
-    def tolist(self) -> Any:
-        return [item.tolist() for item in self] if self.ndim else self.item()
+        Returns
+        -------
+        Array
+
+        Examples
+        --------
+        >>> float(fg.constant([2.5]).item())
+        2.5
+        """
+        return Array(reshape(self.node, ()), Kind.PYTHON)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "node" or not hasattr(np.ndarray, name):
             raise AttributeError(f"A traced array has no attribute '{name}'.")
         raise unsupported(f"the method or attribute '{name}' of an array")
-
-    sum, mean, prod, var, std = _method(np.sum), _method(np.mean), _method(np.prod), _method(np.var), _method(np.std)
-    max, min, any, all = _method(np.max), _method(np.min), _method(np.any), _method(np.all)
-    dot, clip, squeeze, copy = _method(np.dot), _method(np.clip), _method(np.squeeze), _method(np.copy)
-    ravel, cumsum, cumprod, take = _method(np.ravel), _method(np.cumsum), _method(np.cumprod), _method(np.take)
-    argmax, argmin, round = _method(np.argmax), _method(np.argmin), _method(np.round)
-    searchsorted, conj, conjugate = _method(np.searchsorted), _method(np.real), _method(np.real)
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -430,15 +470,25 @@ class Array(Traced):
         return operator.index(self._concrete("a Python index", "Use np.take, or a fixed length."))
 
     def eval(self, feed: Any = None, *, session: Any = None) -> Any:
-        """Run this node in a session, by default that of the innermost `with fg.Session()`.
+        """Compute the value of this node in a session.
 
-        Args:
-            feed: Values for placeholders, as for `Session.run`.
-            session: Another session to run it in.
+        Parameters
+        ----------
+        feed : dict, optional
+            Values for placeholders, as for `Session.run`.
+        session : Session, optional
+            The session to use. The default is that of the innermost `with fg.Session()`.
 
-        Example:
-            with fg.Session():
-                (2 * x).eval(feed={x: 3.0})
+        Returns
+        -------
+        number or ndarray
+
+        Examples
+        --------
+        >>> x = fg.placeholder(name="x")
+        >>> with fg.Session():
+        ...     print((2 * x).eval({x: 3.0}))
+        6.0
         """
         if session is None and not open_sessions.get():
             raise InputError("eval() needs a session. Call it within `with fg.Session():`, or give session=.")

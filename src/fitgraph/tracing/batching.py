@@ -18,12 +18,28 @@ from fitgraph.tracing.trees import flatten, unflatten
 
 
 def vmap(function: Callable[..., Any], in_axes: int | Sequence[int | None] = 0) -> Function:
-    """Return a compiled function that applies `function` to each row of its arguments, and stacks the results.
+    """Turn a function of one row into a compiled function of many rows.
 
-    `in_axes` is the axis to map over in every positional argument, or a tuple with one for each. An argument whose
-    entry is None, or that is given by keyword, is the same for all rows. The results have the rows along axis 0.
+    Calls of `vmap` can be nested, and the function can hold derivatives, branches and loops.
 
-        slopes = fg.vmap(fg.grad(lambda v, scale: scale * np.sum(v**2)), in_axes=(0, None))(np.ones((100, 3)), 2.0)
+    Parameters
+    ----------
+    function : callable
+        The function to apply to each row.
+    in_axes : int or sequence of int or None, default 0
+        The axis that holds the rows in every positional argument, or one entry for each argument. An argument whose
+        entry is None, or that is given by keyword, is the same for all rows.
+
+    Returns
+    -------
+    Function
+        It returns the results of all rows, stacked along axis 0.
+
+    Examples
+    --------
+    >>> scaled_sum = fg.vmap(lambda row, scale: scale * np.sum(row), in_axes=(0, None))
+    >>> scaled_sum(np.array([[1.0, 2.0], [3.0, 4.0]]), 10.0)
+    array([30., 70.])
     """
     if not callable(function):
         raise InputError(f"The first argument of fg.vmap must be a function, not {function!r}.")

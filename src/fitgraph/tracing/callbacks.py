@@ -112,10 +112,33 @@ def _one_for_each(partials: Any, count: int, name: str) -> Sequence[Any]:
 def py_function(
     function: Callable[..., Any], *arguments: Any, shape: Any = None, grad: Callable[..., Any] | None = None
 ) -> Any:
-    """`function(*arguments)` on real values, each time that the graph runs.
+    """Call any Python function from compiled code.
 
-    Without `shape` it must work element by element. Its derivatives are numerical, unless `grad(*arguments)`
-    returns a tuple with one for each argument: elementwise, or with `shape` a whole Jacobian.
+    Use it for a call that fitgraph cannot compile. The function gets real values each time that the compiled code
+    runs, and an exception that it raises reaches the caller.
+
+    Parameters
+    ----------
+    function : callable
+        The function to call. It must return real numbers.
+    *arguments
+        Its arguments, which may be traced values.
+    shape : int or tuple of int, optional
+        The shape of the result. Without it, the function must work element by element.
+    grad : callable, optional
+        `grad(*arguments)` returns a tuple with the derivative in each argument: element by element, or with `shape`
+        a whole Jacobian. Without it, or where it gives None, the derivatives of this call are numerical.
+
+    Returns
+    -------
+    Array
+        The traced result. Outside compiled code, with plain arguments, it is just `function(*arguments)`.
+
+    Examples
+    --------
+    >>> slope = fg.grad(lambda x: fg.py_function(np.i0, x))
+    >>> print(f"{slope(1.0):.4f}")
+    0.5652
     """
     trace = active.get()
     if not callable(function):
@@ -147,9 +170,28 @@ def py_function(
 
 
 def custom_derivative(function: Callable[..., Any] | None = None, grad: Callable[..., Any] | None = None) -> Any:
-    """`function` with `grad` in place of its own derivative. As a decorator: `@custom_derivative(grad=rule)`.
+    """Give a function a derivative of your own, in place of the automatic one.
 
-    `grad(*arguments)` is traced too, and returns a tuple with a derivative, or None, for each argument.
+    Parameters
+    ----------
+    function : callable, optional
+        The function. Leave it out to get a decorator, as in the example.
+    grad : callable
+        `grad(*arguments)` returns a tuple with a derivative, or None, for each argument. It is compiled too, so
+        higher derivatives follow from it.
+
+    Returns
+    -------
+    callable
+        A function with the same values and the new derivative.
+
+    Examples
+    --------
+    >>> @fg.custom_derivative(grad=lambda x: (1.0,))
+    ... def stepped(x):
+    ...     return np.floor(x)
+    >>> print(fg.grad(lambda x: stepped(x) ** 2)(2.5))
+    4.0
     """
     if not callable(grad):
         raise InputError("fg.custom_derivative needs a rule: fg.custom_derivative(function, grad=rule).")

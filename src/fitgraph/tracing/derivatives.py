@@ -200,22 +200,102 @@ _NUMERICAL: dict[Any, Callable[..., Any]] = {
 
 
 def grad(f: Callable[..., Any], wrt: Which = 0) -> Function:
-    """The gradient of a scalar function in the argument `wrt`: a name, a position, or a tuple of those."""
+    """Return a function that computes the exact gradient of `f`.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns one number.
+    wrt : int, str or tuple of those, default 0
+        The argument to differentiate with respect to, by position or by name.
+
+    Returns
+    -------
+    Function
+        It takes the arguments of `f`, and returns a derivative of the same shape as the argument `wrt`, or a tuple
+        of them if `wrt` is a tuple. It can be differentiated again.
+
+    Examples
+    --------
+    >>> def f(x, y):
+    ...     return x**2 * y
+    >>> print(fg.grad(f, "x")(3.0, 4.0), fg.grad(fg.grad(f))(3.0, 4.0))
+    24.0 8.0
+    """
     return _derivative(f, wrt, _gradient)
 
 
 def value_and_grad(f: Callable[..., Any], wrt: Which = 0) -> Function:
-    """Like `grad`, but gives `(value, gradient)` from one pass."""
+    """Return a function that computes both `f` and its gradient in one pass.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns one number.
+    wrt : int, str or tuple of those, default 0
+        The argument to differentiate with respect to, by position or by name.
+
+    Returns
+    -------
+    Function
+        It takes the arguments of `f` and returns `(value, gradient)`, with the gradient as for `grad`.
+
+    Examples
+    --------
+    >>> value, slope = fg.value_and_grad(lambda x: x**3)(2.0)
+    >>> print(value, slope)
+    8.0 12.0
+    """
     return _derivative(f, wrt, _value_and_gradient)
 
 
 def jacobian(f: Callable[..., Any], wrt: Which = 0) -> Function:
-    """All first derivatives, with the result's axes first and the argument's last."""
+    """Return a function that computes the first derivatives of every element of the result of `f`.
+
+    Parameters
+    ----------
+    f : callable
+        A function that returns a number, an array, or a tuple or dict of those.
+    wrt : int, str or tuple of those, default 0
+        The argument to differentiate with respect to, by position or by name.
+
+    Returns
+    -------
+    Function
+        It takes the arguments of `f`. Its result has the axes of the result of `f` first and those of the argument
+        last, so that for vectors `J[i, j]` is ∂fᵢ/∂xⱼ.
+
+    Examples
+    --------
+    >>> fg.jacobian(lambda v: v[0] * v)(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
     return _derivative(f, wrt, _jacobian)
 
 
 def hessian(f: Callable[..., Any], wrt: Which = 0) -> Function:
-    """All second derivatives. For a tuple of arguments, a tuple of tuples of blocks."""
+    """Return a function that computes all second derivatives of `f`.
+
+    Parameters
+    ----------
+    f : callable
+        The function to differentiate.
+    wrt : int, str or tuple of those, default 0
+        The argument to differentiate with respect to, by position or by name.
+
+    Returns
+    -------
+    Function
+        It takes the arguments of `f`. If `f` maps a vector to a number, it returns the matrix ∂²f/∂xᵢ∂xⱼ. Any axes
+        of the result of `f` come first. If `wrt` is a tuple, it returns a tuple of tuples of blocks.
+
+    Examples
+    --------
+    >>> fg.hessian(lambda v: v[0] ** 2 * v[1])(np.array([3.0, 4.0]))
+    array([[8., 6.],
+           [6., 0.]])
+    """
     return _derivative(f, wrt, _hessian)
 
 
@@ -239,7 +319,32 @@ def _traced_on(f: Function, primals: tuple[Any, ...]) -> tuple[_Linearisation, A
 
 
 def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """`f(*primals)`, and its derivative in the direction `tangents` (one for each argument)."""
+    """Return the value of a function and its derivative in one direction.
+
+    This is the Jacobian-vector product J·v of forward-mode differentiation. The Jacobian J itself is not formed.
+
+    Parameters
+    ----------
+    f : callable
+        The function to differentiate.
+    primals : tuple
+        Its arguments.
+    tangents : tuple
+        The direction v, with one entry for each argument, of the same shape.
+
+    Returns
+    -------
+    value : object
+        `f(*primals)`.
+    derivative : object
+        The derivative in that direction, shaped like the value.
+
+    Examples
+    --------
+    >>> value, derivative = fg.jvp(lambda x, y: x * y, (3.0, 4.0), (1.0, 0.0))
+    >>> print(value, derivative)
+    12.0 4.0
+    """
     compiled = remembered(f)
 
     @functools.wraps(compiled, (), ())
@@ -260,7 +365,30 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
 
 
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`f(*primals)`, and a function from a cotangent of that result to one for each argument."""
+    """Return the value of a function, and a function that multiplies a vector by its Jacobian.
+
+    This is the vector-Jacobian product uᵀ·J of reverse-mode differentiation. The Jacobian J itself is not formed.
+
+    Parameters
+    ----------
+    f : callable
+        The function to differentiate.
+    *primals
+        Its arguments.
+
+    Returns
+    -------
+    value : object
+        `f(*primals)`.
+    pullback : callable
+        Takes the cotangent u, which is shaped like the value, and returns a tuple with uᵀ·J for each argument.
+
+    Examples
+    --------
+    >>> value, pullback = fg.vjp(lambda v: v**2, np.array([1.0, 2.0]))
+    >>> pullback(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
     compiled = remembered(f)
 
     @functools.wraps(compiled, (), ())

@@ -41,7 +41,21 @@ class Derived(NamedTuple):
 
 
 class Function:
-    """A Python function that runs as compiled code. See `function`."""
+    """A Python function that runs as compiled code.
+
+    `fg.function`, `fg.vmap`, `fg.grad` and the other derivatives return one.
+
+    Attributes
+    ----------
+    device : str
+        Where it runs: "cpu", or a GPU such as "cuda:0".
+
+    Examples
+    --------
+    >>> square = fg.function(lambda x: x * x)
+    >>> print(square(3.0), square.device)
+    9.0 cpu
+    """
 
     def __init__(
         self, python_function: Callable[..., Any], derived: Derived | None = None, device: str = "cpu"
@@ -69,6 +83,23 @@ class Function:
         return name if getattr(inspect.getmodule(self), name, None) is self else self._recipe
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the function, compiling it first if it has not met this kind of arguments before.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The arguments of the Python function. They are never changed in place.
+
+        Returns
+        -------
+        object
+            What the Python function returns.
+
+        Examples
+        --------
+        >>> fg.function(lambda x: x * x)(np.array([1.0, 2.0]))
+        array([1., 4.])
+        """
         mode = modes.current
         compiles = mode.graph is not False and mode.autograd
         # Plain floats again, as in the last call, need no sorting out.
@@ -120,7 +151,23 @@ class Function:
             return derived.numerically(*args, **kwargs)
 
     def graph(self, *args: Any, **kwargs: Any) -> Graph:
-        """The graph that the function records for arguments like these."""
+        """Return the graph of operations that the function records, which can be drawn or saved.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            Arguments of the kind that the graph is to take.
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> graph = fg.function(lambda x, y: x * y).graph(1.0, 1.0)
+        >>> print(graph(x=3.0, y=4.0))
+        12.0
+        """
         trace = self._trace_for(call := Call(args, kwargs))
         owners, names = call.owners(), self._argument_names()
         inputs = {node: placeholder(object(), node.shape, node.dtype) for node in trace.inputs.values()}
@@ -130,7 +177,28 @@ class Function:
         return Graph(tuple(inputs.values()), tuple(outputs) if len(outputs) == trace.results else _with_effect(outputs))
 
     def source(self, *args: Any, language: str = "python", **kwargs: Any) -> str:
-        """The code for arguments like these, in "python", "c", "llvm" or "cuda"."""
+        """Return the source code that fitgraph generates for the function.
+
+        Parameters
+        ----------
+        *args
+            Arguments of the kind that the code is to take.
+        language : {"python", "c", "llvm", "cuda"}, default "python"
+            The language. In C, a function that returns one number comes with its gradient.
+        **kwargs
+            More arguments of the function, by name.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> def area(width, height):
+        ...     return width * height
+        >>> "area_and_gradient" in fg.function(area).source(2.0, 3.0, language="c")
+        True
+        """
         from fitgraph.tracing.listing import source_of
 
         return source_of(self, self._argument_names(), call := Call(args, kwargs), self._trace_for(call), language)
@@ -202,10 +270,30 @@ def function(python_function: Callable[..., Any], *, device: str | None = None) 
 @overload
 def function(*, device: str | None = None) -> Callable[[Callable[..., Any]], Function]: ...
 def function(python_function: Any = _LATER, *, device: str | None = None) -> Any:
-    """Compile a function written with NumPy, `scipy.special`, `math`, branches and loops.
+    """Compile a function that is written with NumPy, SciPy, `math`, branches and loops.
 
-    It is traced once for each kind of arguments. New numbers, and arrays of new lengths, reuse the trace.
-    Its derivatives run on the same `device`.
+    The first call runs the Python code once to record (trace) its operations, and compiles them to machine code.
+    Later calls with new numbers, or with arrays of new lengths, reuse that code.
+
+    Parameters
+    ----------
+    python_function : callable, optional
+        The function. Leave it out to get a decorator, as in `@fg.function(device="cuda")`.
+    device : str, optional
+        Where the function and its derivatives run: "cpu" (the default), "cuda", or "cuda:1" and so on.
+
+    Returns
+    -------
+    Function
+        It is called as the Python function is. The call raises `TraceError` if the code cannot be compiled.
+
+    Examples
+    --------
+    >>> @fg.function
+    ... def mass(energy, momentum):
+    ...     return np.sqrt(energy**2 - momentum**2)
+    >>> print(mass(5.0, 4.0))
+    3.0
     """
     if python_function is _LATER:
         return functools.partial(function, device=device)
@@ -225,7 +313,25 @@ def remembered(python_function: Callable[..., Any]) -> Function:
 
 
 class CacheInfo(NamedTuple):
-    """Counts for this process. `hits` are reuses of a trace or a kernel, and `size` the kernels in memory."""
+    """The counts that `fg.cache_info` returns, since the process started or the cache was last cleared.
+
+    Attributes
+    ----------
+    traces : int
+        How many times a function has been traced.
+    compilations : int
+        How many pieces of machine code (kernels) have been compiled.
+    hits : int
+        How many times a trace or a kernel has been reused.
+    size : int
+        How many kernels are in memory now.
+
+    Examples
+    --------
+    >>> info = fg.cache_info()
+    >>> info.size >= 0
+    True
+    """
 
     traces: int
     compilations: int
@@ -234,12 +340,38 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
-    """How many traces, compilations and reuses of a kernel this process has had, and how many kernels it holds."""
+    """Count how often this process has traced, compiled and reused code.
+
+    Returns
+    -------
+    CacheInfo
+
+    Examples
+    --------
+    >>> square = fg.function(lambda x: x * x)
+    >>> before = fg.cache_info().traces
+    >>> print(square(2.0), square(3.0))
+    4.0 9.0
+    >>> fg.cache_info().traces - before
+    1
+    """
     return CacheInfo(counts["traces"], counts["compilations"], counts["hits"], len(in_memory))
 
 
 def clear_cache(*, disk: bool = False) -> None:
-    """Forget every trace and kernel, and restart the counts. With `disk`, delete the stored kernels too."""
+    """Forget all traces and compiled code in memory, and restart the counts of `cache_info`.
+
+    Parameters
+    ----------
+    disk : bool, default False
+        Whether to delete the machine code that is stored on disk too.
+
+    Examples
+    --------
+    >>> fg.clear_cache()
+    >>> fg.cache_info()
+    CacheInfo(traces=0, compilations=0, hits=0, size=0)
+    """
     LRUCache.clear_all()
     counts.clear()
     if disk:

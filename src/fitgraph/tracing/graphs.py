@@ -22,15 +22,62 @@ from fitgraph.tracing.trees import flatten
 
 
 class Graph(BareGraph):
-    """Outputs as a function of ordered inputs. It can be called, differentiated, drawn and saved."""
+    """A recorded computation, from inputs in a fixed order to outputs.
+
+    It can be called, differentiated, drawn and saved. Get one from `Graph.of`, from the `graph` method of a compiled
+    function or a system, or from `fg.load`.
+
+    Examples
+    --------
+    >>> graph = fg.function(lambda x, y: x * y).graph(1.0, 1.0)
+    >>> fg.save(graph, "product.json")
+    >>> print(fg.load("product.json")(3.0, 4.0))
+    12.0
+    """
 
     @staticmethod
     def of(outputs: Any, inputs: Any = None) -> Graph:
-        """From nodes. The inputs are by default the placeholders and variables, in the order that they are met."""
+        """Make a graph from nodes.
+
+        Parameters
+        ----------
+        outputs : Array, or list or dict of Array
+            The nodes that the graph computes.
+        inputs : list of Array, optional
+            The placeholders and variables, each once, in the order that the graph is to take them. The default is the
+            order in which they are met.
+
+        Returns
+        -------
+        Graph
+
+        Examples
+        --------
+        >>> a, b = fg.placeholder(name="a"), fg.placeholder(name="b")
+        >>> print(fg.Graph.of(a - b, inputs=[b, a])(1.0, 5.0))
+        4.0
+        """
         return graph_of(outputs, inputs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The output, or a tuple of them, for inputs by position or by name."""
+        """Compute the outputs of the graph.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            A value for each input, by position or by name.
+
+        Returns
+        -------
+        number, ndarray or tuple
+            The output, or a tuple if there are several.
+
+        Examples
+        --------
+        >>> a, b = fg.placeholder(name="a"), fg.placeholder(name="b")
+        >>> print(fg.Graph.of(a - b)(a=5.0, b=1.0))
+        4.0
+        """
         return call_graph(self, args, kwargs)
 
 

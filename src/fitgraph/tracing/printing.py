@@ -40,7 +40,27 @@ class _Print(Routine):
 
 
 def print(*items: Any, **options: Any) -> None:
-    """Like Python's, with the real values of traced items. In code that branches by event, once for each event."""
+    """Print real values each time that compiled code runs.
+
+    Python's own `print` runs only while the code is traced, when the values are not known yet. In code that branches
+    by event, this prints once for each event.
+
+    Parameters
+    ----------
+    *items
+        What to print. Traced values may stand alone or in f-strings.
+    **options
+        `sep`, `end`, `file` and `flush`, as for Python's `print`.
+
+    Examples
+    --------
+    >>> @fg.function
+    ... def doubled(x):
+    ...     fg.print("x is", x)
+    ...     return 2 * x
+    >>> result = doubled(1.5)
+    x is 1.5
+    """
     trace = active.get()
     if trace is None and holds_traced(items):
         raise InputError("fg.print shows traced values from inside a function, a density or a loss.")

@@ -22,7 +22,23 @@ _generator = np.random.default_rng()
 
 
 def seed(seed: Any = None) -> None:
-    """Restart the stream. The seed is as `np.random.default_rng` takes it."""
+    """Restart the one stream of random numbers that all of `fg.random` shares.
+
+    Call it before a compiled function, and not inside one.
+
+    Parameters
+    ----------
+    seed : int, optional
+        The seed, or anything else that `np.random.default_rng` takes. Without one, the stream is unpredictable.
+
+    Examples
+    --------
+    >>> fg.random.seed(1)
+    >>> first = fg.random.normal()
+    >>> fg.random.seed(1)
+    >>> print(fg.random.normal() == first)
+    True
+    """
     global _generator
     if active.get():
         raise cannot("fg.random.seed inside traced code", "Call it before the function.")
@@ -68,20 +84,103 @@ def _drawn_now(draw: Callable[..., Any], size: Any, values: tuple[Any, ...]) -> 
 
 
 def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    """The derivatives in `loc` and `scale` are those of `loc + scale × draw`."""
+    """Draw Gaussian random numbers, which are new at each call of compiled code.
+
+    The derivatives are those of `loc + scale * z`, with the standard normal draw z held fixed.
+
+    Parameters
+    ----------
+    loc : float or array, default 0
+        The mean.
+    scale : float or array, default 1
+        The standard deviation.
+    size : int or tuple of int, optional
+        The shape of the result. The default is that of the other arguments.
+
+    Returns
+    -------
+    number or array
+        The draws, which are traced values inside compiled code.
+
+    Examples
+    --------
+    >>> fg.random.seed(1)
+    >>> smeared = fg.function(lambda x: fg.random.normal(x, 0.1))
+    >>> print(f"{smeared(5.0):.2f} {smeared(5.0):.2f}")
+    5.03 5.08
+    """
     return loc + scale * _standard(np.random.Generator.standard_normal, size, (loc, scale))
 
 
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    """Uniform draws, new at each call of the compiled function."""
+    """Draw uniform random numbers, which are new at each call of compiled code.
+
+    Parameters
+    ----------
+    low, high : float or array, default 0 and 1
+        The ends of the range.
+    size : int or tuple of int, optional
+        The shape of the result. The default is that of the other arguments.
+
+    Returns
+    -------
+    number or array
+        The draws, which are traced values inside compiled code.
+
+    Examples
+    --------
+    >>> fg.random.seed(1)
+    >>> print(f"{fg.random.uniform(0, 10):.2f}")
+    5.12
+    """
     return low + (high - low) * _standard(np.random.Generator.random, size, (low, high))
 
 
 def exponential(scale: Any = 1.0, size: Any = None) -> Any:
-    """Exponential draws with the mean `scale`, new at each call of the compiled function."""
+    """Draw exponential random numbers, which are new at each call of compiled code.
+
+    Parameters
+    ----------
+    scale : float or array, default 1
+        The mean, such as a lifetime.
+    size : int or tuple of int, optional
+        The shape of the result. The default is that of the other arguments.
+
+    Returns
+    -------
+    number or array
+        The draws, which are traced values inside compiled code.
+
+    Examples
+    --------
+    >>> fg.random.seed(1)
+    >>> print(f"{fg.random.exponential(2.2):.2f}")
+    2.36
+    """
     return scale * _standard(np.random.Generator.standard_exponential, size, (scale,))
 
 
 def poisson(lam: Any = 1.0, size: Any = None) -> Any:
-    """Integers, which have no derivative."""
+    """Draw Poisson counts, which are new at each call of compiled code.
+
+    They are integers, and so have no derivative.
+
+    Parameters
+    ----------
+    lam : float or array, default 1
+        The expected count.
+    size : int or tuple of int, optional
+        The shape of the result. The default is that of the other arguments.
+
+    Returns
+    -------
+    number or array
+        The draws, which are traced values inside compiled code.
+
+    Examples
+    --------
+    >>> fg.random.seed(1)
+    >>> print(fg.random.poisson(5.0, size=3))
+    [7 3 4]
+    """
     return _standard(np.random.Generator.poisson, size, (lam,), lam).astype(int)

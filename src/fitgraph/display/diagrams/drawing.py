@@ -24,7 +24,21 @@ from fitgraph.tracing.array import Array
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """A diagram as text in two languages. It shows in a notebook."""
+    """A diagram that `fg.draw` made, which shows itself in a notebook.
+
+    Attributes
+    ----------
+    svg : str
+        The picture as SVG, which a browser can show.
+    dot : str
+        The diagram in Graphviz's DOT language.
+
+    Examples
+    --------
+    >>> picture = fg.draw(2 * fg.placeholder(name="x"))
+    >>> "<svg" in picture.svg, "digraph" in picture.dot
+    (True, True)
+    """
 
     svg: str
     dot: str
@@ -37,9 +51,33 @@ class Picture:
 
 
 def draw(subject: Any, /, path: str | os.PathLike[str] | None = None) -> Picture:
-    """An XDSM of a system or its optimum, or a node diagram of a graph, nodes, a density, a loss or a workspace.
+    """Draw a diagram of the structure of a model, a workspace, a system or a graph.
 
-    It is also written to `path`, as SVG for .svg and as DOT for .dot or .gv.
+    Graphviz is not needed.
+
+    Parameters
+    ----------
+    subject : object
+        A density, a loss, a workspace, a `Graph`, a node, or a list or dict of nodes is drawn as boxes and arrows.
+        A `System`, or the result of its `optimize`, is drawn as an extended design structure matrix (XDSM).
+    path : str or path, optional
+        A file to write: SVG if it ends in ".svg", and DOT if it ends in ".dot" or ".gv".
+
+    Returns
+    -------
+    Picture
+
+    Raises
+    ------
+    InputError
+        If the subject is too large to draw.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> "sigma" in fg.draw(model, "model.svg").svg
+    True
     """
     suffix = Path(path).suffix.lower() if isinstance(path, str | os.PathLike) else None
     if path is not None and suffix not in (".svg", ".dot", ".gv"):

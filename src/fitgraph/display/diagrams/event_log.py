@@ -25,7 +25,27 @@ _OPERATIONS = {INPUT: "Placeholder", CONSTANT: "Const", TABLE: "Const"}
 
 
 def write_tensorboard(subject: Any, /, folder: str | os.PathLike[str]) -> Path:
-    """Write a graph, or nodes, to a new event file for `tensorboard --logdir folder`, and return its path."""
+    """Write a graph of any size to a file that TensorBoard can show.
+
+    View it with `tensorboard --logdir FOLDER`. This needs `pip install 'fitgraph[tensorboard]'`, but not TensorFlow.
+
+    Parameters
+    ----------
+    subject : Graph, Array, or list or dict of Array
+        The graph, or the nodes that it computes.
+    folder : str or path
+        The folder, which is made if necessary. TensorBoard shows only the last graph in each folder.
+
+    Returns
+    -------
+    pathlib.Path
+        The new event file.
+
+    Examples
+    --------
+    >>> fg.write_tensorboard(2 * fg.placeholder(name="x"), "logs").name
+    'events.out.tfevents...'
+    """
     graph = graph_from(subject, "What is written for TensorBoard, unless it is an fg.Graph,")
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"The log needs a folder such as 'logs', not {folder!r}.")
