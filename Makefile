@@ -1,38 +1,56 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+# The package alone, and with the development tools.
+PRODUCT := .venv/.product
+TOOLS := .venv/.installed
 
-.PHONY: demo test lint wheel bench gpu
+.PHONY: demo test lint docs wheel oldest bench gpu
 
-demo: $(INSTALLED)
+demo: $(PRODUCT)
 	$(BIN)/fitgraph demo --table
 
-# With two processes, more threads of BLAS would only wait for each other.
-test: $(INSTALLED)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
+# Many tests start a process, which byte code makes a second quicker. More threads of BLAS would only wait for each other.
+test: $(TOOLS)
+	$(BIN)/python -m compileall -q src
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-lint: $(INSTALLED)
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the wheel into a clean environment, and runs the demo and a fit there.
-wheel: $(INSTALLED)
+# The site is build/docs/index.html.
+docs: $(TOOLS)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --jobs 2 --doctree-dir build/doctrees docs build/docs
+
+# Installs the wheel beside the oldest libraries that it allows, and runs the demo and some fits there.
+wheel: $(TOOLS)
 	$(BIN)/python tools/check_wheel.py
 
+# The whole test suite on those libraries.
+oldest: $(TOOLS)
+	$(BIN)/python tools/check_wheel.py --tests $(ARGS)
+
 # For example: make bench ARGS="mass --peers jax"
-bench: $(INSTALLED)
+bench: $(TOOLS)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # On a machine with an NVIDIA GPU and CUDA 13.
-gpu: $(INSTALLED)
-	$(BIN)/pip install --quiet --editable '.[cuda13]'
+gpu: $(TOOLS)
+	$(PIP) --editable '.[cuda13]'
 	$(BIN)/pytest -m gpu
 	$(BIN)/python -m benchmarks gpu
 
-$(INSTALLED): pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PYTHON) -m venv .venv
+
+$(PRODUCT): pyproject.toml | $(BIN)/pip
+	$(PIP) --editable .
 	touch $@
+
+$(TOOLS): pyproject.toml | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	touch $@ $(PRODUCT)

@@ -73,6 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all but gpu)")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all; none if left empty")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply every sample size, for a quick trial")
+    parser.add_argument("--runs", type=int, default=1, help="how often to run the suites")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the speed-ups of the main suites")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.suites if name not in SUITES]:
@@ -90,7 +91,7 @@ def main() -> int:
     failed, speedups = False, []
     with tempfile.TemporaryDirectory(prefix="fitgraph-bench-") as folder:
         bench = Bench(Path(folder), arguments.peers, arguments.scale)
-        for name in arguments.suites or (name for name in SUITES if name != "gpu"):
+        for name in arguments.runs * (arguments.suites or [name for name in SUITES if name != "gpu"]):
             table = SUITES[name](bench)
             print(f"\n{table}", flush=True)
             failed |= bool(table.failures)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 from benchmarks.report import Speedup
 
@@ -9,7 +10,6 @@ TITLES = {
     "formula": "Own formula, 100,000 events",
     "peak": "Gaussian peak, 1 million events",
     "mass": "Crystal Ball, 1 million events",
-    "toys": "1,000 toys",
     "cls-sbottom": "CLs, 64 parameters",
     "ranking": "Ranking, 64 parameters",
     "fit-327": "Fit, 327 parameters",
@@ -19,9 +19,11 @@ SERIES = {"cold": ("First run, with compilation", "#d55e00", "s"), "warm": ("Eac
 
 
 def draw(speedups: Sequence[Speedup], path: Path) -> None:
+    """A job that was run several times gets its medians."""
     from matplotlib.figure import Figure
 
-    rows = [each for job in TITLES for each in speedups if each.job == job]
+    runs = filter(None, ([each for each in speedups if each.job == job] for job in TITLES))
+    rows = [own[0]._replace(cold=median(s.cold for s in own), warm=median(s.warm for s in own)) for own in runs]
     figure = Figure((7.5, 1.3 + 0.45 * len(rows)), layout="constrained")
     ax = figure.subplots()
     ax.hlines(range(len(rows)), [row.cold for row in rows], [row.warm for row in rows], color="0.8", zorder=1)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 
 class Speedup(NamedTuple):
-    """How many times as fast as the fastest peer that agrees. A whole process has no `warm`."""
+    """How many times as fast as the fastest peer that agrees."""
 
     job: str
     peer: str
     cold: float
-    warm: float | None = None
+    warm: float
 
 
 @dataclass

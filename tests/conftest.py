@@ -1,5 +1,6 @@
 """Fixtures and environment that every test shares."""
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -17,6 +18,12 @@ def pytest_configure(config):
     config.add_cleanup(environment.undo)
     environment.setenv("FITGRAPH_CACHE_DIR", cache.name)
     environment.setenv("MPLBACKEND", "Agg")
+    gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    # Thousands of tests and the libraries that they import would be searched for garbage again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -48,4 +48,4 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - run: make lint wheel
+      - run: make lint wheel docs

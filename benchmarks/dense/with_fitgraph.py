@@ -9,8 +9,12 @@ from benchmarks.unbinned.workloads import answer
 def time_fit(bins: int, systematics: int) -> dict:
     hf, (nominal, shifts, observed), samples = fg.histfactory, make(bins, systematics), []
     for name, contents in nominal.items():
+        if name == "signal":
+            # rabbit does not scale additive variations by the signal strength, so they get a sample of their own.
+            samples.append(hf.Sample("scaled", contents, [hf.NormFactor("mu")]))
+            contents = 0 * contents
         varied = [hf.HistoSys(f"s{i}", contents - shift, contents + shift) for i, shift in enumerate(shifts[name])]
-        samples.append(hf.Sample(name, contents, varied + [hf.NormFactor("mu")] * (name == "signal")))
+        samples.append(hf.Sample(name, contents, varied))
 
     def build() -> Job:
         nll = fg.Workspace([hf.Channel("all", observed, samples)]).nll()

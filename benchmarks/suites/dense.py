@@ -6,8 +6,6 @@ from benchmarks.report import Speedup, Table, at_least, at_most, duration
 
 # Bins, systematics, the least speed-ups cold and warm, and the most memory in GB.
 SIZES = {"dense": (3000, 1000, 3, 5, 0.7), "dense-large": (10_000, 4000, 1, 1, 6)}
-# rabbit does not scale the signal's variations by the signal strength.
-TOLERANCE = Tolerance(values=0.1)
 
 
 def run(bench: Bench, name: str) -> Table:
@@ -27,7 +25,7 @@ def run(bench: Bench, name: str) -> Table:
         table.notes.append(
             "rabbit's signal strength differs by {:.3f} σ, its error by {:.2%}".format(*differences(peer, ours))
         )
-        if not TOLERANCE.agree(peer, ours):
+        if not Tolerance().agree(peer, ours):
             table.failures.append("rabbit does not confirm fitgraph's answer")
             return table
         cold, warm = (peer[phase] / ours[phase] for phase in ("cold", "warm"))

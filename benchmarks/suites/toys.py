@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.bench import Bench, NoResult
 from benchmarks.binned.files import DATA
-from benchmarks.report import Speedup, Table, at_least, at_most, duration
+from benchmarks.report import Table, at_least, at_most, duration
 
 LABELS = {"fitgraph": "fitgraph", "nextstat": "NextStat", "roofit": "RooFit", "pyhf": "pyhf + JAX"}
 # In standard errors. Among a hundred comparisons, one of 3 is to be expected.
@@ -30,7 +30,6 @@ def _compare(bench: Bench, table: Table, count: int, path: str | None, targets: 
         return
     table.add("fitgraph", duration(ours["cold"]), duration(ours["warm"]), f"{ours['valid']:,}")
     offsets = {tool: _off_by(study, ours) for tool, study in studies.items()}
-    speedups = []
     for tool, study in studies.items():
         times = duration(study["cold"]), duration(study["warm"])
         table.add(LABELS[tool], *times, f"{study['valid']:,}", *(f"{each:.1f}" for each in offsets[tool]))
@@ -38,9 +37,7 @@ def _compare(bench: Bench, table: Table, count: int, path: str | None, targets: 
             table.notes.append(f"{LABELS[tool]} differs: not counted")
             continue
         cold, warm = (study[phase] / ours[phase] for phase in ("cold", "warm"))
-        speedups.append(Speedup(table.title.partition(":")[0], LABELS[tool], cold, warm))
         table.notes.append(f"{LABELS[tool]}: cold {cold:.1f}×, warm {warm:.1f}×; {at_least(warm, targets[tool])}")
-    table.speedups += sorted(speedups, key=lambda each: each.warm)[:1]
     if studies and min(map(max, offsets.values())) > TOLERANCE:
         table.failures.append("no peer's toys are distributed like fitgraph's")
 
