@@ -65,12 +65,8 @@ def ask(
     """The question's keyword `toys` has the options of any random numbers that it draws."""
     plot, has_toys = question.keywords.get("plot"), bool(question.keywords.get("toys"))
     source.protect(plot, output.output_file, sharing.checkpoint)
-    if plot is not None:
-        from fitgraph.display.plots.figures import plot_file
-
-        if source.is_whole_patchset:
-            raise InputError("--plot draws one point. Choose it with --name, or draw contours with 'exclusion'.")
-        plot_file(plot)  # Before the toys, which may take hours.
+    if plot is not None and source.is_whole_patchset:
+        raise InputError("--plot draws one point. Choose it with --name, or draw contours with 'exclusion'.")
     if source.is_whole_patchset:
         from fitgraph.cli import batch
 

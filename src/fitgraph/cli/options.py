@@ -41,7 +41,6 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this
 Checkpoint = Annotated[Path | None, typer.Option(metavar="FILE", help="Keep finished work here, and resume from it.")]
 Level = Annotated[float, typer.Option(metavar="CL", help="The confidence level.")]
 TestStat = Annotated[Literal["qtilde", "q"], typer.Option(help="The test statistic.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .pdf, .svg...")]
 Minimizer = Annotated[Literal["newton", "minuit", "scipy"], typer.Option(help="For the final fit.")]
 Toys = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Use N toys for each hypothesis, not the asymptotic formulae.")

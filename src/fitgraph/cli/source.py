@@ -1,5 +1,6 @@
 """Where a command's workspace comes from."""
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,13 +96,13 @@ class Source:
     def is_whole_patchset(self) -> bool:
         return self.patching.patchset is not None and self.patching.name is None
 
-    def protect(self, *outputs: Path | None) -> None:
+    def protect(self, *outputs: os.PathLike[str] | None) -> None:
         """Refuse outputs that would overwrite an input, or that have nowhere to go."""
-        paths = [each.expanduser().resolve() for each in outputs if each]
+        paths = [Path(each).expanduser().resolve() for each in outputs if each]
         if (path := first_of(each for each in paths if paths.count(each) > 1)) is not None:
             raise InputError(f"'{path}' is named for two outputs. Choose another name for one.")
         for each in filter(None, outputs):
-            _check_destination(each, [split_root(split_member(file)[0])[0] for file in self._files])
+            _check_destination(Path(each), [split_root(split_member(file)[0])[0] for file in self._files])
 
     def load(self) -> Workspace:
         if is_datacard(self.workspace):

@@ -33,22 +33,58 @@ def load(
     snapshot: str | None = None,
     **card: Unpack[CardOptions],
 ) -> Any:
-    """Read a workspace, or a graph or a result that `save` wrote.
+    """Read a workspace from a file, or a graph or a result that `save` wrote.
 
-    Args:
-        source: pyhf or HS3 JSON (plain or gzipped), top-level HistFactory XML, a datacard, a ROOT file with a
-            RooWorkspace or a RooFitResult, "file.root:key", a `.tar.gz` with one workspace, "archive.tar.gz:member",
-            "-" for standard input, a parsed dict, or a `Background`,
-            which is the way to apply many patches to one workspace.
-        patches: Applied in order. Each is a path, a list of RFC 6902 operations, or an item of a patchset,
-            whose digest must be that of `source`.
-        measurement: The name of the measurement, by default the first. For HS3, an analysis or a likelihood;
-            for a RooWorkspace, a ModelConfig.
-        poi: The parameter of interest, in place of the measurement's.
-        interpolation: pyhf's codes, such as "code1" or ["code1", "code0"]. By default code4 and code4p.
-        snapshot: The name of a RooWorkspace's snapshot, or of an HS3 point, for the parameters to start at.
-        card: For a Combine datacard: `mass`, `keywords`, `strengths`, `scale`, `parameters`, `physics`,
-            `physics_options`, `mask` and `freeze`. Any workspace takes `mask`.
+    Parameters
+    ----------
+    source : str, path or dict
+        pyhf or HS3 JSON (plain or gzipped), top-level HistFactory XML, a Combine datacard, a ROOT file with a
+        RooWorkspace or a RooFitResult, "file.root:key", a `.tar.gz` with one workspace, "archive.tar.gz:member", "-"
+        for standard input, or a parsed dict. To apply many patches to one workspace, use `PatchSet.apply`.
+    patches : list, optional
+        Applied in order. Each is a path, a list of JSON Patch (RFC 6902) operations, or an item of a patchset, whose
+        digest must be that of `source`.
+    measurement : str, optional
+        The name of the measurement, by default the first. For HS3 it is an analysis or a likelihood, and for a
+        RooWorkspace a ModelConfig. Both also take "PDF:DATA".
+    poi : str or Parameter, optional
+        The parameter of interest, in place of the measurement's.
+    interpolation : str or list of str, optional
+        pyhf's codes, such as "code1" or `["code1", "code0"]`. By default, code4 and code4p.
+    snapshot : str, optional
+        The name of a RooWorkspace's snapshot, or of an HS3 parameter point, for the parameters to start at.
+    **card
+        Options for a datacard. Any workspace takes `mask`.
+
+        - `mass`: the value of `$MASS`.
+        - `keywords`: a dict with the values of the card's other `$WORD` placeholders.
+        - `strengths`: signal strengths in place of `r`, each with the processes that it scales.
+        - `scale`: a dict with an expression or a formula that multiplies each of some processes.
+        - `parameters`: the `Parameter` objects that those formulas name.
+        - `physics` and `physics_options`: one of Combine's physics models, and its options.
+        - `mask`: channels to leave out of the likelihood.
+        - `freeze`: groups or parameters to hold at their start values.
+
+    Returns
+    -------
+    Workspace, Datacard, HS3Workspace, Graph or Summary
+        Whichever the file holds. The first three have `nll()` and `poi`. A saved result is a `Summary`.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or an option does not apply to its format.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> workspace = fg.Workspace([hf.Channel("SR", [15], [signal, background])], poi="mu")
+    >>> fg.save(workspace, "workspace.json")
+    >>> loaded = fg.load("workspace.json")
+    >>> print(f"{fg.fit(loaded.nll()).values[loaded.poi]:.2f}")
+    1.00
     """
     if is_datacard(source):
         if patches or measurement or interpolation or snapshot:

@@ -26,16 +26,32 @@ def merge(
 
     Each constraint counts once, and each channel keeps its own interpolation.
 
-    Args:
-        workspaces: Each is what `fg.load` returns, or a path. The keys of a mapping are prefixes of the channels'
-            names, so that "SR" under "y17" becomes "y17_SR". In a list, the channels keep their names.
-        poi: The parameter of interest, by default that of the first workspace that has one.
-        mass: `$MASS`, for the datacards that are given as paths.
-        keywords: The other `$WORD`s in those cards.
+    Parameters
+    ----------
+    workspaces : list or dict
+        Each is what `load` returns, or a path. The keys of a dict are prefixes of the channels' names, so that "SR"
+        under "y17" becomes "y17_SR". In a list, the channels keep their names.
+    poi : str or Parameter, optional
+        The parameter of interest, by default that of the first workspace that has one.
+    mass : float or str, optional
+        The value of `$MASS`, for the datacards that are given as paths.
+    keywords : dict, optional
+        The values of the other `$WORD` placeholders in those cards.
 
-    Example:
-        both = fg.merge({"y17": "card_2017.txt", "y18": fg.load("card_2018.txt", freeze="lumi_2018")})
-        limit = fg.upper_limit(both.nll(), both.poi)
+    Returns
+    -------
+    Workspace
+        The combination.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> workspace = fg.Workspace([hf.Channel("SR", [15], [signal, background])], poi="mu")
+    >>> both = fg.merge({"y17": workspace, "y18": workspace})
+    >>> [channel.name for channel in both.channels], both.nll().names
+    (['y17_SR', 'y18_SR'], ('mu', 'rate'))
     """
     if isinstance(workspaces, Mapping):
         given = list(workspaces.items())

@@ -18,11 +18,33 @@ from fitgraph.inference.fit.summary import Summary
 
 
 def save(subject: Any, /, path: str | os.PathLike[str], format: str | None = None) -> None:
-    """Write a graph or a result as JSON, or a workspace, a density or a loss as "pyhf" or "hs3" JSON.
+    """Write a workspace, a density, a loss, a graph or a result to a JSON file that `load` reads.
 
-    By default a pyhf workspace stays one, and other models become HS3. A datacard, and a merged or masked
-    workspace that pyhf JSON cannot hold, get the format "fitgraph". They are gzipped if `path` ends in `.gz`.
-    A failure leaves an existing file as it was."""
+    A failure leaves an existing file as it was.
+
+    Parameters
+    ----------
+    subject : Workspace, Pdf, Loss, Graph or Result
+        What to save.
+    path : str or path
+        The file. A model is gzipped if its name ends in `.gz`. Graphs and results are always plain JSON.
+    format : {"pyhf", "hs3", "fitgraph"}, optional
+        The format of a model. By default a pyhf workspace stays one, and other models become HS3. A datacard, and a
+        merged or masked workspace that pyhf JSON cannot hold, get the format "fitgraph".
+
+    Warns
+    -----
+    FitgraphWarning
+        If the file lacks part of the model, because the format cannot hold it.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> fg.save(fg.fit(fg.NLL(model, [-1.0, 0.5, 2.0])), "result.json")
+    >>> print(f"{fg.load('result.json').values['mean']:.2f}")
+    0.50
+    """
     import msgspec
 
     from fitgraph.formats.conversion import document_in

@@ -34,19 +34,41 @@ if TYPE_CHECKING:
 
 
 class TemplateNLL(Loss):
-    """`counts` as a sum of `templates`, each scaled to its entry of `yields`.
+    r"""The likelihood of a histogram as a sum of simulated templates, allowing for their own statistical errors.
 
-    Args:
-        counts: The data, with any number of axes: an array, what `np.histogram`, `np.histogram2d` or
-            `np.histogramdd` returns, or a UHI histogram.
-        templates: A list of histograms with the same bins, or a dict of them by name. Named axes and categories are
-            matched to those of the data by name.
-        yields: A parameter or an expression for each template.
-        variances: For each template, its sums of squared weights.
-        device: "cpu" or "cuda".
+    Parameters
+    ----------
+    counts : array_like or histogram
+        The data, with any number of axes: an array, what `np.histogram`, `np.histogram2d` or `np.histogramdd` returns,
+        or a UHI histogram.
+    templates : list or dict
+        Histograms with the same bins, in a list or by name. Named axes and categories are matched to those of the
+        data by name.
+    yields : list
+        A parameter or an expression for each template. The template is scaled so that its bins sum to this.
+    variances : list, optional
+        For each template, the sum of squared weights in each bin.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
 
-    Example:
-        >>> fg.fit(fg.TemplateNLL(data, {"signal": signal, "background": background}, [n_signal, n_background]))
+    Notes
+    -----
+    A bin's prediction :math:`\mu`, with variance :math:`V`, is worth :math:`k = \mu^2 / V` simulated events. It gets
+    a factor :math:`\beta`, whose best value for :math:`n` observed events is :math:`(n + k) / (\mu + k)`. Each bin
+    adds
+
+    .. math:: \beta\mu - n + n \log\frac{n}{\beta\mu} + k\,(\beta - 1 - \log\beta).
+
+    This is the approximation to Barlow and Beeston's likelihood by Dembinski and Abdelmotteleb, Eur. Phys. J. C 82
+    (2022) 1043.
+
+    Examples
+    --------
+    >>> templates = {"signal": [10, 80, 10], "background": [100, 100, 100]}
+    >>> yields = [fg.Parameter("n_signal", 40, 0), fg.Parameter("n_background", 100, 0)]
+    >>> result = fg.fit(fg.TemplateNLL([45, 80, 45], templates, yields))
+    >>> print(f"{result.values['n_signal']:.0f} ± {result.errors['n_signal']:.0f}")
+    50 ± 17
     """
 
     _has_shapes = False

@@ -213,23 +213,43 @@ class BinnedLoss(ModelLoss):
 
 
 class BinnedNLL(BinnedLoss):
-    """Half the Poisson deviance of a histogram: `counts` with `edges`, what `np.histogram` gives, or a UHI histogram.
+    r"""The binned Poisson negative log-likelihood of a density, for a histogram.
 
-    Args:
-        model: A density of any number of observables. With no yields it is scaled to the histogram's total.
-        counts: An array with a dimension for each observable; what `np.histogram`, `np.histogram2d` or
-            `np.histogramdd` returns; or a UHI histogram, whose named axes are matched to the observables by name.
-            For a `Simultaneous` model, a dict of those by label, or one UHI histogram with a category axis.
-        edges: The bin edges: for several observables a list of arrays in the order of `model.observables`, or a
-            dict by name in the order of the dimensions. None gives a discrete observable a bin for each value.
-        variances: The sums of squared weights, in the shape of `counts`.
-        constraints: Terms to add, such as a `GaussianConstraint`.
-        ranges: The fit range of each observable, by name. It must end on edges.
-        device: "cpu" or "cuda".
+    Parameters
+    ----------
+    model : Pdf
+        A density of any number of observables. If it has no yields, it is scaled to the histogram's total.
+    counts : array_like or histogram
+        An array with a dimension for each observable; what `np.histogram`, `np.histogram2d` or `np.histogramdd`
+        returns; or a UHI histogram, whose named axes are matched to the observables by name. For a `Simultaneous`
+        model, a dict of those by label, or one UHI histogram with a category axis.
+    edges : array_like, list or dict, optional
+        The bin edges, if `counts` is an array. For several observables, a list of arrays in the order of
+        `model.observables`, or a dict by name in the order of the dimensions. None gives a discrete observable a
+        bin for each value.
+    variances : array_like, optional
+        The sum of squared weights in each bin, in the shape of `counts`.
+    constraints : Loss or list of Loss, optional
+        Terms to add, such as a `GaussianConstraint`.
+    ranges : dict, optional
+        The fit range of each observable, by name. It must end on bin edges.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
 
-    Example:
-        >>> model = fg.pdf.Product([fg.pdf.Gaussian(x, mean, sigma), fg.pdf.Exponential(t, slope)])
-        >>> fg.fit(fg.BinnedNLL(model, np.histogram2d(xs, ts, [x_edges, t_edges])))
+    Notes
+    -----
+    The density is integrated over each bin to give the expected count :math:`\mu_i`. For counts :math:`n_i`, the loss
+    is half the Poisson deviance, which is 0 for a perfect prediction:
+
+    .. math:: \sum_i \left(\mu_i - n_i + n_i \log\frac{n_i}{\mu_i}\right).
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = fg.fit(fg.BinnedNLL(model, [2, 24, 48, 24, 2], [-5, -3, -1, 1, 3, 5]))
+    >>> print(f"{result.values['sigma']:.2f} ± {result.errors['sigma']:.2f}")
+    1.50 ± 0.13
     """
 
     def _of_bins(self) -> Node:
@@ -250,10 +270,48 @@ class BinnedNLL(BinnedLoss):
 
 
 class Chi2(BinnedLoss):
-    """Σ (count - expected)² / variance, over a histogram as `BinnedNLL` takes it.
+    r"""The χ² between a density and a histogram.
 
-    `errors` says where the variance comes from: the "expected" count (Pearson's), the "observed" one (Neyman's), or
-    an array of each bin's error. By default it is the histogram's `variances`, or for plain counts the expected one.
+    Parameters
+    ----------
+    model : Pdf
+        A density of any number of observables. If it has no yields, it is scaled to the histogram's total.
+    counts : array_like or histogram
+        An array with a dimension for each observable; what `np.histogram`, `np.histogram2d` or `np.histogramdd`
+        returns; or a UHI histogram, whose named axes are matched to the observables by name. For a `Simultaneous`
+        model, a dict of those by label, or one UHI histogram with a category axis.
+    edges : array_like, list or dict, optional
+        The bin edges, if `counts` is an array. For several observables, a list of arrays in the order of
+        `model.observables`, or a dict by name in the order of the dimensions. None gives a discrete observable a
+        bin for each value.
+    errors : {"expected", "observed"} or array_like, optional
+        Where each bin's variance comes from: the expected count (Pearson's χ²), the observed count (Neyman's), or an
+        array of errors. By default it is the histogram's `variances`, or for plain counts the expected count.
+    variances : array_like, optional
+        The sum of squared weights in each bin, in the shape of `counts`.
+    constraints : Loss or list of Loss, optional
+        Terms to add, such as a `GaussianConstraint`.
+    ranges : dict, optional
+        The fit range of each observable, by name. It must end on bin edges.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
+
+    Notes
+    -----
+    The density is integrated over each bin to give the expected count :math:`\mu_i`. For counts :math:`n_i` with
+    variances :math:`\sigma_i^2`, the loss is
+
+    .. math:: \chi^2 = \sum_i \frac{(n_i - \mu_i)^2}{\sigma_i^2}.
+
+    With few events in a bin this biases the fit, so prefer `BinnedNLL` for counts.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> result = fg.fit(fg.Chi2(model, [20, 240, 480, 240, 20], [-5, -3, -1, 1, 3, 5]))
+    >>> print(f"sigma = {result.values['sigma']:.2f}, χ² = {result.fval:.1f}")
+    sigma = 1.50, χ² = 1.8
     """
 
     _own_errordef = 1.0

@@ -40,6 +40,11 @@ class Constraint(ObservedLoss):
     def _subjects(self) -> list[Array]:
         return list(self._given)
 
+    @property
+    def _is_users_constraint(self) -> bool:
+        # A Poisson count of several parameters, such as signal + background, is a model in its own right.
+        return self._name is None and (self._is_auxiliary or len(self.names) == 1)
+
     def _take_several(self, subjects: Any) -> Node | None:
         """Take an array or a list, and return it as one vector. Return None for anything else."""
         if isinstance(subjects, Array) and subjects.ndim == 1:
@@ -84,9 +89,44 @@ class Constraint(ObservedLoss):
 
 
 class GaussianConstraint(Constraint):
-    """-log of a normal density: `parameter`, or an expression of parameters, was measured as `mean` ± `sigma`.
+    r"""A Gaussian constraint: a parameter was measured elsewhere as `mean` ± `sigma`.
 
-    For a list of them, `mean` is a list, and so is `sigma` unless a `covariance` takes its place.
+    Add it to a loss with `+`, or give it in `constraints=`. Toys draw `mean` again, about the true value.
+
+    Parameters
+    ----------
+    parameter : Parameter, expression or list
+        What was measured: a parameter, an expression of parameters, or a list or an array of those.
+    mean : float or array_like
+        The measured value, or one for each entry of a list.
+    sigma : float or array_like, optional
+        The error of each. Give either this or `covariance`.
+    covariance : array_like, optional
+        The covariance matrix of several correlated measurements.
+
+    Warns
+    -----
+    FitgraphWarning
+        When a loss is fitted or tested in which only this constraint has the parameter, and the model has one with a
+        similar name. The same holds for the other constraints.
+
+    Notes
+    -----
+    For a value :math:`\theta`, the mean :math:`m` and the error :math:`\sigma`, the loss is
+
+    .. math:: \frac{(\theta - m)^2}{2\sigma^2} + \log\left(\sqrt{2\pi}\,\sigma\right).
+
+    With a covariance :math:`V`, it is
+
+    .. math:: \tfrac{1}{2} (\theta - m)^T V^{-1} (\theta - m) + \tfrac{1}{2} \log\det(2\pi V).
+
+    Examples
+    --------
+    >>> x, sigma = fg.Observable("x", -5, 5), fg.Parameter("sigma", 1, 0.1, 5)
+    >>> nll = fg.NLL(fg.pdf.Gaussian(x, fg.Parameter("mean", 0), sigma), [-1.0, 0.5, 2.0])
+    >>> result = fg.fit(nll + fg.GaussianConstraint(sigma, 1.0, 0.1))
+    >>> print(f"{result.values['sigma']:.2f} ± {result.errors['sigma']:.2f}")
+    1.01 ± 0.10
     """
 
     _is_auxiliary = True
@@ -148,9 +188,28 @@ class GaussianConstraint(Constraint):
 
 
 class PoissonConstraint(Constraint):
-    """-log of the Poisson probability of `observed` events, where `expected` is a parameter or an expression.
+    r"""The negative log-likelihood of a Poisson count, such as that of a control region or a counting experiment.
 
-    For an array or a list of those, `observed` has a count for each, or is one count for all.
+    Parameters
+    ----------
+    expected : Parameter, expression or list
+        The expected count: a parameter, an expression of parameters, or a list or an array of those.
+    observed : float or array_like
+        The observed count, 0 or more. For several expected counts, one for each or one for all.
+
+    Notes
+    -----
+    For :math:`n` events observed where :math:`\nu` are expected, the loss is
+
+    .. math:: \nu - n \log\nu + \log\Gamma(n + 1).
+
+    Examples
+    --------
+    Twelve events are seen over a known background of three:
+
+    >>> result = fg.fit(fg.PoissonConstraint(fg.Parameter("signal", 1, 0) + 3, observed=12))
+    >>> print(f"{result.values['signal']:.1f} ± {result.errors['signal']:.1f}")
+    9.0 ± 3.5
     """
 
     def __init__(self, expected: Array | Sequence[Array], observed: Any) -> None:

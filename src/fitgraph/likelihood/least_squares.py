@@ -37,21 +37,43 @@ _PARTS = {"real": np.real, "imag": np.imag}
 
 
 class LeastSquares(ObservedLoss):
-    """Σ ((y - function(x, *parameters)) / errors)². With `errors=None` the scale comes from the residuals.
+    r"""The χ² between a curve and measured points.
 
-    Args:
-        function: The curve, written with NumPy. It may be complex if `y` is.
-        x: One array, or a tuple of arrays (or the rows of a matrix) for several variables.
-        y: The measured values, real or complex.
-        errors: Those of `y`. Real ones apply to both parts of a complex `y`, and complex ones give each its own.
-        parameters: What `function` takes after `x`, in that order.
-        x_errors: Those of `x`, with an entry for each variable if there are several. Times the function's slope, they
-            are added in quadrature: the effective variance.
-        covariance: That of `y`, to which any `errors` are added in quadrature. For a complex `y` it applies to each
-            part, or is twice as large and has all real parts first.
-        device: "cpu" or "cuda".
+    Parameters
+    ----------
+    function : callable
+        The curve, written with NumPy, and called as `function(x, *parameters)`. It may be complex if `y` is.
+    x : array_like
+        One array, or a tuple of arrays (or the rows of a matrix) for several variables.
+    y : array_like
+        The measured values, real or complex.
+    errors : float, array_like or None
+        The errors of `y`. Real ones apply to both parts of a complex `y`, and complex ones give each part its own.
+        With None and no `covariance`, one common error is estimated from the residuals.
+    parameters : list of Parameter
+        What `function` takes after `x`, in that order.
+    x_errors : float or array_like, optional
+        The errors of `x`, with an entry for each variable if there are several.
+    covariance : array_like, optional
+        The covariance of `y`, to which any `errors` are added in quadrature. For a complex `y` it applies to each
+        part, or is twice as large and has all real parts first.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
 
-        fg.LeastSquares(lambda x, a, b: a + b * x, x, y, 0.2, [a, b], x_errors=0.1)
+    Notes
+    -----
+    .. math:: \chi^2 = \sum_i \frac{(y_i - f(x_i))^2}{\sigma_i^2}
+
+    With `x_errors`, :math:`\sigma_i^2` is the effective variance :math:`\sigma_{y,i}^2 + (f'(x_i)\,\sigma_{x,i})^2`.
+    With a covariance :math:`V`, the loss is :math:`r^T V^{-1} r` for the vector of residuals :math:`r`.
+
+    Examples
+    --------
+    >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 1)
+    >>> loss = fg.LeastSquares(lambda x, a, b: a + b * x, [0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8], 0.2, [a, b])
+    >>> result = fg.fit(loss)
+    >>> print(f"{result.values['b']:.2f} ± {result.errors['b']:.2f}")
+    1.94 ± 0.09
     """
 
     _has_curve = True

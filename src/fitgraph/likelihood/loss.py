@@ -23,6 +23,7 @@ from fitgraph.likelihood.compiled.derivatives import EAGER
 from fitgraph.likelihood.compiled.objective import Earlier, NumericalObjective, Objective
 from fitgraph.likelihood.compiled.source import source_of
 from fitgraph.likelihood.compiled.terms import AnyCompiled
+from fitgraph.likelihood.misspellings import misspelt_constraints
 from fitgraph.likelihood.traced import traced_value, traced_vector
 from fitgraph.model.density.blinding import Blinding, blindings_in, offsets_in, refuse_offsets
 from fitgraph.model.density.shape import Corner
@@ -66,6 +67,7 @@ _DERIVED = frozenset(
         "_constraints_by_key",
         "_unused_by_choice",
         "_uses",
+        "_misspellings",
     ]
 )
 
@@ -133,7 +135,40 @@ def all_of(draws: Sequence[Draw]) -> Draw:
 
 
 class Loss:
-    """`function(*parameters)`, written with NumPy. It rises by `errordef` at one standard deviation."""
+    r"""A function of named parameters, to be minimised by `fit`.
+
+    Use it for a cost function of your own. It is also the base of every likelihood, χ² and constraint. Losses add
+    with `+` or `sum`, and share their parameters by name.
+
+    Parameters
+    ----------
+    function : callable
+        Written with NumPy. It is called as `function(*parameters)`, and returns one number.
+    parameters : list of Parameter
+        The function's arguments, in its order.
+    errordef : float, default 0.5
+        How far the loss rises at one standard deviation: 0.5 for a negative log-likelihood, and 1 for a χ².
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The names of all parameters, in the order that vectors of values and derivatives have.
+
+    Notes
+    -----
+    A fit's covariance is :math:`2 \cdot \mathrm{errordef} \cdot H^{-1}`, where :math:`H` is the Hessian at the
+    minimum. In a sum of losses whose `errordef` differ, each is rescaled to 0.5.
+
+    Examples
+    --------
+    >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+    >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+    >>> result = fg.fit(loss)
+    >>> print(f"{result.values['b']:.2f} ± {result.errors['b']:.2f}")
+    2.00 ± 0.50
+    """
 
     # False where the size of the errors is estimated from the residuals.
     _has_scale = True
@@ -209,7 +244,7 @@ class Loss:
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        """In the order of `names`, with a `Parameter` for each element of an array."""
+        """The parameters in the order of `names`, with one `Parameter` for each element of an array."""
         return self._table.elements
 
     @parameters.setter
@@ -217,7 +252,25 @@ class Loss:
         self._declare(ParameterTable(parameters))
 
     def to(self, device: str) -> Self:
-        """The same loss on a device: "cpu", "cuda", or "cuda:1" and so on."""
+        """Return the same loss, computed on another device.
+
+        Parameters
+        ----------
+        device : str
+            "cpu", "cuda", or "cuda:1" and so on.
+
+        Returns
+        -------
+        Loss
+            A copy. This loss stays where it is.
+
+        Examples
+        --------
+        >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+        >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+        >>> loss.to("cpu").device
+        'cpu'
+        """
         other = object.__new__(type(self))
         vars(other).update(vars(self), device=checked_device(device), _local=threading.local(), _copies={})
         return other
@@ -226,9 +279,27 @@ class Loss:
         return f"<{type(self).__name__} of {len(self.names)} parameters>"
 
     def __call__(self, *values: Any) -> float:
-        """The value, at a mapping by name, or at a vector or separate numbers in the order of `names`.
+        """Return the value of the loss.
 
         The values may be traced, so a loss can be part of a compiled function.
+
+        Parameters
+        ----------
+        *values : mapping, array_like or floats
+            A mapping by name, or one vector or separate numbers in the order of `names`. A parameter that a mapping
+            leaves out is at its start value. With no arguments, they all are.
+
+        Returns
+        -------
+        float
+            The loss at those values.
+
+        Examples
+        --------
+        >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+        >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+        >>> print(loss({"a": 3, "b": 2}), loss([3, 2]), loss(3, 2))
+        4.0 4.0 4.0
         """
         loss = self._up_to_date()
         if holds_traced(values):
@@ -236,23 +307,80 @@ class Loss:
         return loss._own_objective().value(loss._vector(values))
 
     def grad(self, *values: Any) -> Floats:
-        """The first derivatives, in the order of `names`."""
+        """Return the first derivatives of the loss.
+
+        Parameters
+        ----------
+        *values : mapping, array_like or floats
+            A mapping by name, or one vector or separate numbers in the order of `names`. A parameter that a mapping
+            leaves out is at its start value. With no arguments, they all are.
+
+        Returns
+        -------
+        ndarray
+            The derivative in each parameter, in the order of `names`.
+
+        Examples
+        --------
+        >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+        >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+        >>> loss.grad({"a": 3, "b": 3})
+        array([4., 8.])
+        """
         loss = self._up_to_date()
         if holds_traced(values):
             return derivatives.grad(lambda v: self(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().gradient(loss._vector(values))[1]
 
     def hessian(self, *values: Any) -> Floats:
-        """The second derivatives, in the order of `names`."""
+        """Return the second derivatives of the loss.
+
+        Parameters
+        ----------
+        *values : mapping, array_like or floats
+            A mapping by name, or one vector or separate numbers in the order of `names`. A parameter that a mapping
+            leaves out is at its start value. With no arguments, they all are.
+
+        Returns
+        -------
+        ndarray
+            A square matrix, with rows and columns in the order of `names`.
+
+        Examples
+        --------
+        >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+        >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+        >>> loss.hessian({"a": 1, "b": 2})
+        array([[2., 0.],
+               [0., 8.]])
+        """
         loss = self._up_to_date()
         if holds_traced(values):
             return derivatives.hessian(lambda v: self(v))(traced_vector(loss, values))  # type: ignore[no-any-return]
         return loss._own_objective().hessian(loss._vector(values))[2]
 
     def source(self, language: str = "python", *, values: Mapping[Any, float] | None = None) -> str:
-        """The loss and its gradient in "python", "c", "llvm" or "cuda".
+        """Return source code that computes the loss and its gradient.
 
-        Numerical integrals get grids made for `values`."""
+        Parameters
+        ----------
+        language : {"python", "c", "llvm", "cuda"}, default "python"
+            The language to write.
+        values : dict, optional
+            The parameter values, by name, that the grids of numerical integrals are made for. By default, the start.
+
+        Returns
+        -------
+        str
+            The code.
+
+        Examples
+        --------
+        >>> a, b = fg.Parameter("a", 0), fg.Parameter("b", 0)
+        >>> loss = fg.Loss(lambda a, b: (a - 1) ** 2 + 4 * (b - 2) ** 2, [a, b], errordef=1)
+        >>> "def loss(" in loss.source()
+        True
+        """
         with modes.mode(graph=True):
             loss = self._up_to_date()
         refuse_offsets([loss._node], "The source of this loss")
@@ -369,6 +497,19 @@ class Loss:
             "Goodness of fit needs bins: an unbinned likelihood has no saturated model. For an NLL, give bins=, "
             "or statistic='ad' or 'ks'."
         )
+
+    @property
+    def _is_users_constraint(self) -> bool:
+        """Whether it was made in Python to constrain parameters that other terms should have."""
+        return False
+
+    def _own_names(self) -> Sequence[str]:
+        """Those of its parameters, without any that only its `constraints` have."""
+        return self.names
+
+    @functools.cached_property
+    def _misspellings(self) -> tuple[str, ...]:
+        return misspelt_constraints(self)
 
     def _named_constraints(self) -> list[NamedConstraint]:
         return []

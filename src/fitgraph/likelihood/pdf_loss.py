@@ -20,12 +20,13 @@ from fitgraph.model.density.density import Columns, Density
 from fitgraph.model.density.positivity import PositivityCheck
 from fitgraph.model.density.shape import Corner
 from fitgraph.model.density.user_function import Formula
+from fitgraph.model.integration.adaptive import parameters_in
 from fitgraph.model.integration.cancellation import CancellationCheck
 from fitgraph.model.pdf.base import Pdf
 from fitgraph.model.pdf.envelope import by_index, envelopes_in, names_in_use
 from fitgraph.model.pdf.simultaneous import TableRows
 from fitgraph.model.ranges import Region
-from fitgraph.model.variables import Observable
+from fitgraph.model.variables import Observable, distinct
 
 
 class ModelLoss(Loss):
@@ -109,6 +110,11 @@ class ModelLoss(Loss):
     def _user_code(self) -> list[tuple[Formula, Mapping[str, Floats]]]:
         own = [(each, self._given() or self._probes) for each in self.model._user_formulas(eager=is_eager())]
         return [*own, *(each for constraint in self.constraints for each in constraint._user_code())]
+
+    def _own_names(self) -> Sequence[str]:
+        if not self.constraints:
+            return self.names
+        return [each.name for each in distinct([*self.model._declared(), *parameters_in(self._density.nodes())])]
 
     def _auxiliaries(self) -> dict[str, Auxiliary]:
         return joint_auxiliaries(self.constraints)

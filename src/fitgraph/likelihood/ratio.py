@@ -29,10 +29,43 @@ from fitgraph.tracing.python.calls import call
 
 
 class RatioNLL(Loss):
-    """-Σ `log_ratio(x, *parameters)`, the logarithm of p(x | parameters) / p(x | a reference), over the rows of `x`.
+    r"""The negative log-likelihood of events, from a function that gives each one's likelihood ratio.
 
-    `expected` is the number of events that the parameters predict, which makes it extended. `reference` has events
-    drawn from the reference. The ratio is then normalised on those, and they give toys and Asimov data.
+    This is the loss of simulation-based inference, where the function is often a network from `from_onnx`.
+
+    Parameters
+    ----------
+    log_ratio : callable
+        Called as `log_ratio(x, *parameters)`. For each event, it returns the logarithm of its density at these
+        parameters over its density under a fixed reference hypothesis.
+    x : array_like
+        A number, or a row of features, for each event.
+    parameters : list of Parameter
+        What `log_ratio` takes after `x`, in that order.
+    expected : Parameter or expression, optional
+        The number of events that the parameters predict, which makes the likelihood extended.
+    reference : array_like, optional
+        Events drawn from the reference. The ratio is then normalised on them, and they give toys and Asimov data.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
+
+    Notes
+    -----
+    For :math:`N` events with ratios :math:`r(x_i)`, the loss is
+
+    .. math:: -\sum_i \log r(x_i) + N \log \langle r \rangle + \nu - N \log \nu.
+
+    The term with :math:`\langle r \rangle`, the mean ratio over the reference events, is there only with `reference`.
+    Those with :math:`\nu` are there only with `expected`.
+
+    Examples
+    --------
+    The ratio of a unit Gaussian at `shift` to one at 0:
+
+    >>> nll = fg.RatioNLL(lambda x, shift: shift * x - shift**2 / 2, [0.2, 1.4, 0.5, 1.9], [fg.Parameter("shift", 0)])
+    >>> result = fg.fit(nll)
+    >>> print(f"{result.values['shift']:.2f} ± {result.errors['shift']:.2f}")
+    1.00 ± 0.50
     """
 
     def __init__(

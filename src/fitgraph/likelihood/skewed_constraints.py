@@ -69,20 +69,38 @@ class _LogAuxiliary(Auxiliary):
 
 
 class AsymmetricGaussianConstraint(Constraint):
-    """-log of a split normal density: `parameter` was measured as `mean`, minus `sigma_low` and plus `sigma_high`.
+    r"""A constraint from a measurement with different errors below and above its value.
 
-    For a value θ it is (θ - mean)² / 2σ² + log(√(2π)·(sigma_low + sigma_high)/2), with its minimum at `mean`. That is
-    RooBifurGauss(θ, mean, sigma_low, sigma_high), and Combine's `param mean -low/+high`. The curvature jumps at
-    `mean`, so take errors from `minos`. Toys draw `mean` from the same density, at the true θ.
+    The curvature jumps at `mean`, so take errors from `minos`. Toys draw `mean` from the same density, at the true
+    value of the parameter.
 
-    Args:
-        parameter: A parameter, or an expression of parameters.
-        mean: The measured value.
-        sigma_low: σ where the parameter is below `mean`. It is positive.
-        sigma_high: σ where the parameter is above `mean`.
+    Parameters
+    ----------
+    parameter : Parameter or expression
+        What was measured.
+    mean : float
+        The measured value.
+    sigma_low : float
+        The error where the parameter is below `mean`, as a positive number.
+    sigma_high : float
+        The error where the parameter is above `mean`.
 
-    Example:
-        >>> known = fg.AsymmetricGaussianConstraint(width, 4.1, 0.3, 0.5)  # 4.1 -0.3 +0.5
+    Notes
+    -----
+    The loss is that of a split normal density, with its minimum at the mean :math:`m`:
+
+    .. math:: \frac{(\theta - m)^2}{2\sigma^2} + \log\left(\sqrt{2\pi}\,\frac{\sigma_- + \sigma_+}{2}\right),
+
+    where :math:`\sigma` is :math:`\sigma_-` below :math:`m` and :math:`\sigma_+` above. That is
+    `RooBifurGauss(θ, mean, sigma_low, sigma_high)`, and Combine's `param mean -low/+high`.
+
+    Examples
+    --------
+    A width was measured as 4.1 -0.3 +0.5. The loss rises by a half at each end:
+
+    >>> known = fg.AsymmetricGaussianConstraint(fg.Parameter("width", 4), 4.1, 0.3, 0.5)
+    >>> print(f"{known(3.8) - known(4.1):.2f}, {known(4.6) - known(4.1):.2f}")
+    0.50, 0.50
     """
 
     _is_auxiliary = True
@@ -114,20 +132,34 @@ class AsymmetricGaussianConstraint(Constraint):
 
 
 class LogNormalConstraint(Constraint):
-    """-log of a normal density in log(`parameter`): it was measured as `median`, to within a factor `kappa`.
+    r"""A log-normal constraint: a positive parameter was measured as `median`, to within a factor `kappa`.
 
-    For a value θ it is log²(θ/median) / 2log²(kappa) + log(√(2π)·log kappa). Its minimum is at `median`, and it rises
-    by ½ at median/kappa and median·kappa. That is Combine's lnN on θ = median·kappa^ν, and up to a constant it is
-    RooLognormal(median, θ, kappa). RooLognormal(θ, median, kappa) has another factor 1/θ, which lowers its mode.
-    Toys draw `median` again, log-normally about the true θ.
+    Toys draw `median` again, log-normally about the true value of the parameter.
 
-    Args:
-        parameter: A parameter, or an expression of parameters, that stays positive.
-        median: The measured value.
-        kappa: The factor of one standard deviation, above 1: 1.2 for 20%.
+    Parameters
+    ----------
+    parameter : Parameter or expression
+        What was measured. It must stay positive.
+    median : float
+        The measured value.
+    kappa : float
+        The factor of one standard deviation, above 1: 1.2 for 20%.
 
-    Example:
-        >>> known = fg.LogNormalConstraint(background, 100, 1.2)
+    Notes
+    -----
+    For a value :math:`\theta` and the median :math:`m`, the loss is
+
+    .. math:: \frac{\log^2(\theta / m)}{2 \log^2\kappa} + \log\left(\sqrt{2\pi} \log\kappa\right).
+
+    Its minimum is at :math:`m`, and it rises by ½ at :math:`m / \kappa` and :math:`m \kappa`. That is Combine's `lnN`
+    on :math:`\theta = m \kappa^\nu`, and up to a constant it is `RooLognormal(median, θ, kappa)`.
+    `RooLognormal(θ, median, kappa)` has another factor :math:`1 / \theta`, which lowers its mode.
+
+    Examples
+    --------
+    >>> known = fg.LogNormalConstraint(fg.Parameter("background", 90, 1), 100, 1.2)
+    >>> print(f"{known(120) - known(100):.2f}")
+    0.50
     """
 
     _is_auxiliary = True
@@ -155,18 +187,33 @@ class LogNormalConstraint(Constraint):
 
 
 class GammaConstraint(PoissonConstraint):
-    """-log Poisson(`observed` | `parameter` / `scale`): a yield was estimated as `scale` times a control count.
+    r"""A constraint on a yield that was estimated as `scale` times the count in a control sample.
 
-    For a value θ the likelihood is proportional to θ^observed·exp(-θ/scale), with its maximum at observed·scale.
-    That is Combine's `gmN observed scale`, and RooGamma(θ, observed + 1, scale, 0). Toys draw `observed` again.
+    Toys draw `observed` again.
 
-    Args:
-        parameter: A parameter, or an expression of parameters. Give it a lower bound of 0.
-        observed: The count in the control sample, 0 or more.
-        scale: The yield for each event there. For a factor about 1, it is 1/observed.
+    Parameters
+    ----------
+    parameter : Parameter or expression
+        The yield. Give it a lower bound of 0.
+    observed : float
+        The count in the control sample, 0 or more.
+    scale : float, default 1
+        The yield for each event in the control sample. For a factor near 1, it is `1 / observed`.
 
-    Example:
-        >>> known = fg.GammaConstraint(background, 16, 0.25)  # 4 ± 1 events
+    Notes
+    -----
+    For a yield :math:`\theta`, the count :math:`n` and the scale :math:`s`, the loss is that of a Poisson count with
+    the mean :math:`\theta / s`:
+
+    .. math:: \frac{\theta}{s} - n \log\frac{\theta}{s} + \log\Gamma(n + 1).
+
+    Its minimum is at :math:`n s`. That is Combine's `gmN observed scale`, and `RooGamma(θ, observed + 1, scale, 0)`.
+
+    Examples
+    --------
+    >>> result = fg.fit(fg.GammaConstraint(fg.Parameter("background", 3, 0), 16, 0.25))
+    >>> print(f"{result.values['background']:.1f} ± {result.errors['background']:.1f}")
+    4.0 ± 1.0
     """
 
     _is_auxiliary = True

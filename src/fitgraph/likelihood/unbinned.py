@@ -38,11 +38,52 @@ if TYPE_CHECKING:
 
 
 class NLL(ModelLoss):
-    """-Σ weight × log density over the events, plus the expected count if the model has yields.
+    r"""The unbinned negative log-likelihood of a density, for a sample of events.
 
-    `weights` is an array or the name of a column. `ranges` maps an observable's name to the interval, or list of
-    intervals, to fit in. Events outside are left out and counted. Yields and fractions keep their meaning.
-    An end may be an expression of other columns, as in `{"t": (t_min, 10)}`. Yields are then those within the limits.
+    Parameters
+    ----------
+    model : Pdf
+        A density from `fg.pdf`. If it has yields, the likelihood is extended.
+    data : array_like, mapping or table
+        The events: an array for one observable, or columns by the observables' names, such as a dict, a pandas or Dask
+        data frame, or what `read_events` returns.
+    weights : array_like or str, optional
+        A weight for each event, or the name of the column that holds them.
+    constraints : Loss or list of Loss, optional
+        Terms to add, such as a `GaussianConstraint`.
+    ranges : dict, optional
+        By an observable's name, the interval or list of intervals to fit in. Events outside are left out and counted.
+        Yields and fractions still refer to the observable's whole range. An end may be an expression of other columns,
+        as in `{"t": (t_min, 10)}`, and yields are then those within the limits.
+    device : str, default "cpu"
+        Where to compute: "cpu", "cuda", or "cuda:1" and so on.
+
+    Attributes
+    ----------
+    events : int
+        The number of events in the fit.
+    events_outside : int
+        The number of events left out as outside the range.
+
+    Notes
+    -----
+    For events :math:`x_i` with weights :math:`w_i`, and a density :math:`f` normalised on the fit range, the loss is
+
+    .. math:: -\sum_i w_i \log f(x_i).
+
+    If the model has yields, and expects :math:`\nu` events in the fit range, it is
+
+    .. math:: \nu - \sum_i w_i \log\left(\nu f(x_i)\right).
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> nll = fg.NLL(model, [-1.0, 0.5, 2.0, 7.0])
+    >>> nll.events, nll.events_outside
+    (3, 1)
+    >>> print(f"{fg.fit(nll).values['mean']:.2f}")
+    0.50
     """
 
     _takes_bins = True

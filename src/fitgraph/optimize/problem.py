@@ -13,6 +13,7 @@ from fitgraph._typing import Floats, Mask
 from fitgraph.errors import InputError
 from fitgraph.likelihood.compiled.objective import Objective
 from fitgraph.likelihood.loss import Loss
+from fitgraph.likelihood.misspellings import warn_caller
 from fitgraph.model.variables import Parameter, by_element, check_start, checked_bounds, number, unknown_name
 from fitgraph.optimize.bounded import BoundedProblem
 
@@ -38,6 +39,8 @@ class Problem(BoundedProblem):
         if not isinstance(loss, Loss):
             raise InputError(f"Expected a loss, such as fg.NLL(model, data), and got {type(loss).__name__}.")
         loss = loss._up_to_date()
+        for message in loss._misspellings:
+            warn_caller(message)
         x, lower, upper, held = (column.copy() for column in loss._defaults)
         for index, name, pair in _entries(loss, bounds, pairs=True):
             if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import fitgraph as fg
+from fitgraph.cli import messages
 from fitgraph.cli.assignments import assignments, finite
 from fitgraph.cli.combine import files
 from fitgraph.cli.combine.job import Job
@@ -22,6 +23,7 @@ from fitgraph.inference.fit.result import Result
 from fitgraph.inference.hypothesis.asymptotics import chi2_tail
 from fitgraph.likelihood.cumulative import Binned
 from fitgraph.likelihood.loss import Loss
+from fitgraph.model.variables import unknown_name
 
 _STATISTICS = {"saturated": "Best fit", "KS": "Kolmogorov-Smirnov", "AD": "Anderson-Darling"}
 
@@ -177,7 +179,10 @@ def channel_compatibility(job: Job, loss: Loss, output: Output) -> None:
     if flags.toys or job.model["physics"]:
         raise InputError("ChannelCompatibilityCheck takes the observed data and the default physics model.")
     signals, strengths = signals_of(Path(job.model["source"]), job.model["keywords"]), dict[str, list[str]]()
-    for channel, own in fg.yields(loss).items():
+    channels = fg.yields(loss)
+    for group in (each for each in flags.group if not any(each in channel for channel in channels)):
+        messages.warn(f"--group {group} is part of no channel's name. {unknown_name(group, channels, 'channel')}")
+    for channel, own in channels.items():
         label = next((each for each in flags.group if each in channel), channel)
         strengths.setdefault(f"_ChannelCompatibilityCheck_{poi}_{label}", []).extend(
             f"{channel}/{each}" for each in own.samples if each in signals

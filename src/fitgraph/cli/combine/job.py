@@ -90,7 +90,9 @@ class Job:
         for key, value in given.items():
             if key.startswith("mask_") and key not in parameters:
                 _chosen(key, masks)
-            for name in _chosen(key, parameters, optional=key == "MH" or bool(_chosen(key, masks, optional=True))):
+            for name in _chosen(
+                key, parameters, optional=key == "MH" or bool(_chosen(key, masks, optional=True)), others=masks
+            ):
                 self.values[name] = value
                 self._given.add(name)
         held = {name for name, each in parameters.items() if each.fixed}.union(snapshot.get("held", ()))
@@ -149,7 +151,7 @@ class Job:
                 frozen |= constrained
             elif word not in masks and (word != "MH" or word in self.names):
                 # In Combine, rgx{} matches constrained nuisances, and var{} any parameter.
-                frozen.update(_chosen(word, constrained if word.startswith("rgx{") else self.names))
+                frozen.update(_chosen(word, constrained if word.startswith("rgx{") else self.names, others=masks))
         for word in _words(self.flags.freezeNuisanceGroups):
             if (name := word.removeprefix("^")) not in groups:
                 raise unknown_name(name, groups, "group")
@@ -240,7 +242,8 @@ def _pairs(flag: str, text: str) -> dict[str, float]:
     return assignments(flag, _words(text), finite, "NAME=VALUE, joined by commas")
 
 
-def _chosen(word: str, names: Collection[str], *, optional: bool = False) -> list[str]:
+def _chosen(word: str, names: Collection[str], *, optional: bool = False, others: Collection[str] = ()) -> list[str]:
+    """`others` are further names that the flag takes, which a misspelt word may have meant."""
     found = [word] if word in names else []
     if pattern := re.fullmatch(r"(?:rgx|var)\{(.*)\}", word):
         try:
@@ -248,7 +251,7 @@ def _chosen(word: str, names: Collection[str], *, optional: bool = False) -> lis
         except re.error as error:
             raise InputError(f"{word!r:.60} is not a regular expression: {error}.") from None
     if not found and not optional:
-        raise unknown_name(word, names)
+        raise unknown_name(word, [*names, *others])
     return found
 
 

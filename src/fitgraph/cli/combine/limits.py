@@ -13,6 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.inference.fit.conditional_fits import FitOptions
 from fitgraph.inference.hypothesis.asymptotics import log_expected_cls
 from fitgraph.likelihood.loss import Loss
+from fitgraph.model.variables import unknown_name
 
 _QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
 
@@ -88,6 +89,8 @@ def hybrid_new(job: Job, loss: Loss, output: Output) -> None:
         output.add(interval.upper)
         output.lines.append(f"Interval: {interval.lower:g} < {poi} < {interval.upper:g} @ {100 * flags.cl:g}% CL")
     elif flags.singlePoint:
+        if (name := flags.singlePoint.rpartition("=")[0]) not in ("", poi) and "=" not in name:
+            raise InputError(f"In --singlePoint: {unknown_name(name, [poi], 'tested parameter')}")
         point = assignments(
             "--singlePoint", [f"{poi}={flags.singlePoint.removeprefix(f'{poi}=')}"], finite, "a number"
         )[poi]

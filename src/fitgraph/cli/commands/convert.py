@@ -35,6 +35,8 @@ def convert(
     workspace = source.load()
     if measurement is not None and isinstance(workspace, Workspace):
         workspace = workspace.prune(measurements=[m.name for m in workspace.measurements if m.name != measurement])
+    if poi is not None and isinstance(workspace, Workspace):
+        workspace._check_poi()
     save_whole(workspace, output_file, format)
 
 

@@ -8,6 +8,7 @@ import typer
 from fitgraph.cli import messages, output
 from fitgraph.cli.answer import Answer, fit_answer
 from fitgraph.cli.commands.hypotheses import limit_answer
+from fitgraph.cli.plotting import AppearanceOptions, Plot
 from fitgraph.cli.settings import Settings
 from fitgraph.cli.study import Study
 from fitgraph.likelihood import histfactory as hf
@@ -18,7 +19,9 @@ _TRUTH = {"mean": 91.19, "width": 2.5, "sigma": 1.4, "slope": -0.05, "n_voigtian
 
 
 def demo(
+    *,
     plot: Annotated[Path, typer.Option(metavar="FILE", help="Where to draw the fit.")] = Path("fitgraph-demo.png"),
+    appearance: AppearanceOptions,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The seed of the generated sample.")] = 1,
     as_json: output.JsonOption = None,
 ) -> None:
@@ -28,11 +31,12 @@ def demo(
     from fitgraph.cli.shapes.search import fit_shapes
     from fitgraph.model.variables import Observable
 
+    picture = Plot(plot, appearance)
     components, mass = parse_model(_MODEL), Observable("M", 70, 110)
     with messages.progress("Fitting"):
         events = build_model(components, mass, _TRUTH).sample(seed=seed)
         result = fit_shapes(components, Sample(mass, events), Settings())
-        result.plot(plot, xlabel="M [GeV]")
+        picture.draw(result, xlabel="M [GeV]")
         limit = limit_answer(Study(_search(), Settings()))
     truth = ", ".join(f"{name} = {value:g}" for name, value in _TRUTH.items())
     messages.note(f"Generated {len(events):,} events from {_MODEL} with {truth}.")

@@ -15,6 +15,7 @@ from fitgraph.cli.asking import SharingOptions
 from fitgraph.cli.assignments import assignments, finite
 from fitgraph.cli.commands.hypotheses import cls_answer
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.errors import InputError
@@ -35,18 +36,17 @@ def exclusion(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Compute CLs at each point of a patchset, and the contours of the region that is excluded."""
     from fitgraph.cli import batch
-    from fitgraph.display.plots.figures import plot_file
     from fitgraph.formats.histfactory.exclusions import problems_of_point
     from fitgraph.inference.hypothesis.exclusion import Plane, exclusion_of
     from fitgraph.inference.hypothesis.toy_limits import check_enough
 
     source, drawn = Source(workspace, patching, choices), sharing.toy_options(toys, seed)
-    source.protect(plot and plot_file(plot), output.output_file, sharing.checkpoint)
+    source.protect(plot, output.output_file, sharing.checkpoint)
     if not source.is_whole_patchset:
         raise InputError("Contours need a whole patchset. Add --patchset FILE, without --name.")
     options.check_level(level)
@@ -63,7 +63,7 @@ def exclusion(
         plane, rows, {row: each for row, each in enumerate(problems) if each}, level, toys, drawn.get("seed")
     )
     if plot is not None:
-        found.plot(plot)
+        plot.draw(found)
     record = {
         "level": level,
         "axes": found.axes,

@@ -1,6 +1,5 @@
 """`fitgraph fit`, for a workspace or for a column of events."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -8,10 +7,12 @@ import typer
 from fitgraph.cli import events, messages, options
 from fitgraph.cli.answer import fit_answer, with_verdict
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import Plot, PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
 from fitgraph.errors import InputError
+from fitgraph.inference.fit.conditional_fits import poi_index
 from fitgraph.inference.fit.result import Result
 from fitgraph.likelihood.histfactory.likelihood import WorkspaceNLL
 
@@ -31,7 +32,7 @@ def fit(
         bool, typer.Option("--check", help="Also check the fit by restarts, profiles, differences, Minuit and toys.")
     ] = False,
     minimizer: options.Minimizer = "newton",
-    plot: options.Plot = None,
+    plot: PlotOptions,
     plot_kind: Annotated[
         Literal["prefit", "pulls", "correlations"] | None, typer.Option(help="Draw this in place of the fitted model.")
     ] = None,
@@ -50,6 +51,8 @@ def fit(
         if sample.model is None:
             events.refuse(events.FOR_EVENTS, bins=bins)
             study = Study(source.load(), settings)
+            if choices.poi is not None:
+                poi_index(study.loss, choices.poi)  # The fit does not use it, so a misspelling would go unseen.
             result = study.fit(minimizer)
             extra: dict[str, Any] = {"mle_parameters": _by_modifier(result), "twice_nll": 2 * result.fval}
             blind = study.blind
@@ -59,13 +62,13 @@ def fit(
             blind = settings.blind.record({}) if settings.blind else {}
         intervals = {each: result.minos(each) for each in minos or [] if result.valid}
         if plot is not None:
-            result.plot(plot, **look)
+            plot.draw(result, **look)
         answer = fit_answer(result, extra, intervals)
         answer = with_verdict(answer, result.check()) if check else answer
     output.answer(answer.blinded(blind))
 
 
-def _plot_options(plot: Path | None, kind: str | None, bins: int | None, log: bool | None) -> dict[str, Any]:
+def _plot_options(plot: Plot | None, kind: str | None, bins: int | None, log: bool | None) -> dict[str, Any]:
     look: dict[str, Any] = {key: value for key, value in {"bins": bins, "log": log}.items() if value is not None}
     if plot is None and (look or kind):
         raise InputError("--plot-kind, --bins and --log change only the plot. Add --plot FILE, or leave them out.")

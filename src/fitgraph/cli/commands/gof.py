@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -13,6 +12,7 @@ from fitgraph.cli import options
 from fitgraph.cli.answer import Answer
 from fitgraph.cli.asking import SharingOptions, ask, of_toys
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import Plot, PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -35,7 +35,7 @@ def gof(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Test the goodness of the fit."""
@@ -44,14 +44,14 @@ def gof(
     ask(question, Source(workspace, patching, choices), settings, sharing, output)
 
 
-def _gof(study: Study, *, statistic: str | None, plot: Path | None, toys: Mapping[str, Any]) -> Answer:
+def _gof(study: Study, *, statistic: str | None, plot: Plot | None, toys: Mapping[str, Any]) -> Answer:
     from fitgraph.inference.hypothesis.goodness import goodness_of_fit
 
     if statistic is None and any(term._takes_bins for term in study.loss._terms()):
         statistic = "ad"
     found = goodness_of_fit(study.loss, statistic=statistic, **study.running, **study.options(), **toys)
     if plot is not None:
-        found.plot(plot)
+        plot.draw(found)
     more, how = of_toys({"toys": found.toys, "seed": found.seed} if found.toys else {}, found.failed_toys)
     numbers = {"statistic": found.statistic, "ndof": found.ndof, "p_value": found.p_value}
     record = {"test": found.test, **numbers, **more}

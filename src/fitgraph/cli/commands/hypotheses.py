@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,6 +13,7 @@ from fitgraph.cli.answer import Answer
 from fitgraph.cli.asking import SharingOptions, ask, of_toys
 from fitgraph.cli.assignments import assignments, interval
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import Plot, PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -54,7 +54,7 @@ def limit(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Find the CLs upper limit and its expected band, asymptotically or from toys."""
@@ -78,7 +78,7 @@ def significance(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Compute the significance of an excess over the background."""
@@ -110,14 +110,14 @@ def limit_answer(
     *,
     level: float = 0.95,
     statistic: str = "qtilde",
-    plot: Path | None = None,
+    plot: Plot | None = None,
     toys: Mapping[str, Any] = {},
 ) -> Answer:
     found = limits.upper_limit(
         study.loss, study.poi, level=level, statistic=statistic, **study.running, **study.options(), **toys
     )
     if plot is not None:
-        found.plot(plot)
+        plot.draw(found)
     more, how = of_toys(toys, found.failed_toys)
     record = {"observed": found.observed, "expected": found.expected, "quantiles": found.quantiles, "level": level}
     record |= {"poi": study.poi, "test_stat": statistic, **more}
@@ -138,7 +138,7 @@ def _significance(study: Study, *, toys: Mapping[str, Any]) -> Answer:
 
 
 def _search(
-    study: Study, *, search: Mapping[str, Any], method: str | None, plot: Path | None, toys: Mapping[str, Any]
+    study: Study, *, search: Mapping[str, Any], method: str | None, plot: Plot | None, toys: Mapping[str, Any]
 ) -> Answer:
     from fitgraph.inference.hypothesis.search import Search
 
@@ -147,7 +147,7 @@ def _search(
     )
     assert isinstance(found, Search)
     if plot is not None:
-        found.plot(plot)
+        plot.draw(found)
     more, how = of_toys(toys, found.failed_toys)
     numbers = {"z": found.z, "p_value": found.p_value, "local_z": found.local_z, "local_p_value": found.local_p_value}
     best = {name: found.best[name] for name in (*found.names, study.poi)}

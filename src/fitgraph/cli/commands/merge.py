@@ -16,6 +16,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats import merging
 from fitgraph.likelihood.histfactory.merging import Input, merged
 from fitgraph.likelihood.histfactory.workspace import Workspace
+from fitgraph.model.variables import unknown_name
 
 
 def merge(
@@ -42,18 +43,19 @@ def merge(
     """Merge workspaces and datacards into one file, with parameters shared by name."""
     keywords = assignments("--keyword", keyword, filled, "WORD=VALUE")
     renames = assignments("--rename", rename, filled, "OLD=NEW or PREFIX:OLD=NEW")
-    inputs, unused = [], dict(renames)
+    inputs, known = [], list[str]()
     for prefix, file in map(_split, files):
         Source(file, Patching(), Choices()).protect(output_file)
         workspace = merging.opened(file, label := f"'{file}'", mass, keywords)
         own = {}
         for name in _parameters(workspace) if renames else ():
-            for key in (key for key in (name, f"{prefix}:{name}") if key in renames):
+            known += (keys := [name, f"{prefix}:{name}"])
+            for key in (key for key in keys if key in renames):
                 own[name] = renames[key]
-                unused.pop(key, None)
         inputs.append(Input(label, prefix, (workspace.rename(modifiers=own) if own else workspace)._contents))
-    if (missing := first_of(unused)) is not None:
-        raise InputError(f"--rename names '{missing}', which none of the files has.")
+    if (missing := first_of(key for key in renames if key not in known)) is not None:
+        alike = dict.fromkeys(key for key in known if (":" in key) == (":" in missing))
+        raise InputError(f"In --rename: {unknown_name(missing, alike)}")
     save_whole(Workspace._of(merged(inputs, poi)), output_file, None)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fitgraph.cli.answer import Answer
 from fitgraph.cli.asking import SharingOptions, ask
 from fitgraph.cli.assignments import assignments, finite
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import Plot, PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -38,7 +38,7 @@ def posterior(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Sample the posterior, and give intervals and the upper limit on the parameter of interest."""
@@ -74,7 +74,7 @@ def _posterior(
     priors: Mapping[str, Any],
     level: float,
     sampler: Mapping[str, Any],
-    plot: Path | None,
+    plot: Plot | None,
     toys: Mapping[str, Any],
 ) -> Answer:
     from fitgraph.inference.bayes import sampling
@@ -98,5 +98,5 @@ def _posterior(
         brief = {"upper_limit": limit, "monte_carlo_error": error}
         table += "\n\n" + summaries.numbers(f"Credible limit on {poi} at {100 * level:g}%", {"limit": limit}, [error])
     if plot is not None:
-        found.plot(plot, parameters=list(dict.fromkeys([*first, *found.names]))[:_SHOWN])
+        plot.draw(found, parameters=list(dict.fromkeys([*first, *found.names]))[:_SHOWN])
     return Answer.of(found, record, table, brief)

@@ -8,6 +8,7 @@ import typer
 from fitgraph.cli import executors, messages, options
 from fitgraph.cli.answer import Answer
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -28,7 +29,7 @@ def rank(
     settings: SettingsOptions,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     impacts_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the JSON that Combine's plotImpacts.py reads.")
     ] = None,
@@ -42,7 +43,7 @@ def rank(
         poi = study.poi
         ranking = impacts.rank(study.fit(), poi, method=method, prefit=prefit, executor=executor)
         if plot is not None:
-            ranking.plot(plot, top=top)
+            plot.draw(ranking, top=top)
         if impacts_file is not None and ranking.valid:
             from fitgraph.cli.combine.impacts import write_impacts
 

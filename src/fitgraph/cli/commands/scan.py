@@ -10,6 +10,7 @@ from fitgraph.cli.answer import Answer
 from fitgraph.cli.asking import SharingOptions
 from fitgraph.cli.assignments import assignments, interval
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import PlotOptions
 from fitgraph.cli.settings import SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -38,7 +39,7 @@ def scan(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Profile the likelihood in one parameter or two."""
@@ -56,7 +57,7 @@ def scan(
         axes = [np.linspace(*_closed(result, *each), points or _POINTS[len(names)]) for each in ranges.items()]
         found = scans.scan(study.loss, names, axes, **running, **study.options(result), **drawn)
         if plot is not None:
-            found.plot(plot)
+            plot.draw(found)
     record = {
         "names": names,
         "points": axes[0].tolist() if len(axes) == 1 else [axis.tolist() for axis in axes],

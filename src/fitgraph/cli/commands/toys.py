@@ -10,6 +10,7 @@ from fitgraph.cli.answer import Answer
 from fitgraph.cli.asking import SharingOptions
 from fitgraph.cli.assignments import assignments, finite
 from fitgraph.cli.output import OutputOptions
+from fitgraph.cli.plotting import PlotOptions
 from fitgraph.cli.settings import Settings, SettingsOptions
 from fitgraph.cli.source import ChoicesOptions, PatchingOptions, Source
 from fitgraph.cli.study import Study
@@ -36,7 +37,7 @@ def toys(
     choices: ChoicesOptions,
     settings: SettingsOptions,
     sharing: SharingOptions,
-    plot: options.Plot = None,
+    plot: PlotOptions,
     output: OutputOptions,
 ) -> None:
     """Draw toys at the fitted values, fit each, and give the pulls and the coverage."""
@@ -45,10 +46,6 @@ def toys(
     held = assignments("--at", at, finite, "NAME=VALUE, such as mu=1")
     for each in filter(None, [source, other]):
         each.protect(plot, output.output_file, sharing.checkpoint)
-    if plot is not None:
-        from fitgraph.display.plots.figures import plot_file
-
-        plot_file(plot)  # Before the toys, which may take hours.
     study = Study(source.load(), settings)
     result = (Study(other.load(), Settings(device=settings.device, blind=settings.blind)) if other else study).fit(
         held=held
@@ -61,7 +58,7 @@ def toys(
             study.loss, count, seed=seed, first=first, fixed=settings.fixed, bounds=settings.bounds, **truth, **running
         )
     if plot is not None:
-        found.plot(plot)
+        plot.draw(found)
     output.answer(study.marked(Answer(_record(found), toy_table(found))))
 
 

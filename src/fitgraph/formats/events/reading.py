@@ -22,9 +22,17 @@ _NUMPY_EXTENSIONS = (".npy", ".npz")
 
 
 class Events(Mapping[str, NDArray[Any]], ColumnProvider):
-    """The columns of an event file, as read-only arrays by name.
+    """The columns of an event file, as a mapping from names to read-only arrays.
 
-    A name is matched exactly or, failing that, ignoring letter case and surrounding spaces.
+    `read_events` returns it, and `NLL` takes it as data. A name is matched exactly or, failing that, ignoring letter
+    case and surrounding spaces.
+
+    Examples
+    --------
+    >>> np.savetxt("events.csv", [[91.2, 30], [89.5, 42]], delimiter=",", header="M,pt", comments="")
+    >>> events = fg.read_events("events.csv")
+    >>> list(events), events.rows
+    (['M', 'pt'], 2)
     """
 
     def __init__(self, source: EventSource, columns: Iterable[str] | None = None) -> None:
@@ -47,6 +55,25 @@ class Events(Mapping[str, NDArray[Any]], ColumnProvider):
         return finite_floats(self[name], f"Column {name!r} of {self._source.label}", self._source.locate)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
+        """Return one column.
+
+        Parameters
+        ----------
+        name : str
+            The name of the column. If none matches exactly, letter case and surrounding spaces are ignored.
+
+        Returns
+        -------
+        ndarray
+            A read-only array, with an entry for each event.
+
+        Examples
+        --------
+        >>> np.savetxt("events.csv", [[91.2, 30], [89.5, 42]], delimiter=",", header="M,pt", comments="")
+        >>> events = fg.read_events("events.csv")
+        >>> events["m"]
+        array([91.2, 89.5])
+        """
         position = self._position(name)
         if position not in self._arrays:
             try:
@@ -97,12 +124,34 @@ def read_events(
 ) -> Events:
     """Read a CSV, text, Parquet, NumPy or ROOT file as a mapping from column names to arrays.
 
-    Args:
-        path: The file, whose extension gives its format. A tree can be added: "file.root:tree".
-        columns: The columns to keep, which are read and checked at once. By default all are kept,
-            and each is checked when it is first used.
-        tree: The TTree or RNTuple of a ROOT file that has several.
-        decimal: "." or ",", for a text file whose numbers leave the decimal mark in doubt.
+    Parameters
+    ----------
+    path : str or path
+        The file, whose extension gives its format. A tree can be added, as in "file.root:tree".
+    columns : str or list of str, optional
+        The columns to keep, which are read and checked at once. By default all are kept, and each is checked when it
+        is first used.
+    tree : str, optional
+        The TTree or RNTuple of a ROOT file that has several.
+    decimal : {".", ","}, optional
+        The decimal mark, for a text file whose numbers leave it in doubt.
+
+    Returns
+    -------
+    Events
+        The columns by name.
+
+    Raises
+    ------
+    InputError
+        If the file is missing or damaged, or lacks one of `columns`.
+
+    Examples
+    --------
+    >>> np.savetxt("events.csv", [[91.2, 30], [89.5, 42]], delimiter=",", header="M,pt", comments="")
+    >>> events = fg.read_events("events.csv")
+    >>> events["M"]
+    array([91.2, 89.5])
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_events takes a path, not a {type(path).__name__}. Arrays and tables need no reading.")

@@ -74,21 +74,64 @@ def exclusion(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress = None,
 ) -> Exclusion:
-    """Test the nominal signal of each point of a patchset, for the contours of the region that is excluded.
+    """Compute CLs at each signal point of a patchset, for the contours of the excluded region.
 
-    Args:
-        patchset: From `load_patchset`.
-        background: The workspace that it patches, as `load` takes it. `patches`, `measurement`, `poi` and
-            `interpolation` are as there.
-        axes: Two labels, or differences such as "m_stop-m_neutralino". By default the first two labels that vary.
-        where: The values of labels or differences that choose one plane, if the points fill several.
-        level: The confidence level.
-        toys: How many to draw from `seed` for each hypothesis, in place of the asymptotic formulae.
-        executor, checkpoint, progress: As for `toys`, with a point as the unit of work.
+    Each point is tested at its nominal signal, where the parameter of interest is 1.
 
-    Example:
-        found = fg.exclusion(fg.load_patchset("patchset.json"), "BkgOnly.json")
-        found.plot("contour.png"), found.contour(), found.excluded
+    Parameters
+    ----------
+    patchset : PatchSet
+        From `load_patchset`.
+    background : str, path or dict
+        The workspace that it patches, as `load` takes it.
+    axes : pair of str, optional
+        Two labels, or differences such as "m_stop-m_neutralino". By default, the first two labels that vary.
+    where : dict, optional
+        The values of labels or differences that choose one plane, if the points fill several.
+    level : float, default 0.95
+        The confidence level.
+    toys : int, optional
+        How many toys to draw for each hypothesis, in place of the asymptotic formulae.
+    seed : int, optional
+        The seed of the toys. By default a new one, which the result records.
+    patches : list, optional
+        Further patches, applied after each point's own.
+    measurement : str, optional
+        The name of the measurement, by default the first.
+    poi : str, optional
+        The parameter of interest, in place of the measurement's.
+    interpolation : str or list of str, optional
+        pyhf's interpolation codes, as for `load`.
+    executor : Executor or Dask client, optional
+        Shares out the points.
+    checkpoint : str or path, optional
+        A file that keeps finished points, so that an interrupted run can resume.
+    progress : bool or callable, optional
+        Reports progress as for `toys`, with a point as the unit of work.
+
+    Returns
+    -------
+    Exclusion
+        The observed and expected CLs of each point, with `excluded`, `contour()` and `plot()`.
+
+    Examples
+    --------
+    A patchset of three points, each of which sets the signal's yield:
+
+    >>> import hashlib, json, pathlib
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> fg.save(fg.Workspace([hf.Channel("SR", [10], [signal, background])], poi="mu"), "workspace.json")
+    >>> text = json.dumps(json.loads(pathlib.Path("workspace.json").read_text()), sort_keys=True)
+    >>> digests = {"sha256": hashlib.sha256(text.encode()).hexdigest()}
+    >>> def point(name, masses, events):
+    ...     change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [events]}
+    ...     return {"metadata": {"name": name, "values": masses}, "patch": [change]}
+    >>> points = [point("A", [300, 0], 20), point("B", [600, 0], 4), point("C", [600, 200], 2)]
+    >>> patchset = fg.load_patchset({"metadata": {"labels": ["m1", "m2"], "digests": digests}, "patches": points})
+    >>> fg.exclusion(patchset, "workspace.json").excluded
+    ('A',)
     """
     if not isinstance(patchset, PatchSet):
         raise InputError(f"The first argument must come from fg.load_patchset, and is a {type(patchset).__name__}.")

@@ -19,7 +19,27 @@ _NEEDS = {"add": "value", "replace": "value", "test": "value", "remove": "path",
 
 @dataclass(frozen=True)
 class Patch:
-    """Operations on a workspace. An item of a patchset has a `name`, `values` and its background's `digests`."""
+    """The changes to a workspace that make one signal point of a `PatchSet`.
+
+    Attributes
+    ----------
+    name : str
+        The name of the point.
+    values : tuple
+        Its coordinates, in the order of the patchset's `labels`.
+    digests : dict
+        The hashes of the background workspace that it was made for, by algorithm.
+
+    Examples
+    --------
+    >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+    >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+    >>> metadata = {"labels": ["mass"], "digests": {"sha256": "0" * 64}}
+    >>> patchset = fg.load_patchset({"metadata": metadata, "patches": [point]})
+    >>> patch = patchset["light"]
+    >>> patch.values, patch.operations[0]["op"]
+    ((300,), 'replace')
+    """
 
     text: bytes = field(repr=False)
     label: str = field(repr=False)
@@ -29,6 +49,7 @@ class Patch:
 
     @property
     def operations(self) -> list[Any]:
+        """The list of JSON Patch (RFC 6902) operations, each as a dict."""
         operations = documents.parsed(self.text, self.label)
         if isinstance(operations, dict) and "patches" in operations:
             raise InputError(f"{self.label} is a patchset. Load it as one, and choose one of its patches by name.")

@@ -25,7 +25,26 @@ class UnknownPatchError(InputError, KeyError):
 
 
 class PatchSet(Mapping[str, Patch]):
-    """Patches by name, or by the tuple of their `values`, which `labels` names."""
+    """The signal patches that are published with a background workspace, as a mapping by name.
+
+    `load_patchset` returns it.
+
+    Attributes
+    ----------
+    labels : tuple of str
+        What the `values` of each patch stand for, such as the masses of two particles.
+    description : str
+        The authors' description of the set.
+
+    Examples
+    --------
+    >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+    >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+    >>> metadata = {"labels": ["mass"], "digests": {"sha256": "0" * 64}}
+    >>> patchset = fg.load_patchset({"metadata": metadata, "patches": [point]})
+    >>> list(patchset), patchset.labels
+    (['light'], ('mass',))
+    """
 
     def __init__(self, patches: list[Patch], labels: tuple[str, ...], description: str = "") -> None:
         self.labels, self.description = labels, description
@@ -34,6 +53,27 @@ class PatchSet(Mapping[str, Patch]):
         self._last: tuple[object, Background] | None = None
 
     def __getitem__(self, key: Any) -> Patch:
+        """Return the patch of one signal point.
+
+        Parameters
+        ----------
+        key : str or tuple
+            The name of the point, or its values in the order of `labels`.
+
+        Returns
+        -------
+        Patch
+            What `load` takes in `patches=`.
+
+        Examples
+        --------
+        >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+        >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+        >>> metadata = {"labels": ["mass"], "digests": {"sha256": "0" * 64}}
+        >>> patchset = fg.load_patchset({"metadata": metadata, "patches": [point]})
+        >>> patchset["light"].values, patchset[(300,)].name
+        ((300,), 'light')
+        """
         patch = self._by_values.get(tuple(key)) if isinstance(key, tuple | list) else self._by_name.get(key)
         if patch is None:
             raise UnknownPatchError(str(unknown_name(key, self._by_name, "point")))
@@ -49,7 +89,47 @@ class PatchSet(Mapping[str, Patch]):
         return f"<PatchSet of {len(self)} patches in ({', '.join(self.labels)})>"
 
     def apply(self, background: Any, name: Any, *, patches: Any = (), **options: Any) -> Workspace:
-        """`fg.load(background, patches=[self[name], *patches], **options)`, reading an unchanged file only once."""
+        """Return the workspace of one signal point.
+
+        It does what `fg.load(background, patches=[patchset[name], *patches], **options)` does, but reads an unchanged
+        file only once.
+
+        Parameters
+        ----------
+        background : str, path or dict
+            The workspace that the set was made for, as `load` takes it.
+        name : str or tuple
+            The name of the point, or its values.
+        patches : list, optional
+            Further patches, applied after the point's own.
+        **options
+            `measurement`, `poi` and `interpolation`, as for `load`.
+
+        Returns
+        -------
+        Workspace
+            The patched workspace.
+
+        Raises
+        ------
+        InputError
+            If the set's digest is not that of `background`.
+
+        Examples
+        --------
+        >>> import hashlib, json, pathlib
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> fg.save(fg.Workspace([hf.Channel("SR", [10], [signal, background])], poi="mu"), "workspace.json")
+        >>> text = json.dumps(json.loads(pathlib.Path("workspace.json").read_text()), sort_keys=True)
+        >>> digests = {"sha256": hashlib.sha256(text.encode()).hexdigest()}
+        >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+        >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+        >>> patchset = fg.load_patchset({"metadata": {"labels": ["mass"], "digests": digests}, "patches": [point]})
+        >>> patchset.apply("workspace.json", "light").channels[0].samples[0].nominal
+        (8.0,)
+        """
         chosen = [self[name], *patches_from(patches)]
         version, last = _version(background), self._last
         if last is None or version is None or last[0] != version:
@@ -59,7 +139,39 @@ class PatchSet(Mapping[str, Patch]):
     def map(
         self, function: Callable[[Workspace], Any], background: Any, *, executor: Any = None, **options: Any
     ) -> dict[str, Any]:
-        """`function(self.apply(background, name, **options))` by name, on an executor or a Dask client if given."""
+        """Call a function on the workspace of every signal point.
+
+        Parameters
+        ----------
+        function : callable
+            It takes a `Workspace`.
+        background : str, path or dict
+            The workspace that the set was made for, as `load` takes it.
+        executor : Executor or Dask client, optional
+            Shares out the points.
+        **options
+            `patches`, `measurement`, `poi` and `interpolation`, as for `apply`.
+
+        Returns
+        -------
+        dict
+            What the function returns, by the name of each point.
+
+        Examples
+        --------
+        >>> import hashlib, json, pathlib
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> fg.save(fg.Workspace([hf.Channel("SR", [10], [signal, background])], poi="mu"), "workspace.json")
+        >>> text = json.dumps(json.loads(pathlib.Path("workspace.json").read_text()), sort_keys=True)
+        >>> digests = {"sha256": hashlib.sha256(text.encode()).hexdigest()}
+        >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+        >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+        >>> patchset = fg.load_patchset({"metadata": {"labels": ["mass"], "digests": digests}, "patches": [point]})
+        >>> patchset.map(lambda each: round(float(fg.hypotest(each.nll(), each.poi).cls), 2), "workspace.json")
+        {'light': 0.04}
+        """
         extra = patches_from(options.pop("patches", ()))
         workers = Workers(executor, functools.partial(_applying, function, Background.read(background), extra, options))
         found = {patch.name: answer for patch, answer in workers.map(list(self.values()))}
@@ -84,7 +196,27 @@ def _version(source: Any) -> object:
 
 
 def load_patchset(source: str | os.PathLike[str] | Mapping[str, Any]) -> PatchSet:
-    """Read a pyhf patchset: JSON, plain or gzipped, the only one in a `.tar.gz`, "-" for standard input, or a dict."""
+    """Read a pyhf patchset, such as the signal points that a search publishes on HEPData.
+
+    Parameters
+    ----------
+    source : str, path or dict
+        A JSON file, plain or gzipped; a `.tar.gz` that holds one patchset; "-" for standard input; or a parsed dict.
+
+    Returns
+    -------
+    PatchSet
+        The patches by name.
+
+    Examples
+    --------
+    >>> change = {"op": "replace", "path": "/channels/0/samples/0/data", "value": [8]}
+    >>> point = {"metadata": {"name": "light", "values": [300]}, "patch": [change]}
+    >>> metadata = {"labels": ["mass"], "digests": {"sha256": "0" * 64}}
+    >>> patchset = fg.load_patchset({"metadata": metadata, "patches": [point]})
+    >>> patchset
+    <PatchSet of 1 patches in (mass)>
+    """
     if isinstance(source, Mapping):
         text, label = documents.encoded(source, "the patchset"), "the patchset"
     else:

@@ -30,17 +30,30 @@ _added: dict[str, Reader] = {}
 def roofit_class(name: str) -> Callable[[Function], Function]:
     """Supply the formula of a class in a RooWorkspace that fitgraph lacks.
 
-    The function does what the class's `evaluate` does, in NumPy. A density need not be normalised, and may also be
-    returned as one of `fg.pdf`. Its arguments are named after the members that it needs, with or without the
-    underscores around them. A proxy comes as an expression, a list proxy as a list, and any other as it was stored.
+    Decorate a function that does what the class's `evaluate` does, in NumPy. A density need not be normalised, and may
+    also be returned as one of `fg.pdf`. Name the arguments after the members that the function needs, with or without
+    the underscores around them. A proxy comes as an expression, a list proxy as a list, and any other member as it
+    was stored.
 
-    Args:
-        name: That of the C++ class. Without template arguments, it stands for every instance of the template.
+    Parameters
+    ----------
+    name : str
+        The name of the C++ class. Without template arguments, it stands for every instance of the template.
 
-    Example:
-        @fg.roofit_class("MyOwnPdf")
-        def my_own(x, mean, width):
-            return 1 / np.cosh((x - mean) / width)
+    Returns
+    -------
+    callable
+        A decorator, which registers the function and returns it unchanged.
+
+    Examples
+    --------
+    After this, `load` can build a model that has a `SechPdf` with the members `x`, `mean` and `width`:
+
+    >>> @fg.roofit_class("SechPdf")
+    ... def sech(x, mean, width):
+    ...     return 1 / np.cosh((x - mean) / width)
+    >>> print(f"{sech(1.0, 0.0, 1.0):.3f}")
+    0.648
     """
     if not isinstance(name, str):
         raise InputError('roofit_class takes the name of the class, as in @fg.roofit_class("MyOwnPdf").')

@@ -25,9 +25,24 @@ from fitgraph.model.variables import Observable, unknown_name
 
 
 class HS3Workspace:
-    """The models and data of a file. Each is built, and checked, only when it is asked for.
+    """The models and data of an HS3 file or a RooWorkspace, as `load` returns them.
 
-    `measurement` names an analysis, a likelihood or a ModelConfig, or is "PDF:DATA". Edits give it as a `Workspace`.
+    Each model is built, and checked, only when it is asked for. The `measurement` that `load` takes names an
+    analysis, a likelihood or a ModelConfig, or is "PDF:DATA". Edits return that measurement as a `Workspace`.
+
+    Attributes
+    ----------
+    poi : str or None
+        The name of the parameter of interest.
+
+    Examples
+    --------
+    >>> x = fg.Observable("x", -5, 5)
+    >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+    >>> fg.save(fg.NLL(model, [-1.0, 0.5, 2.0]), "model.json")
+    >>> workspace = fg.load("model.json")
+    >>> workspace
+    <HS3 workspace of 1 distributions and 1 datasets, measuring None>
     """
 
     def __init__(
@@ -83,12 +98,58 @@ class HS3Workspace:
     def nll(
         self, pdf: str | Sequence[str] | None = None, data: str | Sequence[str] | None = None, *, device: str = "cpu"
     ) -> Loss:
-        """The negative log-likelihood of the measurement, or of a distribution and a dataset, or of lists of them."""
+        """Return the negative log-likelihood of the measurement, or of a chosen distribution and dataset.
+
+        Parameters
+        ----------
+        pdf : str or list of str, optional
+            The name of a distribution, or several.
+        data : str or list of str, optional
+            The name of a dataset, or one for each distribution.
+        device : str, default "cpu"
+            Where to compute: "cpu", "cuda", or "cuda:1" and so on.
+
+        Returns
+        -------
+        Loss
+            The likelihood, with its constraints.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> fg.save(fg.NLL(model, [-1.0, 0.5, 2.0]), "model.json")
+        >>> workspace = fg.load("model.json")
+        >>> print(f"{fg.fit(workspace.nll()).values['mean']:.2f}")
+        0.50
+        """
         workspace = self._workspace if pdf is None and data is None else self._read(self._pairing(pdf, data))
         return workspace.nll(device=device)
 
     def pdf(self, name: str | None = None, observables: Sequence[str] | None = None) -> Pdf:
-        """A distribution, without its constraints. By default the observables are the axes of the file's data."""
+        """Return one of the file's distributions as a density, without its constraints.
+
+        Parameters
+        ----------
+        name : str, optional
+            The name of the distribution. By default it is the ModelConfig's, or the only one that no other uses.
+        observables : list of str, optional
+            The variables that are observables. By default they are the axes of the file's data.
+
+        Returns
+        -------
+        Pdf
+            A density like those of `fg.pdf`.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> fg.save(fg.NLL(model, [-1.0, 0.5, 2.0]), "model.json")
+        >>> workspace = fg.load("model.json")
+        >>> workspace.pdf().pdf([0.0, 1.0]).round(3)
+        array([0.399, 0.242])
+        """
         index, scope = self._index, self._scope()
         axes = [axis for each in index.sections["data"].values() for axis in each.children("axes", [])]
         known = {axis.name: axis for axis in reversed([*index.extension.children("axes", []), *axes])}
@@ -114,7 +175,28 @@ class HS3Workspace:
         return Simultaneous(Observable.discrete(index.own_name(entry.text("index_cat")), keys), pdfs, name=name)
 
     def data(self, name: str | None = None) -> dict[str, Floats]:
-        """The columns of a dataset, and its "weights" if it has any. Bins are centres weighted by contents."""
+        """Return the columns of one of the file's datasets.
+
+        Parameters
+        ----------
+        name : str, optional
+            The name of the dataset. It can be left out if there is only one.
+
+        Returns
+        -------
+        dict of str to ndarray
+            A column for each observable, and "weights" if there are any. A histogram comes as its bin centres, weighted
+            by their contents.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> fg.save(fg.NLL(model, [-1.0, 0.5, 2.0]), "model.json")
+        >>> workspace = fg.load("model.json")
+        >>> workspace.data()["x"]
+        array([-1. ,  0.5,  2. ])
+        """
         name = name or self._only("data", self._datasets())
         if name not in self._index.sections["data"] and name in self._index.combined("datasets"):
             columns, weights = joined_columns(self._index, name)
@@ -156,19 +238,109 @@ class HS3Workspace:
         }
 
     def prune(self, **names: Any) -> Workspace:
-        """The measurement as a workspace without these parts. The arguments are those of `Workspace.prune`."""
+        """Return the measurement as a workspace without some of its parts.
+
+        Parameters
+        ----------
+        **names
+            `channels`, `samples`, `modifiers`, `modifier_types` and `measurements`, as for `Workspace.prune`.
+
+        Returns
+        -------
+        Workspace
+            A new workspace.
+
+        Examples
+        --------
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> channels = [hf.Channel("SR", [15], [signal, background]), hf.Channel("CR", [11], [background])]
+        >>> fg.save(fg.Workspace(channels, poi="mu"), "model.json", "hs3")
+        >>> workspace = fg.load("model.json")
+        >>> [channel.name for channel in workspace.prune(channels=["CR"]).channels]
+        ['SR']
+        """
         return self._workspace.prune(**names)
 
     def rename(self, **names: Any) -> Workspace:
-        """The measurement as a workspace with new names. The arguments are those of `Workspace.rename`."""
+        """Return the measurement as a workspace with new names for some of its parts.
+
+        Parameters
+        ----------
+        **names
+            `channels`, `samples`, `modifiers` and `measurements`, each a dict from old names to new, as for
+            `Workspace.rename`.
+
+        Returns
+        -------
+        Workspace
+            A new workspace.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> fg.save(fg.NLL(model, [-1.0, 0.5, 2.0]), "model.json")
+        >>> workspace = fg.load("model.json")
+        >>> sorted(workspace.rename(modifiers={"mean": "mass"}).nll().names)
+        ['mass', 'sigma']
+        """
         return self._workspace.rename(**names)
 
     def mask(self, channels: Iterable[str]) -> Workspace:
-        """The measurement as a workspace with these channels masked, as by `Workspace.mask`."""
+        """Return the measurement as a workspace with some channels masked, as `Workspace.mask` does.
+
+        Parameters
+        ----------
+        channels : str or list of str
+            The channels to leave out. They replace any earlier mask, so `mask([])` lifts it.
+
+        Returns
+        -------
+        Workspace
+            A new workspace.
+
+        Examples
+        --------
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> channels = [hf.Channel("SR", [15], [signal, background]), hf.Channel("CR", [11], [background])]
+        >>> fg.save(fg.Workspace(channels, poi="mu"), "model.json", "hs3")
+        >>> workspace = fg.load("model.json")
+        >>> workspace.mask("SR")
+        <Workspace of 1 channels and 1 bins, with 1 more masked, measuring 'mu'>
+        """
         return self._workspace.mask(channels)
 
     def combine(self, other: Workspace, *, merge_channels: bool = False) -> Workspace:
-        """The measurement combined with another workspace, as by `Workspace.combine`."""
+        """Return the measurement combined with another workspace, as `Workspace.combine` does.
+
+        Parameters
+        ----------
+        other : Workspace
+            The workspace to add.
+        merge_channels : bool, default False
+            Whether channels with the same name and the same data join their samples. Otherwise, channel names must
+            differ.
+
+        Returns
+        -------
+        Workspace
+            A new workspace, in which parameters are shared by name.
+
+        Examples
+        --------
+        >>> hf = fg.histfactory
+        >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+        >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+        >>> channels = [hf.Channel("SR", [15], [signal, background]), hf.Channel("CR", [11], [background])]
+        >>> fg.save(fg.Workspace(channels, poi="mu"), "model.json", "hs3")
+        >>> workspace = fg.load("model.json")
+        >>> workspace.combine(fg.Workspace([hf.Channel("SR2", [17], [signal, background])], poi="mu"))
+        <Workspace of 3 channels and 3 bins, measuring 'mu'>
+        """
         return self._workspace.combine(other, merge_channels=merge_channels)
 
     @functools.cached_property

@@ -36,9 +36,24 @@ class _Step(NamedTuple):
 
 
 class Network:
-    """Takes its `inputs` by position or name, and returns its output, or a tuple of its `outputs`, in float64.
+    """A neural network that `from_onnx` has read, which can be called and differentiated like a NumPy function.
 
-    An input may lack its first axis, over events, and then holds for all of them. A last axis of 1 may be left out too.
+    Attributes
+    ----------
+    inputs : tuple of str
+        The names of its inputs, in order.
+    outputs : tuple of str
+        The names of its outputs, in order.
+
+    Examples
+    --------
+    >>> import onnx
+    >>> text = '''<ir_version: 8, opset_import: ["": 17]>
+    ... net (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {1, 2}> { y = MatMul(x, w) }'''
+    >>> onnx.save(onnx.parser.parse_model(text), "network.onnx")
+    >>> network = fg.from_onnx("network.onnx")
+    >>> network.inputs, network.outputs
+    (('x',), ('y',))
     """
 
     def __init__(
@@ -62,6 +77,33 @@ class Network:
         return Function(self._run)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Evaluate the network, in float64.
+
+        An input may lack its first axis, which runs over events, and then holds for all of them. A last axis of length
+        1 may be left out too.
+
+        Parameters
+        ----------
+        *args : array_like
+            The inputs, in the order of `inputs`.
+        **kwargs : array_like
+            The inputs, by name.
+
+        Returns
+        -------
+        ndarray or tuple of ndarray
+            Its output, or a tuple in the order of `outputs` if it has several.
+
+        Examples
+        --------
+        >>> import onnx
+        >>> text = '''<ir_version: 8, opset_import: ["": 17]>
+        ... net (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {1, 2}> { y = MatMul(x, w) }'''
+        >>> onnx.save(onnx.parser.parse_model(text), "network.onnx")
+        >>> network = fg.from_onnx("network.onnx")
+        >>> network(x=[[1, 1], [2, 3]]).ravel()
+        array([3., 8.])
+        """
         given = dict(zip(self.inputs, args, strict=False)) | kwargs
         if given.keys() != set(self.inputs) or len(args) + len(kwargs) != len(given):
             raise InputError(f"The network takes each of these inputs once: {', '.join(self.inputs)}.")
@@ -145,7 +187,35 @@ def _repeated(array: Array, like: Array) -> Array:
 
 
 def from_onnx(source: Any) -> Network:
-    """A dense network, from a file, its bytes or an `onnx.ModelProto`. It needs the package onnx."""
+    """Read a dense neural network from an ONNX file, for use in a density, a loss or a compiled function.
+
+    It needs the package onnx: `pip install 'fitgraph[onnx]'`.
+
+    Parameters
+    ----------
+    source : str, path, bytes or onnx.ModelProto
+        The file, its contents, or the loaded model.
+
+    Returns
+    -------
+    Network
+        A function of the network's inputs.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or has an operator that is not supported.
+
+    Examples
+    --------
+    >>> import onnx
+    >>> text = '''<ir_version: 8, opset_import: ["": 17]>
+    ... net (float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {1, 2}> { y = MatMul(x, w) }'''
+    >>> onnx.save(onnx.parser.parse_model(text), "network.onnx")
+    >>> network = fg.from_onnx("network.onnx")
+    >>> network([[1, 1], [2, 3]]).ravel()
+    array([3., 8.])
+    """
     try:
         import onnx
         from google.protobuf.message import DecodeError

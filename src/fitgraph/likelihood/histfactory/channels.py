@@ -42,7 +42,28 @@ def refuse_repeats(names: Iterable[str], where: str) -> None:
 
 @dataclass(frozen=True)
 class Sample:
-    """The `nominal` contents of each bin, and what modifies them."""
+    """One process in a channel: its expected contents, and the modifiers that change them.
+
+    Parameters
+    ----------
+    name : str
+        The name of the process.
+    nominal : array_like or histogram
+        The expected contents of each bin, as a list, an array or a UHI histogram. Several axes are flattened.
+    modifiers : list of Modifier, optional
+        Its free factors and systematic uncertainties.
+
+    Notes
+    -----
+    The shifts of all `HistoSys` modifiers are added to `nominal`, and the sum is multiplied by the factors of all the
+    other modifiers.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> hf.Sample("signal", [2, 6, 7], [hf.NormFactor("mu"), hf.NormSys("efficiency", 0.9, 1.1)]).nominal
+    (2.0, 6.0, 7.0)
+    """
 
     name: str
     nominal: Bins
@@ -88,7 +109,26 @@ class PositiveSample(Sample):
 
 @dataclass(frozen=True)
 class Channel:
-    """The `observed` count in each bin, and the samples whose sum predicts it."""
+    """One region of an analysis: the observed histogram, and the samples whose sum predicts it.
+
+    Parameters
+    ----------
+    name : str
+        The name of the region.
+    observed : array_like or histogram
+        The observed count in each bin.
+    samples : list of Sample
+        The processes, each with the same bins and a name of its own.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> channel = hf.Channel("SR", [15], [signal, background])
+    >>> channel.observed, [sample.name for sample in channel.samples]
+    ((15.0,), ['signal', 'background'])
+    """
 
     name: str
     observed: Bins

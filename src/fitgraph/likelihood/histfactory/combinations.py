@@ -11,11 +11,31 @@ _SAMPLES, _RATES, _SHAPES, _COMMON = 20, 40, 10, 30
 
 
 def combination(channels: int = 53, seed: int = 0, *, bins: int = 20) -> list[Channel]:
-    """53 channels have 1,500 parameters, and 530 have ten times that. The signal strength is "mu".
+    """Generate the channels of a large synthetic workspace, to try a fit at scale.
 
-    Each channel has `bins` bins with a statistical error each, and 20 samples. Each sample has 40 rate and 10 shape
-    systematics, of which 10 are among 30 that run through the whole combination. The others it shares with nearby
-    channels. Each five channels have a free background. The data are drawn with every systematic pulled.
+    Each channel has 20 samples, and a statistical error for each bin. Each sample has 40 rate and 10 shape
+    systematics, of which 10 are among 30 that run through the whole combination. It shares the others with nearby
+    channels. Every five channels have a free background, and the signal strength is "mu". The data are drawn with
+    every systematic pulled.
+
+    Parameters
+    ----------
+    channels : int, default 53
+        How many channels. With 20 bins each, 53 have 1,500 parameters, and 530 have ten times that.
+    seed : int, default 0
+        The seed of the random templates and data.
+    bins : int, default 20
+        The number of bins in each channel.
+
+    Returns
+    -------
+    list of Channel
+        What `Workspace` takes.
+
+    Examples
+    --------
+    >>> fg.Workspace(fg.histfactory.combination(2), poi="mu")
+    <Workspace of 2 channels and 40 bins, measuring 'mu'>
     """
     generator, free = np.random.default_rng(seed), -(-channels // 5)
     count = max(round(1500 * channels / 53) - channels * 20 - free - 1, _COMMON + 60)

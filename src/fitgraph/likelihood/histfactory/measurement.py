@@ -16,9 +16,37 @@ from fitgraph.model.variables import checked_bounds
 
 @dataclass(frozen=True)
 class Setting:
-    """Replaces defaults of the parameters of the modifier `name`. The fields are pyhf's.
+    """Start values, bounds and constraints that replace the defaults of a modifier's parameters.
 
-    Each is stored with one entry for each parameter. A single number or pair stands for a modifier with one.
+    The fields are pyhf's. Except for `fixed`, each is stored with one entry for each of the modifier's parameters. If
+    it has only one, a single number or pair will do. A field that is left out keeps its default.
+
+    Parameters
+    ----------
+    name : str
+        The name of the modifier.
+    inits : float or list, optional
+        The start values.
+    bounds : pair or list of pairs, optional
+        The lower and upper bounds.
+    fixed : bool, optional
+        Whether all its parameters are held at their start values.
+    auxdata : float or list, optional
+        What the constraints measured: the centre of a Gaussian, or a Poisson count.
+    sigmas : float or list, optional
+        The widths of Gaussian constraints.
+    factors : float or list, optional
+        For Poisson constraints, the count that is expected when the parameter is 1.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> channel = hf.Channel("SR", [8], [signal, background])
+    >>> workspace = fg.Workspace([channel], settings=[hf.Setting("mu", bounds=(-1, 5))])
+    >>> print(f"{fg.fit(workspace.nll()).values['mu']:.2f}")
+    -0.40
     """
 
     name: str
@@ -48,7 +76,27 @@ class Setting:
 
 @dataclass(frozen=True)
 class Measurement:
-    """A parameter of interest, and settings for the parameters."""
+    """One way to fit a workspace: a parameter of interest, and settings for the parameters.
+
+    Parameters
+    ----------
+    name : str
+        The name that `measurement=` chooses it by.
+    poi : str or Parameter, optional
+        The parameter of interest.
+    settings : list of Setting, optional
+        At most one for each modifier.
+
+    Examples
+    --------
+    >>> hf = fg.histfactory
+    >>> signal = hf.Sample("signal", [5], [hf.NormFactor("mu")])
+    >>> background = hf.Sample("background", [10], [hf.NormSys("rate", 0.9, 1.1)])
+    >>> both = [hf.Measurement("full", "mu"), hf.Measurement("statistical", "mu", [hf.Setting("rate", fixed=True)])]
+    >>> channel = hf.Channel("SR", [15], [signal, background])
+    >>> fg.fit(fg.Workspace([channel], measurements=both, measurement="statistical").nll()).fixed
+    ('rate',)
+    """
 
     name: str
     poi: str | None = None
