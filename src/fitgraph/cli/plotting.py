@@ -23,7 +23,7 @@ class Appearance:
         None
     )
     luminosity: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Label the plot with its data, as in '138 fb⁻¹ (13 TeV)'.")
+        str | None, typer.Option(metavar="TEXT", help="Label the plot with its data, as in '138 fb$^{-1}$ (13 TeV)'.")
     ] = None
 
 
