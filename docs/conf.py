@@ -1,4 +1,4 @@
-"""Sphinx's settings. The reference has a page for each public object, which is written to objects/ as a build starts."""
+"""Sphinx's settings. A page for each public object is written to objects/ as a build starts."""
 
 import inspect
 import runpy
@@ -50,7 +50,8 @@ def page(title: str, module: str, name: str, value: Any) -> Iterator[str]:
     if members := [key for key, member in REFERENCE.own_members(value).items() if member is not None]:
         yield f"   :inherited-members:\n   :members: {', '.join(members)}"
     if base := REFERENCE.base_of(value):
-        yield f"\nIt also has everything that :doc:`{REFERENCE.name(base)} <{file_of(REFERENCE.name(base), base)}>` has."
+        name = REFERENCE.name(base)
+        yield f"\nIt also has everything that :doc:`{name} <{file_of(name, base)}>` has."
 
 
 def file_of(title: str, value: Any) -> str:

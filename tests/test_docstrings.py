@@ -1,4 +1,4 @@
-"""Each public function, class and method has a NumPy-style docstring that fits its signature, and an example that runs.
+"""Each public function, class and method has a docstring that fits its signature, and an example that runs.
 
 Examples may use `np` and `fg`, and run in an empty folder. Choose some with -k and part of a module's path.
 """
@@ -64,6 +64,8 @@ def test_it_is_documented(value, tmp_path, monkeypatch):
     else:
         assert bool(parts["Returns"] or parts["Yields"]) == (value.__annotations__["return"] not in (None, "None"))
 
+    if name_of(value).startswith("inference.bayes"):
+        pytest.importorskip("nutpie")
     monkeypatch.chdir(tmp_path)
     test = doctest.DocTestParser().get_doctest(text, {"np": np, "fg": fg}, name_of(value), None, 0)
     assert any(example.want for example in test.examples), "It needs an example that shows a result."

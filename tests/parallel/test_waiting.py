@@ -2,6 +2,7 @@
 
 import warnings
 
+import dask.array
 import numpy as np
 import pytest
 from cluster_models import assert_identical, write_patchset
@@ -65,3 +66,11 @@ def test_a_patchset_waits(client, tmp_path, monkeypatch):
     patchset = fg.load_patchset("points.json")
     found = waited_for(client, lambda: patchset.map(lambda each: each.poi, "background.json", executor=client))
     assert found == {"light": "mu", "heavy": "mu"}
+
+
+def test_partitioned_events_wait(client):
+    x = fg.Observable("x", 0, 1)
+    model, events = fg.pdf.Exponential(x, fg.Parameter("slope", -1)), np.linspace(0, 1, 50)
+    with client.as_current(), dask.config.set(scheduler=client):
+        nll = waited_for(client, lambda: fg.NLL(model, dask.array.from_array(events, 25)))
+        assert nll([-1.0]) == pytest.approx(fg.NLL(model, events)([-1.0]))

@@ -93,8 +93,6 @@ def _client(address: str) -> Any:
         raise InputError(
             f"Cannot use the scheduler {address!r}: {error}. An address is like tcp://host:8786."
         ) from None
-    if not client.nthreads():
-        messages.note(f"The scheduler at {address} has no workers yet. Waiting for some.")
     return client
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from fitgraph._typing import Floats
 from fitgraph.codegen.runtime.cores import one_thread
-from fitgraph.errors import InputError
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.model.data.columns import find_column, finite_floats, is_dask_data, numeric_column
 from fitgraph.model.data.unbinned import Events, events_from
 from fitgraph.model.density.density import Columns
@@ -70,12 +71,22 @@ class Partition:
         return Tally(count, self._rows - count, *sums, bool((weights != 1).any()), sample)
 
 
+def warn_if_no_workers(client: Any) -> None:
+    """Dask waits in silence and without limit, which looks like a hang."""
+    if not client.nthreads():
+        message = "The Dask cluster has no workers yet. The work is waiting, and will start when the first one joins."
+        warnings.warn(message, FitgraphWarning, stacklevel=2)
+
+
 class Partitions:
     """Checked and cut to the range once, and then kept by the current Dask client, or else in this process."""
 
     def __init__(self, data: Any, weights: Any, needs: Needs) -> None:
         import dask
 
+        # The scheduler is a method of the current client, if there is one.
+        if hasattr(client := getattr(dask.base.get_scheduler(), "__self__", None), "nthreads"):
+            warn_if_no_workers(client)
         pieces, shared = _pieces(data, weights, needs), self.shared(needs)
         read = dask.delayed(_read, pure=False)
         self._parts = dask.persist(*(read(number, *piece, shared) for number, piece in enumerate(pieces)))

@@ -19,7 +19,8 @@ from typing import Any, Generic, TypeVar
 
 from fitgraph._cache import LRUCache
 from fitgraph.codegen.runtime.cores import one_thread, thread_limit
-from fitgraph.errors import FitgraphError, FitgraphWarning, InputError
+from fitgraph.errors import FitgraphError, InputError
+from fitgraph.likelihood.dask_partitions import warn_if_no_workers
 from fitgraph.linalg import blas_threads
 from fitgraph.tracing import modes
 from fitgraph.tracing.python.sending import pickled
@@ -45,13 +46,6 @@ def is_dask(executor: Any) -> bool:
 def check_executor(executor: Any) -> None:
     if not (executor is None or isinstance(executor, futures.Executor) or is_dask(executor)):
         raise InputError(f"executor= takes a concurrent.futures.Executor or a Dask Client, not {executor!r:.60}.")
-
-
-def warn_if_no_workers(client: Any) -> None:
-    """Dask waits in silence and without limit, which looks like a hang."""
-    if not client.nthreads():
-        message = "The Dask cluster has no workers yet. The work is waiting, and will start when the first one joins."
-        warnings.warn(message, FitgraphWarning, stacklevel=2)
 
 
 class Workers(Generic[Task, Done]):

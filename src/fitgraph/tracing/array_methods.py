@@ -12,14 +12,14 @@ class ArrayMethods:
 
     __slots__ = ()
 
-    def sum(self: Any, axis: Any = None, **options: Any) -> Any:
+    def sum(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the sum of the elements.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -31,16 +31,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).sum())
         9.0
         """
-        return np.sum(self, axis, **options)
+        return np.sum(self, axis, *more, **options)
 
-    def mean(self: Any, axis: Any = None, **options: Any) -> Any:
+    def mean(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the mean of the elements.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -52,16 +52,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).mean())
         3.0
         """
-        return np.mean(self, axis, **options)
+        return np.mean(self, axis, *more, **options)
 
-    def prod(self: Any, axis: Any = None, **options: Any) -> Any:
+    def prod(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the product of the elements.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -73,16 +73,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).prod())
         15.0
         """
-        return np.prod(self, axis, **options)
+        return np.prod(self, axis, *more, **options)
 
-    def var(self: Any, axis: Any = None, **options: Any) -> Any:
+    def var(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the variance of the elements.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `ddof` and `keepdims`, as in NumPy.
 
         Returns
@@ -94,16 +94,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).var(ddof=1))
         4.0
         """
-        return np.var(self, axis, **options)
+        return np.var(self, axis, *more, **options)
 
-    def std(self: Any, axis: Any = None, **options: Any) -> Any:
+    def std(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the standard deviation of the elements.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `ddof` and `keepdims`, as in NumPy.
 
         Returns
@@ -115,16 +115,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).std(ddof=1))
         2.0
         """
-        return np.std(self, axis, **options)
+        return np.std(self, axis, *more, **options)
 
-    def max(self: Any, axis: Any = None, **options: Any) -> Any:
+    def max(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the largest element.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -136,16 +136,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).max())
         5.0
         """
-        return np.max(self, axis, **options)
+        return np.max(self, axis, *more, **options)
 
-    def min(self: Any, axis: Any = None, **options: Any) -> Any:
+    def min(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the smallest element.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -157,16 +157,16 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).min())
         1.0
         """
-        return np.min(self, axis, **options)
+        return np.min(self, axis, *more, **options)
 
-    def any(self: Any, axis: Any = None, **options: Any) -> Any:
+    def any(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return whether any element is true.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -178,16 +178,16 @@ class ArrayMethods:
         >>> bool((fg.constant([1, 2, 3]) > 2).any())
         True
         """
-        return np.any(self, axis, **options)
+        return np.any(self, axis, *more, **options)
 
-    def all(self: Any, axis: Any = None, **options: Any) -> Any:
+    def all(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return whether every element is true.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to reduce. The default is all of them.
-        **options
+        *more, **options
             `keepdims`, as in NumPy.
 
         Returns
@@ -199,16 +199,16 @@ class ArrayMethods:
         >>> bool((fg.constant([1, 2, 3]) > 2).all())
         False
         """
-        return np.all(self, axis, **options)
+        return np.all(self, axis, *more, **options)
 
-    def argmax(self: Any, axis: Any = None, **options: Any) -> Any:
+    def argmax(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the index of the largest element.
 
         Parameters
         ----------
         axis : int, optional
             The axis to work along. By default the array is flattened first.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -220,16 +220,16 @@ class ArrayMethods:
         >>> int(fg.constant([1.0, 5.0, 3.0]).argmax())
         1
         """
-        return np.argmax(self, axis, **options)
+        return np.argmax(self, axis, *more, **options)
 
-    def argmin(self: Any, axis: Any = None, **options: Any) -> Any:
+    def argmin(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the index of the smallest element.
 
         Parameters
         ----------
         axis : int, optional
             The axis to work along. By default the array is flattened first.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -241,16 +241,16 @@ class ArrayMethods:
         >>> int(fg.constant([1.0, 5.0, 3.0]).argmin())
         0
         """
-        return np.argmin(self, axis, **options)
+        return np.argmin(self, axis, *more, **options)
 
-    def cumsum(self: Any, axis: Any = None, **options: Any) -> Any:
+    def cumsum(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the running sum of the elements.
 
         Parameters
         ----------
         axis : int, optional
             The axis to work along. By default the array is flattened first.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -262,16 +262,16 @@ class ArrayMethods:
         >>> np.asarray(fg.constant([1, 2, 3]).cumsum())
         array([1, 3, 6])
         """
-        return np.cumsum(self, axis, **options)
+        return np.cumsum(self, axis, *more, **options)
 
-    def cumprod(self: Any, axis: Any = None, **options: Any) -> Any:
+    def cumprod(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the running product of the elements.
 
         Parameters
         ----------
         axis : int, optional
             The axis to work along. By default the array is flattened first.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -283,16 +283,16 @@ class ArrayMethods:
         >>> np.asarray(fg.constant([1.0, 5.0, 3.0]).cumprod())
         array([ 1.,  5., 15.])
         """
-        return np.cumprod(self, axis, **options)
+        return np.cumprod(self, axis, *more, **options)
 
-    def dot(self: Any, b: Any, **options: Any) -> Any:
+    def dot(self: Any, b: Any, *more: Any, **options: Any) -> Any:
         """Return the dot product with another array.
 
         Parameters
         ----------
         b : array
             The other array, of at most two dimensions.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -304,7 +304,7 @@ class ArrayMethods:
         >>> float(fg.constant([1.0, 5.0, 3.0]).dot(np.ones(3)))
         9.0
         """
-        return np.dot(self, b, **options)
+        return np.dot(self, b, *more, **options)
 
     def clip(self: Any, *limits: Any, **options: Any) -> Any:
         """Limit the elements to a range.
@@ -327,14 +327,14 @@ class ArrayMethods:
         """
         return np.clip(self, *limits, **options)
 
-    def round(self: Any, decimals: int = 0, **options: Any) -> Any:
+    def round(self: Any, decimals: int = 0, *more: Any, **options: Any) -> Any:
         """Round the elements.
 
         Parameters
         ----------
         decimals : int, default 0
             The number of decimal places.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -346,9 +346,9 @@ class ArrayMethods:
         >>> float(fg.constant(3.14159).round(2))
         3.14
         """
-        return np.round(self, decimals, **options)
+        return np.round(self, decimals, *more, **options)
 
-    def take(self: Any, indices: Any, axis: Any = None, **options: Any) -> Any:
+    def take(self: Any, indices: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Return the elements at some indices.
 
         Parameters
@@ -357,7 +357,7 @@ class ArrayMethods:
             The positions to take.
         axis : int, optional
             The axis to work along. By default the array is flattened first.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -369,9 +369,9 @@ class ArrayMethods:
         >>> np.asarray(fg.constant([1, 2, 3]).take([2, 0]))
         array([3, 1])
         """
-        return np.take(self, indices, axis, **options)
+        return np.take(self, indices, axis, *more, **options)
 
-    def searchsorted(self: Any, v: Any, side: Any = "left", **options: Any) -> Any:
+    def searchsorted(self: Any, v: Any, side: Any = "left", *more: Any, **options: Any) -> Any:
         """Return the indices at which values would go into this sorted array.
 
         Parameters
@@ -380,7 +380,7 @@ class ArrayMethods:
             The values to place.
         side : {"left", "right"}, default "left"
             Whether a value goes before or after the elements that equal it.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -392,7 +392,7 @@ class ArrayMethods:
         >>> int(fg.constant([1, 2, 3]).searchsorted(2.5))
         2
         """
-        return np.searchsorted(self, v, side, **options)
+        return np.searchsorted(self, v, side, *more, **options)
 
     def reshape(self: Any, *shape: Any) -> Any:
         """Return the same elements in another shape.
@@ -432,14 +432,14 @@ class ArrayMethods:
         """
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def squeeze(self: Any, axis: Any = None, **options: Any) -> Any:
+    def squeeze(self: Any, axis: Any = None, *more: Any, **options: Any) -> Any:
         """Remove axes of length 1.
 
         Parameters
         ----------
         axis : int or tuple of int, optional
             The axes to remove. The default is all that have length 1.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -451,16 +451,16 @@ class ArrayMethods:
         >>> fg.placeholder((1, 3)).squeeze().shape
         (3,)
         """
-        return np.squeeze(self, axis, **options)
+        return np.squeeze(self, axis, *more, **options)
 
-    def ravel(self: Any, order: Any = "C", **options: Any) -> Any:
+    def ravel(self: Any, order: Any = "C", *more: Any, **options: Any) -> Any:
         """Return the elements in one dimension, as a view where NumPy gives one.
 
         Parameters
         ----------
         order : {"C", "F"}, default "C"
             "C" goes row by row, and "F" column by column.
-        **options
+        *more, **options
             `dtype=float` converts the elements first.
 
         Returns
@@ -472,7 +472,7 @@ class ArrayMethods:
         >>> np.asarray(fg.constant([[1, 2], [3, 4]]).ravel())
         array([1, 2, 3, 4])
         """
-        return np.ravel(self, order, **options)
+        return np.ravel(self, order, *more, **options)
 
     def flatten(self: Any, order: Any = "C") -> Any:
         """Return a copy of the elements in one dimension.
@@ -493,12 +493,12 @@ class ArrayMethods:
         """
         return np.copy(np.ravel(self, order))
 
-    def copy(self: Any, **options: Any) -> Any:
+    def copy(self: Any, *more: Any, **options: Any) -> Any:
         """Return a copy, which later changes to this array do not reach.
 
         Parameters
         ----------
-        **options
+        *more, **options
             Passed to `np.copy`. Its `order` and `subok` cannot be compiled.
 
         Returns
@@ -510,7 +510,7 @@ class ArrayMethods:
         >>> np.asarray(fg.constant([1, 2, 3]).copy())
         array([1, 2, 3])
         """
-        return np.copy(self, **options)
+        return np.copy(self, *more, **options)
 
     def conjugate(self: Any) -> Any:
         """Return the complex conjugate, which for these real elements is the same array.
