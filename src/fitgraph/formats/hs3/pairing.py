@@ -83,6 +83,9 @@ def joined_data(index: Index, name: str, pdf: str) -> dict[str, Any]:
     kept = [key for key, each in columns.items() if not np.isnan(each).any()]
     if lost := index.names_behind(pdf).intersection(columns).difference(kept):
         raise entry.error(f"'{pdf}' depends on '{min(lost)}', which only some categories of the dataset '{name}' have.")
+    if len(entry.get("indices")) == 1:
+        # A category of one value tells nothing.
+        kept.remove(entry.text("index_cat"))
     content = {"name": name, "type": "unbinned", "axes": [axes[key] for key in kept]}
     content["entries"] = np.column_stack([columns[key] for key in kept]).tolist()
     return content if weights is None else content | {"weights": weights.tolist()}

@@ -21,6 +21,7 @@ from fitgraph.inference.fit.refits import refits
 from fitgraph.inference.fit.result import Result
 from fitgraph.inference.frames import frame
 from fitgraph.likelihood.loss import Loss
+from fitgraph.model.variables import unknown_name
 from fitgraph.optimize.convergence import listed
 from fitgraph.optimize.problem import Problem
 
@@ -425,6 +426,6 @@ def _members(group: str, patterns: Sequence[str] | str, names: Sequence[str]) ->
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         exact = [name for name in names if pattern in (name, name.partition("[")[0])]
         if not (matches := exact or [name for name in names if fnmatch.fnmatchcase(name, pattern)]):
-            raise InputError(f"'{pattern}' in the group '{group}' matches no parameter.")
+            raise InputError(f"'{pattern}' in the group '{group}' matches no parameter. {unknown_name(pattern, names)}")
         members += matches
     return list(dict.fromkeys(members))

@@ -254,7 +254,7 @@ def result_at(problem: Problem, point: Point, minimizer: str = "newton", found: 
         fixed=tuple(names[problem.fixed]),
         at_bound=tuple(names[floating & ((point.x <= problem.lower) | (point.x >= problem.upper))]),
         problems=tuple(problems),
-        notes=(*notes, *_notes(problem, point, plain), *weighted_errors.notes_on(problem)),
+        notes=(*notes, *loss._misspellings, *_notes(problem, point, plain), *weighted_errors.notes_on(problem)),
         events=sum(sample.events for sample in samples),
         events_outside=sum(sample.events_outside for sample in samples),
         minima=tuple(Minimum(each.value, problem.named(each.x)) for each in found or [point]),
