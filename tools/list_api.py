@@ -305,7 +305,9 @@ def wrapped(text: str) -> str:
 
 def plot_section() -> str:
     rows = [(f"`{call}`", f"`{signature(function, skip=2).strip('(*, ')[:-1]}`") for call, function in PLOTS.items()]
-    preface = "The keywords that each `plot` takes after its `path`. [Results](results.md#plots) explains them."
+    preface = (
+        "The keywords that each `plot` takes after its `path`. [Plots in detail](reference/plots.md) explains them."
+    )
     return "\n\n".join(["## Plots", preface, table("Call", rows, "Options")])
 
 

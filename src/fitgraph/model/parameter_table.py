@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fitgraph._typing import Floats
-from fitgraph.model.variables import Parameter, ParameterArray, distinct
+from fitgraph.model.variables import Caption, Parameter, ParameterArray, distinct
 
 
 class ParameterTable:
@@ -33,6 +33,10 @@ class ParameterTable:
     @functools.cached_property
     def elements(self) -> tuple[Parameter, ...]:
         return tuple(map(self.__getitem__, self.names))
+
+    def captions(self) -> dict[str, Caption]:
+        """Of those that have a label or a unit."""
+        return {name: self[name]._caption for name, whole in self._owners.items() if any(whole._caption)}
 
     def settings(self) -> Floats:
         """Four rows: the starts, the lower and upper bounds, and which are fixed."""

@@ -9,7 +9,7 @@ import math
 import numbers
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,13 @@ from fitgraph.tracing.scalars import Kind
 
 # What a density takes for a parameter: a number, a `Parameter`, or an expression of those and observables.
 Value = Array | float
+
+
+class Caption(NamedTuple):
+    """How plots show a variable."""
+
+    label: str | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +68,7 @@ class _ArrayLabel:
         return f"Parameter({self.name!r}, {np.array2string(self.rows[0], threshold=6, separator=', ')})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _ArrayLabel, (self.name, self.settings)
+        return _ArrayLabel, (self.name, self.settings), {"caption": _caption_of(self)}
 
     @property
     def rows(self) -> Floats:
@@ -72,7 +79,8 @@ class _ArrayLabel:
         return [f"{self.name}[{i}]" for i in range(self.rows.shape[1])]
 
     def element(self, index: int) -> Parameter:
-        return Parameter(self.names[index], *self.rows[:, index].tolist())
+        name, (label, unit) = self.names[index], _caption_of(self)
+        return Parameter(name, *self.rows[:, index].tolist(), label=label and label + name[len(self.name) :], unit=unit)
 
     @functools.cached_property
     def parameters(self) -> list[Parameter]:
@@ -123,12 +131,49 @@ def _checked_name(name: Any, kind: str) -> str:
     return name
 
 
+def _caption_of(leaf: object) -> Caption:
+    return vars(leaf).get("caption", _NO_CAPTION)  # type: ignore[no-any-return]
+
+
+_NO_CAPTION = Caption()
+
+
 class _Variable(Array):
-    __slots__ = ()
+    __slots__ = ("_own_caption",)
     _kind = Kind.PARAMETER
+
+    def _set_caption(self, label: str | None, unit: str | None) -> None:
+        """Variables that are defined alike share one leaf, whatever their captions.
+
+        The leaf keeps the latest, beside the fields that are compared, for where only an expression is left.
+        """
+        if label is None and unit is None:
+            return
+        for what, text in ("label", label), ("unit", unit):
+            if not isinstance(text, str | None):
+                raise InputError(f"The {what} of '{self.name}' must be text, not {text!r:.60}.")
+        self._own_caption = vars(self.node.attr)["caption"] = Caption(label, unit)
+
+    @property
+    def _caption(self) -> Caption:
+        return getattr(self, "_own_caption", None) or _caption_of(self.node.attr)
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {"node": self.node} | ({"_own_caption": self._caption} if any(self._caption) else {})
+
+    @property
+    def label(self) -> str | None:
+        """The text that plots show in place of the name, or None."""
+        return self._caption.label
+
+    @property
+    def unit(self) -> str | None:
+        """The unit that plots show, or None."""
+        return self._caption.unit
 
     @property
     def name(self) -> str:
+        """The name, by which data, results and options refer to the variable."""
         return self.node.attr.name  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
@@ -138,12 +183,35 @@ class _Variable(Array):
 
 
 class Parameter(_Variable):
-    """A named unknown, with a start value and optional bounds. It never changes: fits return their values.
+    """An unknown number that a fit finds, with a start value and optional bounds.
 
-    With an array as `start` it is one array of unknowns, which results name "v[0]", "v[1]" and so on. The bounds and
-    `fixed` may then be arrays too.
+    A parameter never changes: a fit returns the fitted values in its result. Arithmetic and NumPy's functions on
+    parameters give expressions, which can stand wherever a parameter can. Two parameters of one name must be
+    defined alike, apart from their labels and units, and are then the same unknown.
 
-        mean, heights = fg.Parameter("mean", 5, 0, 10), fg.Parameter("v", np.ones(300), lower=0)
+    Parameters
+    ----------
+    name : str
+        The name under which results list it.
+    start : float or array_like
+        The value that a fit starts from. A flat array makes one array of unknowns, which results name "v[0]", "v[1]"
+        and so on. The bounds and `fixed` may then be arrays too.
+    lower, upper : float, optional
+        The bounds. By default there are none.
+    fixed : bool, default False
+        Whether fits hold it at its start value.
+    label : str, optional
+        The text that plots show in place of the name. Anything between dollar signs is typeset as mathematics.
+    unit : str, optional
+        The unit that plots show, such as "GeV". It converts nothing.
+
+    Examples
+    --------
+    >>> mass = fg.Parameter("mass", 91, 80, 100, label="$m_Z$", unit="GeV")
+    >>> mass.start, mass.upper, mass.unit
+    (91.0, 100.0, 'GeV')
+    >>> fg.Parameter("v", np.ones(300), lower=0)[2]
+    Parameter('v[2]', 1.0, 0.0, inf)
     """
 
     __slots__ = ()
@@ -153,12 +221,21 @@ class Parameter(_Variable):
         return super().__new__(ParameterArray if is_array and cls is Parameter else cls)
 
     def __init__(
-        self, name: str, start: float, lower: float | None = None, upper: float | None = None, fixed: bool = False
+        self,
+        name: str,
+        start: float,
+        lower: float | None = None,
+        upper: float | None = None,
+        fixed: bool = False,
+        *,
+        label: str | None = None,
+        unit: str | None = None,
     ) -> None:
         bounds = checked_bounds(_checked_name(name, "Parameter"), lower, upper)
         start = number(start, f"The start value of '{name}'")
         check_start(name, start, *bounds)
         self.node = placeholder(_ParameterLabel(name, start, *bounds, bool(fixed)))
+        self._set_caption(label, unit)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("value", "error", "set_value", "getVal", "setVal", "getError", "setConstant", "floating"):
@@ -170,18 +247,22 @@ class Parameter(_Variable):
 
     @property
     def start(self) -> float:
+        """The value that a fit starts from."""
         return self.node.attr.start  # type: ignore[no-any-return]
 
     @property
     def lower(self) -> float:
+        """The lower bound, which is minus infinity if there is none."""
         return self.node.attr.lower  # type: ignore[no-any-return]
 
     @property
     def upper(self) -> float:
+        """The upper bound, which is infinity if there is none."""
         return self.node.attr.upper  # type: ignore[no-any-return]
 
     @property
     def fixed(self) -> bool:
+        """Whether fits hold the parameter at its start value."""
         return self.node.attr.fixed  # type: ignore[no-any-return]
 
 
@@ -191,7 +272,17 @@ class ParameterArray(Parameter):
     __slots__ = ()
     _kind = Kind.NUMPY
 
-    def __init__(self, name: str, start: Any, lower: Any = None, upper: Any = None, fixed: Any = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        start: Any,
+        lower: Any = None,
+        upper: Any = None,
+        fixed: Any = False,
+        *,
+        label: str | None = None,
+        unit: str | None = None,
+    ) -> None:
         _checked_name(name, "Parameter")
         given = start, -math.inf if lower is None else lower, math.inf if upper is None else upper, fixed
         try:
@@ -206,6 +297,7 @@ class ParameterArray(Parameter):
         if len(wrong):
             Parameter(f"{name}[{wrong[0]}]", *rows[:, wrong[0]].tolist())
         self.node = placeholder(_ArrayLabel(name, rows.tobytes()), (len(start),))
+        self._set_caption(label, unit)
 
     def __getitem__(self, key: Any) -> Array:
         if isinstance(key, Observable) and key.values == tuple(range(len(key.values or [0]))):
@@ -225,26 +317,70 @@ class ParameterArray(Parameter):
 
 
 class Observable(_Variable):
-    """A measured quantity: the name of its column, and the range that densities are normalised on.
+    r"""A measured quantity, with the range on which densities are normalised.
 
-    Either end may be infinite.
+    Parameters
+    ----------
+    name : str
+        The name of its column in the data.
+    low, high : float
+        The ends of its range. Either may be infinite.
+    label : str, optional
+        The text that plots show in place of the name. Anything between dollar signs is typeset as mathematics.
+    unit : str, optional
+        The unit that plots show, such as "GeV". It converts nothing.
+
+    Examples
+    --------
+    >>> m = fg.Observable("m_mumu", 70, 110, label=r"$m_{\mu\mu}$", unit="GeV")
+    >>> m.name, m.high - m.low, m.unit
+    ('m_mumu', 40.0, 'GeV')
     """
 
     __slots__ = ()
     _kind = Kind.NUMPY
 
-    def __init__(self, name: str, low: float, high: float) -> None:
+    def __init__(
+        self, name: str, low: float, high: float, *, label: str | None = None, unit: str | None = None
+    ) -> None:
         _checked_name(name, "Observable")
         low, high = number(low, f"The low end of '{name}'"), number(high, f"The high end of '{name}'")
         if not low < high:
             raise InputError(f"The range of '{name}' must run from low to high, not [{low:g}, {high:g}].")
         self.node = placeholder(_ObservableLabel(name, Datum(low), Datum(high)))
+        self._set_caption(label, unit)
 
     @classmethod
-    def discrete(cls, name: str, values: Iterable[float] | Iterable[str]) -> Observable:
-        """One that takes only these values, such as a flavour tag. Densities are summed over them.
+    def discrete(
+        cls, name: str, values: Iterable[float] | Iterable[str], *, label: str | None = None, unit: str | None = None
+    ) -> Observable:
+        """Make an observable that takes only the listed values, such as a flavour tag.
 
-        The values may instead be labels, such as ["barrel", "endcap"], which stand for 0, 1 and so on.
+        Densities are summed over the values, where they would be integrated over a range.
+
+        Parameters
+        ----------
+        name : str
+            The name of its column in the data.
+        values : iterable of float or of str
+            At least two different numbers. They may instead be names, such as ["barrel", "endcap"], which stand for
+            0, 1 and so on.
+        label : str, optional
+            The text that plots show in place of the name. Anything between dollar signs is typeset as mathematics.
+        unit : str, optional
+            The unit that plots show, such as "GeV". It converts nothing.
+
+        Returns
+        -------
+        Observable
+            The discrete observable.
+
+        Examples
+        --------
+        >>> fg.Observable.discrete("tag", [1, -1]).values
+        (-1.0, 1.0)
+        >>> fg.Observable.discrete("region", ["barrel", "endcap"]).labels
+        ('barrel', 'endcap')
         """
         _checked_name(name, "Observable")
         given, labels = _listed(values, f"The values of '{name}'"), None
@@ -256,6 +392,7 @@ class Observable(_Variable):
             raise InputError(f"'{name}' needs at least two different values, all finite, not {labels or listed}.")
         made = cls.__new__(cls)
         made.node = placeholder(_ObservableLabel(name, Datum(listed[0]), Datum(listed[-1]), tuple(listed), labels))
+        made._set_caption(label, unit)
         return made
 
     @property
@@ -265,7 +402,7 @@ class Observable(_Variable):
 
     @property
     def labels(self) -> tuple[str, ...] | None:
-        """The label of each of `values`, or None if it was given none."""
+        """The name of each of `values`, or None if they were given as numbers."""
         return self.node.attr.labels  # type: ignore[no-any-return]
 
     def _code_of(self, label: Any) -> Any:
@@ -286,10 +423,12 @@ class Observable(_Variable):
 
     @property
     def low(self) -> float:
+        """The low end of the range."""
         return self.node.attr.low  # type: ignore[no-any-return]
 
     @property
     def high(self) -> float:
+        """The high end of the range."""
         return self.node.attr.high  # type: ignore[no-any-return]
 
 

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from fitgraph.display.plots.figures import BLUE, finish, legend, new_figure, parameter_label
+from fitgraph.display.plots.figures import (
+    Canvas,
+    Look,
+    plot,
+)
+from fitgraph.display.plots.style import (
+    cross,
+    main_colour,
+    thick,
+    tint,
+)
 from fitgraph.errors import InputError
 from fitgraph.model.variables import number
 
@@ -18,6 +27,7 @@ if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
 
 
+@plot
 def plot_contours(
     result: Result,
     path: str | os.PathLike[str] | None = None,
@@ -25,9 +35,9 @@ def plot_contours(
     parameters: Sequence[Any] | None = None,
     levels: Sequence[float] | float = (0.68, 0.95),
     points: int = 60,
-    title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
     """`parameters` is a pair, and may be left out if only two are free."""
     pair = [name for name in result.names if name not in result.fixed] if parameters is None else parameters
@@ -36,18 +46,22 @@ def plot_contours(
     listed = levels if np.iterable(levels) else [levels]
     rising = sorted({number(level, "Each level") for level in listed})
     names = [result.names[result._problem.index(each)] for each in pair]
-    figure = new_figure(6.4, 4.8)
-    axes = figure.add_subplot()
-    (best,) = axes.plot(*(result.values[name] for name in names), "x", color="black", zorder=3)
+    canvas = Canvas(look, result.loss._table.captions(), result.blind)
+    axes = canvas.axes()
+    (best,) = axes.plot(*(result.values[name] for name in names), zorder=3, **cross())
+    canvas.record("contour", "best", x=result.values[names[0]], y=result.values[names[1]])
+    outline = np.empty((2, 0))
     entries: list[tuple[Any, str]] = [(best, "Best fit")]
     for depth, level in enumerate(rising):
         # Opaque, so that each region has the colour of its entry in the legend.
-        colour = tuple(1 - 0.5 / 2.2**depth * (1 - each) for each in to_rgba(BLUE)[:3])
-        x, y = result.contour(names[0], names[1], level, points=points).T
-        (region,) = axes.fill(x, y, facecolor=colour, edgecolor=BLUE, linewidth=1.3, zorder=2 - depth / len(rising))
+        colour = tint(main_colour(), 1 - 0.5 / 2.2**depth)
+        x, y = outline = result.contour(names[0], names[1], level, points=points).T
+        (region,) = axes.fill(
+            x, y, facecolor=colour, edgecolor=main_colour(), linewidth=thick(1.3), zorder=2 - depth / len(rising)
+        )
         entries.append((region, f"{100 * level:.4g}%"))
-    axes.set_xlabel(parameter_label(names[0], result.blind, xlabel))
-    axes.set_ylabel(parameter_label(names[1], result.blind, ylabel))
+        canvas.record("contour", entries[-1][1], x=x, y=y)
+    canvas.label_axes(axes, names, xlabel, ylabel, "")
     axes.margins(0.12)
-    legend(axes, entries, loc="best")
-    return finish(figure, path, title, result.valid)
+    canvas.legend(axes, entries, *outline)
+    return canvas.finish(path, result.valid)

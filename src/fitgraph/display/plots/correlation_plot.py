@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from fitgraph.display.plots.figures import checked_top, finish, label, new_figure
+from fitgraph.display.plots.figures import (
+    Canvas,
+    Look,
+    checked_top,
+    plot,
+)
+from fitgraph.display.plots.style import (
+    scaled,
+)
 from fitgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,8 +26,9 @@ _MAX_NUMBERED = 20
 _MAX_NAMED = 120
 
 
+@plot
 def plot_correlations(
-    result: Result, path: str | os.PathLike[str] | None = None, *, top: int | None = 40, title: str | None = None
+    result: Result, path: str | os.PathLike[str] | None = None, *, top: int | None = 40, **look: Unpack[Look]
 ) -> Figure:
     """Draw the `top` free parameters that have the strongest correlations, or with None all, in the model's order."""
     fixed = set(result.fixed)
@@ -30,23 +39,25 @@ def plot_correlations(
     strongest = np.nan_to_num(abs(correlation[np.ix_(free, free)] - np.eye(len(free)))).max(axis=1)
     kept = np.sort(free[np.argsort(-strongest, kind="stable")[: checked_top(top)]])
     matrix, count = correlation[np.ix_(kept, kept)], len(kept)
-    names = [label(result.names[index]) for index in kept] if count <= _MAX_NAMED else []
+    canvas = Canvas(look, result.loss._table.captions())
+    names = [canvas.label(result.names[index]) for index in kept] if count <= _MAX_NAMED else []
     side = max(3.0, count * (0.42 if count <= _MAX_NUMBERED else 0.16)) if names else 9.0
     margin = 0.6 + 0.062 * max(map(len, names), default=0)
-    figure = new_figure(side + margin + 1.0, side + margin)
-    axes = figure.add_subplot()
+    axes = canvas.axes((scaled(side + margin + 1.0), scaled(side + margin)))
     axes.set_facecolor("0.8")  # Shows where a correlation is not known.
     image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest", aspect="auto")
-    figure.colorbar(image, label="Correlation", aspect=30)
+    canvas.colorbar(image, axes, "Correlation")
+    axes.tick_params(which="both", length=0)
     if names:
-        axes.set_xticks(range(count), names, rotation=90, fontsize=7.5)
-        axes.set_yticks(range(count), names, fontsize=7.5)
+        axes.set_xticks(range(count), names, rotation=90, fontsize=scaled(7.5))
+        axes.set_yticks(range(count), names, fontsize=scaled(7.5))
     else:
         axes.set(xlabel="Free parameter", ylabel="Free parameter")
     if count <= _MAX_NUMBERED:
         for i, j in np.argwhere(abs(matrix) >= 0.005):
             colour = "white" if abs(matrix[i, j]) > 0.6 else "black"
-            axes.text(j, i, f"{matrix[i, j]:.2f}", ha="center", va="center", fontsize=7.5, color=colour)
-    if title is None and count < len(free):
-        title = f"The {count} most correlated of {len(free)} free parameters"
-    return finish(figure, path, title, result.valid)
+            axes.text(j, i, f"{matrix[i, j]:.2f}", ha="center", va="center", fontsize=scaled(7.5), color=colour)
+    rows, columns = np.meshgrid(*[np.take(result.names, kept)] * 2, indexing="ij")
+    canvas.record("correlations", "correlations", row=rows.ravel(), column=columns.ravel(), value=matrix.ravel())
+    title = f"The {count} most correlated of {len(free)} free parameters" if count < len(free) else None
+    return canvas.finish(path, result.valid, title)

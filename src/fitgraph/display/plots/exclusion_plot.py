@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,30 +12,34 @@ from matplotlib.patches import Patch
 from matplotlib.tri import Triangulation
 
 from fitgraph.display.plots.figures import (
+    Canvas,
+    Look,
+    plot,
+)
+from fitgraph.display.plots.style import (
     GREEN,
     VERMILION,
     YELLOW,
-    finish,
-    label,
-    legend,
-    new_figure,
+    scaled,
+    thick,
 )
 
 if TYPE_CHECKING:
     from fitgraph.inference.hypothesis.exclusion import Exclusion
 
 
+@plot
 def plot_exclusion(
     exclusion: Exclusion,
     path: str | os.PathLike[str] | None = None,
     *,
-    title: str | None = None,
     xlabel: str | None = None,
     ylabel: str | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
     """Each signal point is marked, so that it is plain where the contours rest on few."""
-    figure = new_figure(6.4, 5.2)
-    axes = figure.add_subplot()
+    canvas = Canvas(look)
+    axes = canvas.axes()
     # Each region covers most of the one before, which leaves the bands between them.
     for sigmas, colour in (-2, YELLOW), (-1, GREEN), (1, YELLOW), (2, "white"):
         points, triangles, heights = exclusion._surface(sigmas)
@@ -49,8 +53,10 @@ def plot_exclusion(
     entries: list[tuple[Any, str]] = []
     for which, style, words in (None, "-", "Observed"), (0, "--", "Expected"):
         for line in exclusion.contour(which):
-            axes.plot(*line.T, style, color="black", linewidth=1.6)
-        entries.append((Line2D([], [], color="black", ls=style), f"{words}, {100 * exclusion.level:g}% CL"))
+            axes.plot(*line.T, style, color="black", linewidth=thick(1.6))
+        entries.append(
+            (Line2D([], [], color="black", ls=style, linewidth=thick(1.6)), f"{words}, {100 * exclusion.level:g}% CL")
+        )
     entries += [(Patch(color=GREEN), "Expected ±1σ"), (Patch(color=YELLOW), "Expected ±2σ")]
     x, y = (exclusion.coordinates[key] for key in exclusion.axes)
     for chosen, marker, colour, words in (
@@ -59,9 +65,15 @@ def plot_exclusion(
         (np.isnan(exclusion.observed), "x", VERMILION, "Not valid"),
     ):
         if chosen.any():
-            entries.append((axes.plot(x[chosen], y[chosen], marker, color=colour, markersize=4)[0], words))
+            entries.append((axes.plot(x[chosen], y[chosen], marker, color=colour, markersize=scaled(4))[0], words))
     axes.use_sticky_edges = False
-    axes.set_xlabel(label(exclusion.axes[0]) if xlabel is None else xlabel)
-    axes.set_ylabel(label(exclusion.axes[1]) if ylabel is None else ylabel)
-    legend(axes, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
-    return finish(figure, path, title, exclusion.valid)
+    axes.margins(0.04)
+    canvas.label_axes(axes, exclusion.axes, xlabel, ylabel, "")
+    canvas.legend(axes, entries, x, y)
+    canvas.record("exclusion", "points", x=x, y=y, observed=exclusion.observed)
+    for sigmas, series in {None: "observed", 0: "expected", **{n: f"expected {n:+}σ" for n in (-2, -1, 1, 2)}}.items():
+        lines = exclusion.contour(sigmas)
+        along = np.concatenate([np.empty((0, 2)), *lines])
+        pieces = np.repeat(np.arange(len(lines)), [len(line) for line in lines]) if len(lines) else []
+        canvas.record("exclusion", series, x=along[:, 0], y=along[:, 1], piece=pieces)
+    return canvas.finish(path, exclusion.valid)

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from fitgraph.display.plots.figures import GREEN, VERMILION, YELLOW, finish, label, legend, new_figure
+from fitgraph.display.plots.figures import (
+    Canvas,
+    Look,
+    captions_of,
+    plot,
+)
+from fitgraph.display.plots.style import (
+    GREEN,
+    VERMILION,
+    YELLOW,
+    scaled,
+    thick,
+)
 from fitgraph.errors import InputError
 from fitgraph.model.data.columns import finite_floats
 
@@ -19,14 +31,15 @@ if TYPE_CHECKING:
 _POINTS = 40
 
 
+@plot
 def plot_limit(
     limit: Limit,
     path: str | os.PathLike[str] | None = None,
     *,
     points: Sequence[float] | None = None,
     log: bool = False,
-    title: str | None = None,
     xlabel: str | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
     """Draw CLs at `points`, by default from 0 to beyond the highest limit. Without toys, each takes two fits."""
     if points is None:
@@ -37,27 +50,33 @@ def plot_limit(
     if len(x) < 2 or x[0] < 0:
         raise InputError("The plot of a limit needs at least two different points, and none below 0.")
     observed, expected = limit.curve(x.tolist())
-    figure = new_figure(6.4, 4.8)
-    axes = figure.add_subplot()
-    (line,) = axes.plot(x, observed, color="black", linewidth=1.8, zorder=4)
+    canvas = Canvas(look, captions_of(limit))
+    axes = canvas.axes()
+    (line,) = axes.plot(x, observed, color="black", linewidth=thick(1.8), zorder=4)
     error = f" ± {limit.error:.2g}" if limit.points else ""
     entries: list[tuple[Any, str]] = [(line, f"Observed, limit {limit.observed:.3g}{error}")]
     if limit.points:
-        (dots,) = axes.plot(limit.points, limit.curve(limit.points)[0], "o", color="black", markersize=4, zorder=5)
+        (dots,) = axes.plot(
+            limit.points, limit.curve(limit.points)[0], "o", color="black", markersize=scaled(4), zorder=5
+        )
         entries.append((dots, "Tested with toys"))
     order = np.argsort(limit.quantiles).tolist()
     # Quantiles pair up from the outside in, and the one left over is a line.
     if len(order) % 2:
         middle = order[len(order) // 2]
-        (line,) = axes.plot(x, expected[:, middle], "--", color="black", linewidth=1.3, zorder=3)
+        (line,) = axes.plot(x, expected[:, middle], "--", color="black", linewidth=thick(1.3), zorder=3)
         which = "" if np.isclose(limit.quantiles[middle], 0.5) else f" at {limit.quantiles[middle]:.1%}"
         entries.append((line, f"Expected{which}, limit {limit.expected[middle]:.3g}"))
     for depth, outer in enumerate(reversed(range(len(order) // 2))):
         low, high, colour = order[outer], order[-1 - outer], (GREEN, YELLOW)[depth % 2]
         band = axes.fill_between(x, expected[:, low], expected[:, high], color=colour, linewidth=0, zorder=-depth)
         entries.append((band, f"Expected, {limit.quantiles[low]:.1%} to {limit.quantiles[high]:.1%}"))
-    entries.append((axes.axhline(1 - limit.level, color=VERMILION, linewidth=1.2), f"{100 * limit.level:g}% CL"))
+    entries.append((axes.axhline(1 - limit.level, color=VERMILION, linewidth=thick(1.2)), f"{100 * limit.level:g}% CL"))
     axes.set(yscale="log" if log else "linear", xlim=(x[0], x[-1]), ylim=((1 - limit.level) / 100 if log else 0, 1.05))
-    axes.set(xlabel=label(limit.poi) if xlabel is None else xlabel, ylabel="CLs")
-    legend(axes, entries, loc="lower left" if log else "upper right")
-    return finish(figure, path, title, limit.valid)
+    axes.set(xlabel=canvas.axis_label(limit.poi, xlabel), ylabel="CLs")
+    canvas.legend(axes, entries, x, np.fmax.reduce([observed, *expected.T]))
+    canvas.record("limit", "observed", x=x, y=observed)
+    for quantile, curve in zip(limit.quantiles, expected.T, strict=True):
+        canvas.record("limit", f"expected {quantile:.1%}", x=x, y=curve)
+    canvas.record("limit", "limits", quantile=[np.nan, *limit.quantiles], limit=[limit.observed, *limit.expected])
+    return canvas.finish(path, limit.valid)

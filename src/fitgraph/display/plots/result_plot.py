@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
-from fitgraph._iterables import first_of
 from fitgraph.display.plots.contour_plot import plot_contours
 from fitgraph.display.plots.correlation_plot import plot_correlations
 from fitgraph.display.plots.fit_panels import has_panels
@@ -41,7 +39,4 @@ def plot_result(
         kind = "yields" if is_stacked(result) or (not has_panels(result) and result.loss._predictions()) else "curves"
     if kind not in _KINDS:
         raise unknown_name(kind, _KINDS, "plot")
-    known = list(inspect.signature(_KINDS[kind]).parameters)[2:]
-    if (option := first_of(options.keys() - set(known))) is not None:
-        raise unknown_name(option, known, "option")
     return _KINDS[kind](result, path, **options)

@@ -1,34 +1,36 @@
-"""Draws a workspace: stacked samples with their uncertainty, the data, and their ratio or pulls."""
+"""Draws a workspace: its samples with their uncertainty, the data, and their ratio or pulls."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from fitgraph._typing import Floats
-from fitgraph.display.plots.figures import chosen_names, finish, frame_pulls, label, legend, new_figure
-from fitgraph.display.plots.yield_rows import Row, layers_of, rows_of
+from fitgraph.display.plots.figures import Canvas, Look, chosen_colours, chosen_components, chosen_names, grid_of, plot
+from fitgraph.display.plots.legends import Entries, legend
+from fitgraph.display.plots.style import STACK_COLOURS, palette, scaled
+from fitgraph.display.plots.texts import from_title, literal, unit_in
+from fitgraph.display.plots.yield_channels import axes_of, signals_in
+from fitgraph.display.plots.yield_rows import Layer, Row, layers_of, row_of, rows_of
+from fitgraph.display.plots.yield_stack import draw_pulls, draw_ratio, draw_samples, outline_of, scale_axes
 from fitgraph.errors import FitgraphWarning, InputError
-from fitgraph.inference.diagnostics.yields import ChannelYields, yields
+from fitgraph.inference.diagnostics.yields import ChannelYields, Yield, totals
 from fitgraph.inference.fit.result import Result
+from fitgraph.likelihood.histfactory.axes import Axis
 from fitgraph.likelihood.histfactory.terms import masked_in, predictions_of
 from fitgraph.likelihood.panels.counts import poisson_errors, poisson_pulls
 
-# Petroff's ten colours, which colour-blind readers can tell apart, and then a tint of each.
-_PETROFF = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd"
-_COLOURS = [tuple(tint + (1 - tint) * c for c in to_rgb(each)) for tint in (0, 0.5) for each in _PETROFF.split()]
-_BAND: dict[str, Any] = {"fill": False, "hatch": "/////", "edgecolor": "0.3", "linewidth": 0}
 # Bins that differ by more than this factor get a logarithmic axis.
 _LINEAR_RANGE = 30
 _INCHES_PER_LETTER = 0.07
+# No sample has an empty name.
+_BACKGROUND = ""
 
 
 def is_stacked(result: Result) -> bool:
@@ -37,6 +39,7 @@ def is_stacked(result: Result) -> bool:
     return not result.loss._is_weighted and any(term._is_stacked for term in terms)
 
 
+@plot
 def plot_yields(
     result: Result,
     path: str | os.PathLike[str] | None = None,
@@ -46,124 +49,186 @@ def plot_yields(
     channels: Sequence[str] | str | None = None,
     lower: str = "ratio",
     log: bool | None = None,
-    title: str | None = None,
+    edges: Any = None,
+    signal: str | None = None,
+    signals: Sequence[str] | str | None = None,
+    stacked: bool = True,
+    components: Sequence[str] | str | None = None,
+    colors: Mapping[str, Any] | None = None,
     xlabel: str | None = None,
-    ylabel: str = "Events",
+    ylabel: str | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
     """Draw the bins of `channels`, by default all, after the fit or with `prefit` at its start values.
 
     The `lower` panel shows the "ratio" or the "pulls". By default the axis is logarithmic if the bins differ widely.
+    Channels whose `edges` are known get a panel each. The `signal` goes on "top" of the stack, or is a "line".
     """
     if lower not in ("ratio", "pulls"):
         raise InputError(f"The lower panel shows the 'ratio' or the 'pulls', not {lower!r}.")
+    if signal not in (None, "top", "line"):
+        raise InputError(f"The signal is drawn on 'top' of the stack or as a 'line', not {signal!r}.")
     if result.loss._is_weighted:
         raise InputError("A plot of yields has Poisson errors, which weighted data do not. Use kind='curves'.")
-    shown = _yields(result, prefit)
+    canvas, predictions = Canvas(look), list(predictions_of(result.loss))
+    hidden = [each for term in masked_in(result.loss) for each in predictions_of(term)]
+    samples = list(dict.fromkeys(name for each in (*predictions, *hidden) for _, name, _ in each.places))
+    marked = chosen_components(signals, samples, "sample") or (signals_in(result.loss) if signal else ())
+    if signal and not marked:
+        raise InputError("No sample is scaled by a parameter of interest. Name the signal, as in signals=['ttH'].")
+    lines = marked if signal == "line" else ()
+    shown = every = _yields(result, prefit, lines)
     if channels:
-        names = chosen_names(channels if isinstance(channels, str) else list(channels), shown, "channel")
-        shown = {name: shown[name] for name in names}
-    masked = {name for term in masked_in(result.loss) for each in predictions_of(term) for name in each.observed}
-    shown = {f"{name} (masked)" if name in masked else name: each for name, each in shown.items()}
-    layers = layers_of(shown)
-    rows = rows_of(shown, layers)
-    filled = np.concatenate([row.total[row.total > 0] for row in rows])
-    if log is None:
-        log = bool(len(filled) and filled.max() > _LINEAR_RANGE * filled.min())
-    names = [label(layer[0]) if len(layer) == 1 else f"{len(layer)} others" for layer in layers]
-    width = float(np.clip(0.5 * max(row.borders[-1] for row in rows), 5.5, 12))
-    heights = [4.6 + _label_height(row, width) for row in rows]
-    figure = new_figure(width + 1.4 + _INCHES_PER_LETTER * max(12, *map(len, names)), sum(heights))
-    cells = figure.add_gridspec(2 * len(rows), 1, height_ratios=[3.5, 1] * len(rows))
-    for index, row in enumerate(rows):
-        top = figure.add_subplot(cells[2 * index])
-        bottom = figure.add_subplot(cells[2 * index + 1], sharex=top)
-        if not band:
-            row = dataclasses.replace(row, errors=np.zeros(len(row.errors)))
-        data, hatched, *stack = _draw_stack(top, row)
-        _scale(top, row, log)
-        (_draw_ratio if lower == "ratio" else _draw_pulls)(bottom, row)
-        _mark_channels(top, bottom, row, width)
-        top.set_ylabel(ylabel)
-        if xlabel is not None:
-            bottom.set_xlabel(xlabel)
-    entries = [
-        (data, "Data"),
-        *[(hatched, "Uncertainty")] * bool(band),
-        *reversed(list(zip(stack, names, strict=True))),
-    ]
-    heading = "Before the fit" if prefit else "After the fit"
-    legend(figure, entries, loc="outside right upper", fontsize=8, title=heading, alignment="left")
-    return finish(figure, path, title, prefit or result.valid)
+        names = chosen_names(channels if isinstance(channels, str) else list(channels), every, "channel")
+        shown = {name: every[name] for name in names}
+    samples = list(dict.fromkeys(name for each in every.values() for name in each.samples))
+    groups = layers_of(shown, chosen_components(components, samples, "sample"), marked)
+    layers = _layers(canvas, groups, chosen_colours(colors, samples, "sample"), marked, lines, stacked)
+    masked = {name for each in hidden for name in each.observed}
+    titles = {name: canvas.label(name) + " (masked)" * (name in masked) for name in shown}
+    heading = canvas.label("Before the fit" if prefit else "After the fit")
 
-
-def _yields(result: Result, prefit: bool) -> dict[str, ChannelYields]:
-    if prefit:
-        return yields(result.loss, result._problem.named(result._problem.start))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitgraphWarning)  # The figure itself says that a fit is invalid.
-        return yields(result)
-
-
-def _draw_stack(axes: Axes, row: Row) -> list[Any]:
-    """The handles of the data, the band and each layer. Negative contents are stacked downwards from zero."""
-    above, below, stack = np.zeros(len(row.total)), np.zeros(len(row.total)), []
-    for contents, colour in zip(row.layers, _COLOURS[len(row.layers) - 1 :: -1], strict=True):
-        base = np.where(contents < 0, below, above)
-        stack.append(axes.stairs(base + contents, row.edges, baseline=base, fill=True, color=colour, linewidth=0))
-        above, below = above + np.maximum(contents, 0), below + np.minimum(contents, 0)
-    axes.stairs(row.total, row.edges, baseline=None, color="0.15", linewidth=0.8)
-    errors = np.nan_to_num(row.errors)
-    band = axes.stairs(row.total + errors, row.edges, baseline=row.total - errors, **_BAND)
-    return [_draw_points(axes, row, row.observed, poisson_errors(row.observed)), band, *stack]
-
-
-def _draw_points(axes: Axes, row: Row, y: Floats, errors: Floats | None = None) -> Any:
-    return axes.errorbar(row.centres, y, errors, fmt="o", color="black", markersize=3.5, elinewidth=0.9)
-
-
-def _scale(axes: Axes, row: Row, log: bool) -> None:
-    """The limits follow the data and the total, since a sample or a band can span many more decades."""
-    highest = float(np.fmax(row.observed + poisson_errors(row.observed)[1], row.total).max())
-    if log:
-        heights = np.concatenate([row.observed[row.observed >= 1], row.total])
-        axes.set_yscale("log")
-        axes.set_ylim(max(0.05 * heights[heights > 0].min(initial=highest), min(1e-3, 1e-4 * highest)), 2.5 * highest)
+    if (axes := axes_of(result.loss, shown, every, edges)) is None:
+        rows = rows_of(shown, layers)
+        cells, size = grid_of(len(rows), 1), _size(rows, titles, layers)
     else:
-        reach = float(np.fmax.reduce(row.total + row.errors, initial=highest))
-        axes.set_ylim(1.1 * float(np.minimum(row.layers, 0).sum(axis=0).min()), 1.08 * min(reach, 2 * highest))
+        rows = [row_of(name, each, layers, axes.get(name)) for name, each in shown.items()]
+        cells, size = grid_of(len(rows)), None
+    places = canvas.panels(cells, size, is_paired=True, advice="Choose what to draw with channels=.")
+    for row, (top, bottom) in zip(rows, places, strict=True):
+        drawn = row if band else dataclasses.replace(row, errors=np.zeros(len(row.errors)))
+        data, total, hatched, *stack = draw_samples(top, drawn, layers)
+        scale_axes(top, drawn, layers, _needs_log(rows if axes is None else [row]) if log is None else log)
+        if bottom is not None and lower == "pulls":
+            draw_pulls(bottom, drawn)
+        elif bottom is not None:
+            draw_ratio(bottom, drawn, canvas.label("Data / bkg." if lines else "Data / model"))
+        entries = [(data, canvas.label("Data"))]
+        if not stacked or components is not None:
+            entries.append((total, canvas.label("Background" if lines else "Model")))
+        entries += [(hatched, canvas.label("Uncertainty"))] * bool(band)
+        present = {name for channel in (shown if axes is None else row.channels) for name in shown[channel].samples}
+        entries += [(h, each.label) for h, each in zip(stack, layers, strict=True) if present & {*each.samples}][::-1]
+        if axes is None:
+            _mark_channels(top, bottom, row, titles, _row_width(rows))
+            top.set_ylabel("Events")
+            _row_legend(canvas, top, drawn, entries, heading, is_first=row is rows[0])
+        else:
+            (name,) = row.channels
+            _label_axes(top, bottom, row, axes.get(name), xlabel)
+            canvas.legend(top, entries, *outline_of(drawn), title=f"{titles[name]}\n{heading}")
+        if ylabel is not None:
+            top.set_ylabel(ylabel)
+        if xlabel is not None:
+            (bottom or top).set_xlabel(xlabel)
+        if bottom is not None:
+            top.tick_params(labelbottom=False)
+    for name, channel in shown.items():
+        _record(canvas, name, channel, (axes or {}).get(name), "background" if lines else "model")
+    return canvas.finish(path, prefit or result.valid)
 
 
-def _draw_ratio(axes: Axes, row: Row) -> None:
-    total = np.where(row.total > 0, row.total, np.nan)
-    ratio, spread = row.observed / total, np.nan_to_num(row.errors / total)
-    errors = poisson_errors(row.observed) / total
-    axes.stairs(1 + spread, row.edges, baseline=1 - spread, **_BAND)
-    axes.axhline(1, color="0.15", linewidth=0.8)
-    _draw_points(axes, row, ratio, errors)
-    reach = 1.15 * min(float(np.fmax.reduce(abs(ratio - 1) + errors[1], initial=0.02)), 1.3)
-    axes.set_ylim(max(1 - reach, -0.1), 1 + reach)
-    beyond = row.centres[ratio > 1 + reach]
-    axes.plot(beyond, np.full(len(beyond), 1 + 0.9 * reach), "^", color="black", markersize=4)
-    axes.set_ylabel("Data / model")
+def _yields(result: Result, prefit: bool, lines: Collection[str]) -> dict[str, ChannelYields]:
+    """The samples that are drawn as `lines` are left out of the total."""
+    groups = {_BACKGROUND: lambda name: name not in lines} if lines else {}
+    if prefit:
+        found = totals(result.loss, result._problem.named(result._problem.start), groups)
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FitgraphWarning)  # The figure itself says that a fit is invalid.
+            found = totals(result, None, groups)
+    for name, channel in found.items() if lines else ():
+        nothing = np.zeros(len(channel.observed))
+        found[name] = dataclasses.replace(
+            channel, total=channel.samples.pop(_BACKGROUND, Yield(nothing, nothing, 0, 0))
+        )
+    return found
 
 
-def _draw_pulls(axes: Axes, row: Row) -> None:
-    pulls = poisson_pulls(row.observed, row.total)
-    frame_pulls(axes, pulls)
-    _draw_points(axes, row, pulls)
+def _layers(
+    canvas: Canvas,
+    groups: list[list[str]],
+    colours: Mapping[str, Any],
+    signals: Collection[str],
+    lines: Collection[str],
+    stacked: bool,
+) -> list[Layer]:
+    """The first two colours go to the uppermost backgrounds. The third is a strong one, and goes to the signal."""
+    backgrounds = [group for group in reversed(groups) if group[0] not in signals]
+    order = [*backgrounds[:2], *(group for group in groups if group[0] in signals), *backgrounds[2:]]
+    default = dict(zip((group[0] for group in order), palette(len(groups), STACK_COLOURS), strict=True))
+    return [
+        Layer(group, f"{len(group)} others", default[group[0]], stacked)
+        if len(group) > 1
+        else Layer(group, canvas.label(*group), (default | dict(colours))[group[0]], stacked and group[0] not in lines)
+        for group in groups
+    ]
 
 
-def _label_height(row: Row, width: float) -> float:
+def _needs_log(rows: Sequence[Row]) -> bool:
+    filled = np.concatenate([row.total[row.total > 0] for row in rows])
+    return bool(len(filled) and filled.max() > _LINEAR_RANGE * filled.min())
+
+
+def _record(canvas: Canvas, name: str, channel: ChannelYields, axis: Axis | None, total: str) -> None:
+    edges = row_of(name, channel, [], axis).edges
+    bins = {"x": (edges[:-1] + edges[1:]) / 2, "x_low": edges[:-1], "x_high": edges[1:]}
+    counts, expected = channel.observed, channel.total.values
+    below, above = poisson_errors(counts)
+    ratio, pull = counts / np.where(expected > 0, expected, np.nan), poisson_pulls(counts, expected)
+    canvas.record(name, "data", **bins, y=counts, error_low=below, error_high=above, ratio=ratio, pull=pull)
+    for series, each in (total, channel.total), *channel.samples.items():
+        canvas.record(name, series, **bins, y=each.values, error=each.errors)
+
+
+def _label_axes(top: Axes, bottom: Axes | None, row: Row, axis: Axis | None, xlabel: str | None) -> None:
+    """Of a channel that has a panel to itself."""
+    for axes in filter(None, (top, bottom)):
+        axes.set_xlim(row.edges[0], row.edges[-1])
+        if axis is None:
+            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+            axes.tick_params(axis="x", which="minor", bottom=False, top=False)
+    (bottom or top).set_xlabel("Bin" if axis is None else from_title(axis.title) or literal(axis.name) or "Observable")
+    widths = np.diff(row.edges)
+    if axis is None:
+        top.set_ylabel("Events")
+    elif np.allclose(widths, widths[0], 1e-4, 0):
+        top.set_ylabel(f"Events / {widths[0]:.3g} {unit_in(xlabel or '') or unit_in(axis.title)}".strip())
+    else:
+        top.set_ylabel("Events / bin")
+
+
+def _row_width(rows: Sequence[Row]) -> float:
+    """In inches, for matplotlib's default text."""
+    return float(np.clip(0.5 * max(row.borders[-1] for row in rows), 5.5, 12))
+
+
+def _size(rows: Sequence[Row], titles: Mapping[str, str], layers: Sequence[Layer]) -> tuple[float, float]:
+    width, letters = _row_width(rows), max([12, *(len(each.label) for each in layers)])
+    height = sum(4.6 + _label_height(row, titles, width) for row in rows)
+    return scaled(width + 1.4 + _INCHES_PER_LETTER * letters), scaled(height)
+
+
+def _label_height(row: Row, titles: Mapping[str, str], width: float) -> float:
     """The inches that the channels' names need when they stand upright, or 0 if they fit lying down."""
-    lengths = _INCHES_PER_LETTER * np.array([len(label(name)) for name in row.channels])
+    lengths = _INCHES_PER_LETTER * np.array([len(titles[name]) for name in row.channels])
     return 0.0 if (lengths < width * np.diff(row.borders) / row.borders[-1]).all() else float(lengths.max())
 
 
-def _mark_channels(top: Axes, bottom: Axes, row: Row, width: float) -> None:
-    for axes in top, bottom:
-        axes.vlines(row.borders[1:-1], 0, 1, transform=axes.get_xaxis_transform(), color="0.35", linewidth=0.6)
-    top.tick_params(axis="x", labelbottom=False, length=0)
-    bottom.tick_params(axis="x", length=0)
-    bottom.set_xlim(0, row.borders[-1])
-    middles, rotation = (row.borders[:-1] + row.borders[1:]) / 2, 90 if _label_height(row, width) else 0
-    bottom.set_xticks(middles, [label(name) for name in row.channels], rotation=rotation, fontsize=8)
+def _mark_channels(top: Axes, bottom: Axes | None, row: Row, titles: Mapping[str, str], width: float) -> None:
+    for axes in filter(None, (top, bottom)):
+        axes.vlines(row.borders[1:-1], 0, 1, transform=axes.get_xaxis_transform(), color="0.35", linewidth=scaled(0.6))
+        axes.tick_params(axis="x", which="both", length=0)
+        axes.set_xlim(0, row.borders[-1])
+    # A user's axes may be narrower than those that would have been made.
+    width = min(width, top.figure.bbox.width / top.figure.dpi / scaled(1) * max(top.get_position().width, 0.75))
+    middles, rotation = (row.borders[:-1] + row.borders[1:]) / 2, 90 if _label_height(row, titles, width) else 0
+    (bottom or top).set_xticks(middles, [titles[name] for name in row.channels], rotation=rotation, fontsize=scaled(8))
+
+
+def _row_legend(canvas: Canvas, axes: Axes, row: Row, entries: Entries, heading: str, *, is_first: bool) -> None:
+    """One for all rows: beside them, or inside a user's axes, which have no room beside them."""
+    if is_first and canvas.owns_figure:
+        legend(canvas.figure, entries, loc="outside right upper", fontsize=scaled(8), title=heading, borderaxespad=0.3)
+    elif is_first:
+        canvas.legend(axes, entries, *outline_of(row), title=heading)

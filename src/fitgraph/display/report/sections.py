@@ -9,7 +9,7 @@ import numpy as np
 
 from fitgraph.display.plots.correlation_plot import plot_correlations
 from fitgraph.display.plots.fit_panels import has_panels, panels_of
-from fitgraph.display.plots.fit_plot import draw_panels
+from fitgraph.display.plots.fit_plot import canvas_for, draw_panels
 from fitgraph.display.plots.pull_plot import plot_pulls
 from fitgraph.display.plots.yield_plot import is_stacked, plot_yields
 from fitgraph.display.report import markup
@@ -69,7 +69,8 @@ def warnings_of(result: Result) -> str:
 def data_and_model(result: Result) -> str:
     """A figure for each panel, so that they wrap on a narrow screen."""
     panels = panels_of(result, band=result.valid) if has_panels(result) else []
-    images = [markup.image(draw_panels([each], result.valid), f"The fit in {each.x_label}") for each in panels]
+    figures = [draw_panels(canvas_for(result, {}), [each]).finish(None, result.valid) for each in panels]
+    images = [markup.image(figure, f"The fit in {each.x_label}") for figure, each in zip(figures, panels, strict=True)]
     parts = [f'<div class="figures">{"".join(images)}</div>'] if images else []
     if is_stacked(result):
         parts.append(markup.image(plot_yields(result), "Data and samples after the fit"))

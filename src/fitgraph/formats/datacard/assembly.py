@@ -76,7 +76,7 @@ class Assembly:
                 if factor := scaled.get(Column(reader.name, each.name)):
                     processes[number] = dataclasses.replace(each, modifiers=[*each.modifiers, factor])
             if reader.is_binned:
-                self._channels.append(Channel(reader.name, reader.observed, self._with_errors(reader, processes)))
+                self._channels.append(Channel(reader.name, reader.histogram(), self._with_errors(reader, processes)))
                 imports.sections["data"].pop(data.get(reader.name, ""), None)
             else:
                 self._mixtures.append(Mixture(reader.name, data[reader.name], processes, reader.shapes))

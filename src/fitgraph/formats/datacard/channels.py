@@ -13,7 +13,8 @@ from fitgraph.formats.datacard.densities import shares_of, with_variations
 from fitgraph.formats.datacard.effects import LINEAR_KINDS, LOG_KINDS
 from fitgraph.formats.datacard.shapes import Shapes, Template
 from fitgraph.likelihood.combine.parts import LogMorph, LogNormal, LogUniform, Morph, Process, RateParam, Sideband
-from fitgraph.likelihood.histfactory.modifiers import Modifier, NormFactor
+from fitgraph.likelihood.histfactory.axes import axis_with, flattened
+from fitgraph.likelihood.histfactory.modifiers import Bins, Modifier, NormFactor
 
 # Combine leaves out a shape's effect on the yield if it is below this on both sides.
 _MIN_EFFECT = 1e-3
@@ -61,6 +62,16 @@ class ChannelReader:
         if stated is not None and abs((total := contents.sum()) - stated) > max(0.005 * stated, 0.01):
             raise line.error(f"The observation of '{self.name}' is {stated:g}, and its histogram holds {total:g}.")
         return contents
+
+    def histogram(self) -> Bins:
+        """The observed counts, on the axes of the data's histogram. A process's may have the titles that it lacks."""
+        if self.data is None or not (self.data.edges or self.data.axes):
+            return self.observed
+        axes = [axis_with(edges, name) for name, edges in (self.data.edges or {}).items()]
+        others = [each.axes for each in self._templates.values() if each and len(each.axes) == len(self.data.axes)]
+        for own, *alike in zip(self.data.axes, *others, strict=True):
+            axes.append(axis_with(own.edges, title=next(filter(None, (each.title for each in (own, *alike))), "")))
+        return flattened(self.observed.tolist(), axes)
 
     def processes(self, strengths: Mapping[Column, str]) -> list[Process]:
         found = [process for column in self._templates if (process := self._process(column, strengths.get(column)))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from fitgraph.formats.hs3.data import bins_of
 from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.scope import at_start
 from fitgraph.formats.root_files import RootFiles
+from fitgraph.formats.root_io.histograms import Axis
 from fitgraph.model.variables import unknown_name
 
 _KEYWORD = re.compile(r"\$(PROCESS|CHANNEL|SYSTEMATIC|MASS|CMSSW_BASE|\w*)")
@@ -39,6 +40,8 @@ class Template:
     density: str | None = None
     norm: str | None = None
     is_parametric: bool = False
+    # Those of a ROOT histogram.
+    axes: Sequence[Axis] = ()
 
 
 class Shapes(RootFiles):
@@ -127,20 +130,21 @@ class Shapes(RootFiles):
     def _read(self, line: Line, column: Column, systematic: str) -> Template:
         path, key = self._place(line, column, systematic)
         variances: Any
+        axes: Sequence[Axis] = ()
         if path.suffix == ".csv":
             values, variances = self._table(path).read(key)
         elif ":" in key:
             outer, _, name = key.partition(":")
             return self._of_workspace(self._source(path, outer), name, column)
         else:
-            values, variances, _ = self.file(path).histogram(key)
+            values, variances, axes = self.file(path).histogram(key)
         contents = values.astype(float)
         variances = np.abs(contents) if variances is None else variances.astype(float)
         if not (
             all(abs(each) < 1e30 for each in contents.tolist()) and all(0 <= each < 1e60 for each in variances.tolist())
         ):
             raise InputError(f"'{key}' in '{path}' has a content or an error that is not finite.")
-        return Template(lambda: contents, np.sqrt(variances))
+        return Template(lambda: contents, np.sqrt(variances), axes=axes)
 
     def _source(self, path: Path, key: str) -> Source:
         # A card of plain histograms does not wait for RooFit's classes to be imported.

@@ -15,6 +15,7 @@ from fitgraph._typing import Floats
 from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.formats import sources
 from fitgraph.formats.root_files import RootFiles
+from fitgraph.formats.root_io.histograms import Axis
 from fitgraph.model.data.columns import list_names
 
 
@@ -23,6 +24,7 @@ class Histogram(NamedTuple):
     errors: Floats
     # Whether the top of the file has another of the same name, which pyhf would take.
     shadowed: bool
+    axes: list[Axis]
 
 
 class Files(RootFiles):
@@ -64,8 +66,8 @@ class Files(RootFiles):
             _, self._paths[file_name] = self._find(file_name)
         file, inside = self.file(self._paths[file_name]), f"{folder.strip('/')}/{name}".lstrip("/")
         key = name if name in file.classes and inside not in file.classes else inside
-        contents, variances, _ = file.histogram(key)
+        contents, variances, axes = file.histogram(key)
         with np.errstate(invalid="ignore"):
             # Roots are taken in the histogram's own precision, as pyhf takes them.
             errors = np.sqrt(contents if variances is None else variances)
-        return Histogram(contents.astype(float), errors.astype(float), key != name and name in file.classes)
+        return Histogram(contents.astype(float), errors.astype(float), key != name and name in file.classes, axes)

@@ -12,6 +12,7 @@ from fitgraph.formats.faults import reading
 from fitgraph.formats.histfactory.documents import FORMAT_VERSION
 from fitgraph.formats.histfactory.xml_elements import Element, parsed_xml
 from fitgraph.formats.histfactory.xml_files import Files, Histogram
+from fitgraph.likelihood.histfactory.axes import Axis, axis_with
 from fitgraph.model.data.columns import list_names
 
 Json = dict[str, Any]
@@ -45,7 +46,8 @@ _STAT_ERRORS = (
 _SHAPE_ERRORS = "A ShapeSys with no ConstraintType has a Poisson constraint, as in pyhf. hist2workspace has a Gaussian."
 
 
-def document_from_xml(content: sources.Content) -> Json:
+def document_from_xml(content: sources.Content, axes: dict[str, list[Axis]] | None = None) -> Json:
+    """`axes` is filled with those of each channel's data, for which the document has no place."""
     top = parsed_xml(content.data, content.label)
     if top.tag != "Combination":
         raise top.error("This is not a top-level HistFactory file. Give the one whose root is <Combination>.")
@@ -61,6 +63,8 @@ def document_from_xml(content: sources.Content) -> Json:
                 if roots.setdefault(label, root) is not root:
                     raise element.error(f"{label} is listed twice.")
                 reader.read(root)
+    if axes is not None:
+        axes.update(reader.axes)
     measurements = [_measurement(element, reader) for element in top.take("Measurement")]
     reader.apply_luminosity([each["config"]["parameters"] for each in measurements])
     document = {
@@ -107,6 +111,7 @@ class _ChannelReader:
         self._files = files
         self.channels: list[Json] = []
         self.observations: list[Json] = []
+        self.axes: dict[str, list[Axis]] = {}
         self.settings: dict[str, Json] = {}
         self.systematics: set[str] = set()
         self.differences: Differences = defaultdict(dict)
@@ -119,6 +124,7 @@ class _ChannelReader:
         if not data:
             raise channel.error("There is no <Data>, so the channel has no observation.")
         observed = self._histogram(data[0], data[0].get("InputFile", file), folder)
+        self.axes[name] = [axis_with(each.edges, title=each.title) for each in observed.axes]
         self.observations.append({"name": name, "data": observed.contents.tolist()})
         samples = [self._sample(each, name, each.get("InputFile", file), folder) for each in channel.take("Sample")]
         self.channels.append({"name": name, "samples": samples})

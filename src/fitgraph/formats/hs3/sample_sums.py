@@ -19,6 +19,7 @@ from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood import histfactory as hf
 from fitgraph.likelihood.combine.parts import CardParameter, free
 from fitgraph.likelihood.histfactory import interpolation
+from fitgraph.likelihood.histfactory.axes import axis_with, flattened
 from fitgraph.likelihood.histfactory.channels import PositiveSample
 from fitgraph.likelihood.histfactory.modifiers import BinFactors, Modifier
 from fitgraph.model.integration.cells import mesh_of
@@ -82,7 +83,8 @@ class SampleSums:
                 for i, s in enumerate(samples)
             ]
             observed = np.histogramdd(columns, list(edges.values()), weights=data.weights)[0]
-            self.channels.append(hf.Channel(name, observed.ravel(), samples))
+            axes = [axis_with(own, data.observables[key].name) for key, own in edges.items()]
+            self.channels.append(hf.Channel(name, flattened(observed.ravel().tolist(), axes), samples))
         self.codes[name] = interpolation.checked_codes(reader.codes)
         for p in reader.parameters:
             self.declared.setdefault(p.name, free(p.name, p.start, (p.lower, p.upper), p.fixed))

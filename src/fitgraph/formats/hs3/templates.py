@@ -16,6 +16,7 @@ from fitgraph.formats.hs3.entries import Entry
 from fitgraph.formats.hs3.index import Variable
 from fitgraph.formats.hs3.scope import Scope, constant_of
 from fitgraph.likelihood import histfactory as hf
+from fitgraph.likelihood.histfactory.axes import axis_with, flattened
 from fitgraph.likelihood.histfactory.modifiers import Modifier
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet, parameter_sets
 from fitgraph.likelihood.histfactory.workspace import Workspace
@@ -83,7 +84,9 @@ class Templates:
             for each in entry.children("samples"):
                 nominal = each.child("data").numbers("contents", count)
                 samples.append(self._sample(each, _Cells(name, nominal, each.child("data"), constraint)))
-            return hf.Channel(name, data.weights, samples)
+            assert data.weights is not None
+            axes = [axis_with(own, x.name) for own, x in zip(data.edges, data.observables.values(), strict=True)]
+            return hf.Channel(name, flattened(data.weights.tolist(), axes), samples)
 
     def _sample(self, entry: Entry, cells: _Cells) -> hf.Sample:
         modifiers = []

@@ -21,6 +21,7 @@ from fitgraph.graph.document.writing import FORMAT as GRAPH_FORMAT
 from fitgraph.graph.rewrite import substitute
 from fitgraph.likelihood import histfactory as hf
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Formula, Process, RateParam, Sideband, free
+from fitgraph.likelihood.histfactory.axes import Axis, flattened
 from fitgraph.likelihood.histfactory.channels import PositiveSample, refuse_repeats
 from fitgraph.likelihood.histfactory.contents import Contents, modifiers_in
 from fitgraph.likelihood.histfactory.densities import Densities
@@ -143,7 +144,12 @@ def _channel(spec: schema.Channel, path: str) -> hf.Channel:
             own = [_modifier(m, layouts, f"{place}.modifiers[{n}]") for n, m in enumerate(each.modifiers)]
             arguments, plain = (each.name, each.nominal, own), PositiveSample if each.is_positive else hf.Sample
             samples.append(Process(*arguments, each.keeps_sum) if is_card else plain(*arguments))
-    return hf.Channel(spec.name, spec.observed, samples)
+    if spec.axis is None:
+        return hf.Channel(spec.name, spec.observed, samples)
+    if (size := len(spec.axis.edges) - 1) != len(spec.observed):
+        raise InputError(f"Its axis has {size} bins, and its observation has {len(spec.observed)}.")
+    axis = Axis(size, spec.axis.name, tuple(spec.axis.edges), title=spec.axis.title)
+    return hf.Channel(spec.name, flattened(spec.observed, [axis]), samples)
 
 
 def _modifier(content: dict[str, Any], layouts: Mapping[type[Modifier], Any], path: str) -> Modifier:

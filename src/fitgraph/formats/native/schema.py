@@ -92,11 +92,18 @@ class Sample(Strict):
     is_positive: bool = False
 
 
+class Axis(Strict):
+    edges: Annotated[list[Finite], Meta(min_length=2)]
+    name: str = ""
+    title: str = ""
+
+
 class Channel(Strict):
     name: str
     interpolation: Literal["Combine"] | dict[str, str]
     observed: list[float]
     samples: list[Sample]
+    axis: Axis | None = None
 
 
 class Setting(Strict):

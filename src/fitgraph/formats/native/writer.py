@@ -10,7 +10,8 @@ from fitgraph.formats.hs3.draft import Draft, check_storable
 from fitgraph.formats.hs3.likelihoods import Likelihood
 from fitgraph.formats.native import FORMAT, VERSION
 from fitgraph.likelihood.combine.parts import BinErrors, CardParameter, Process
-from fitgraph.likelihood.histfactory import Factor, Sample, Setting
+from fitgraph.likelihood.histfactory import Channel, Factor, Sample, Setting
+from fitgraph.likelihood.histfactory.axes import only_axis
 from fitgraph.likelihood.histfactory.channels import PositiveSample
 from fitgraph.likelihood.histfactory.contents import Contents
 from fitgraph.likelihood.histfactory.densities import Densities
@@ -33,6 +34,7 @@ def document_of(contents: Contents) -> dict[str, Any]:
                 "observed": channel.observed,
                 "samples": list(map(_sample, channel.samples)),
             }
+            | _axis(channel)
             for channel in contents.channels
         ],
         "densities": list(map(_densities, contents.densities)),
@@ -44,6 +46,11 @@ def document_of(contents: Contents) -> dict[str, Any]:
             {"name": m.name, "poi": m.poi, "settings": list(map(_setting, m.settings))} for m in measurements
         ],
     }
+
+
+def _axis(channel: Channel) -> dict[str, Any]:
+    axis = only_axis([channel.observed, *(sample.nominal for sample in channel.samples)])
+    return {} if axis is None else {"axis": {"edges": axis.edges, "name": axis.name, "title": axis.title}}
 
 
 def _sample(sample: Sample) -> dict[str, Any]:

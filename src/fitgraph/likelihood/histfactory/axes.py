@@ -20,6 +20,8 @@ class Axis(NamedTuple):
     name: str = ""
     edges: tuple[float, ...] = ()
     labels: tuple[Any, ...] = ()
+    #: For plots, as the file or the histogram spells it.
+    title: str = ""
 
 
 class Flattened(tuple[float, ...]):
@@ -56,7 +58,23 @@ def axis_of(axis: Any) -> Axis:
     """From one that follows the UHI protocol."""
     edges, name = axis_edges(axis), getattr(axis, "name", "")
     name = name if isinstance(name, str) else ""
-    return Axis(len(axis), name, labels=tuple(axis)) if edges is None else Axis(len(axis), name, tuple(edges.tolist()))
+    if edges is None:
+        return Axis(len(axis), name, labels=tuple(axis))
+    # In `hist`, an axis with no label gives its name.
+    title = getattr(axis, "label", "")
+    return Axis(len(axis), name, tuple(edges.tolist()), title=title if isinstance(title, str) and title != name else "")
+
+
+def axis_with(edges: Floats, name: str = "", title: str = "") -> Axis:
+    """From a file. Readers give axes to a channel's data alone, so that there is nothing for them to disagree with."""
+    return Axis(len(edges) - 1, name, tuple(edges.tolist()), title=title)
+
+
+def only_axis(histograms: Iterable[Any]) -> Axis | None:
+    """That of a channel's histograms, if they have just one and it has edges. One with a title goes first."""
+    axes = [own[0] for each in histograms if len(own := getattr(each, "axes", ())) == 1]
+    usable = (each for each in axes if each.edges and np.isfinite(each.edges).all() and (np.diff(each.edges) > 0).all())
+    return max(usable, key=lambda axis: bool(axis.title), default=None)
 
 
 def check_axes(histograms: Iterable[tuple[str, Any]], where: str) -> None:

@@ -15,11 +15,13 @@ from fitgraph.errors import InputError
 from fitgraph.graph.node import Node, table
 from fitgraph.graph.rewrite import substitute
 from fitgraph.graph.structural import element, gather
-from fitgraph.likelihood.combine.parts import CardParameter, Formula
+from fitgraph.likelihood.combine.parts import CardParameter, Formula, Process
 from fitgraph.likelihood.combine.rates import CardRates
 from fitgraph.likelihood.combine.split_normal import SplitNormal, split_normal_offsets
-from fitgraph.likelihood.histfactory.channels import Channel
+from fitgraph.likelihood.histfactory.axes import Axis, only_axis
+from fitgraph.likelihood.histfactory.channels import Channel, Sample
 from fitgraph.likelihood.histfactory.interpolation import COMBINE, KINKED
+from fitgraph.likelihood.histfactory.modifiers import Factor, Modifier, NormFactor
 from fitgraph.likelihood.histfactory.parameter_sets import ParameterSet
 from fitgraph.likelihood.histfactory.rates import Layout, Rates, columns_of, joined_bins
 from fitgraph.likelihood.loss import Auxiliary, Draw, NamedConstraint, Prediction, Tables
@@ -34,6 +36,7 @@ class WorkspaceNLL(ObservedLoss):
     _is_stacked = True
     # The parameters whose constraints another term of a sum has.
     _dropped: frozenset[str] = frozenset()
+    _poi: str | None = None
 
     def __init__(
         self,
@@ -41,9 +44,10 @@ class WorkspaceNLL(ObservedLoss):
         codes: Mapping[str, Mapping[str, str]],
         sets: Sequence[ParameterSet],
         formulas: Mapping[str, Formula],
+        poi: str | None = None,
     ) -> None:
         """`codes` has each channel's interpolation. The channels that agree in it share their tables."""
-        self._sets = sets
+        self._sets, self._poi = sets, poi
         parameters = [parameter for each in self._sets for parameter in each.parameters()]
         self._own = {parameter.name: index for index, parameter in enumerate(parameters)}
         if len(self._own) < len(parameters):
@@ -184,6 +188,24 @@ class WorkspaceNLL(ObservedLoss):
 
     def _plot_axes(self) -> list[str]:
         return []
+
+    def _channel_axes(self) -> dict[str, Axis]:
+        """Of the channels whose histograms have one axis, with edges."""
+        axes = {c.name: only_axis([c.observed, *(sample.nominal for sample in c.samples)]) for c in self._channels}
+        return {name: axis for name, axis in axes.items() if axis is not None}
+
+    def _signals(self) -> set[str]:
+        """The samples that the parameter of interest scales, and the processes that a card gives a strength."""
+
+        def scales(modifier: Modifier, sample: Sample) -> bool:
+            if isinstance(modifier, Factor):
+                return any(p.name == self._poi for p in variables_in(Parameter, [modifier.expression.node]))
+            # A card's other factors are of the subclass `RateParam`.
+            is_strength = isinstance(sample, Process) and type(modifier) is NormFactor
+            return is_strength or (isinstance(modifier, NormFactor) and modifier.name == self._poi)
+
+        samples = (sample for channel in self._channels for sample in channel.samples)
+        return {sample.name for sample in samples if any(scales(each, sample) for each in sample.modifiers)}
 
     def _bad_bins(self, values: Mapping[str, float], only_fatal: bool) -> list[str]:
         rates, counts = self._expected(values)[0], self._observations[0].array

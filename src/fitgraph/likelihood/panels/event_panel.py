@@ -44,6 +44,7 @@ def _continuous_panel(view: View, request: PanelRequest) -> Panel:
         x_label=request.axis,
         y_label=f"{_counted(view.nll)} / {width:.3g}",
         x=(lows + highs) / 2,
+        sides=(lows, highs),
         y=counts * scale,
         y_errors=errors * scale,
         pulls=pulls,

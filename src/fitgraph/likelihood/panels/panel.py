@@ -53,6 +53,8 @@ class Panel:
     curve_x: Floats
     curve: Floats
     x_errors: Floats | None = None
+    #: The low and the high edge of each bin.
+    sides: tuple[Floats, Floats] | None = None
     #: The curve's error.
     band: Floats | None = None
     components: list[tuple[str, Floats]] = field(default_factory=list)
@@ -98,6 +100,7 @@ def step_panel(
         x_label=x_label,
         y_label=f"{what} / {width:.3g}",
         x=(lows + highs) / 2,
+        sides=sides,
         y=counts * scale,
         y_errors=errors * scale,
         pulls=pulls,

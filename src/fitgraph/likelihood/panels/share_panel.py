@@ -82,6 +82,7 @@ def share_panel(terms: Sequence[Tagged], *, is_asymmetry: bool) -> Panel:
         x_label=request.axis,
         y_label="Asymmetry" if is_asymmetry else "Efficiency",
         x=((lows + highs) / 2)[shown],
+        sides=(lows[shown], highs[shown]),
         y=(scale * y + offset)[shown],
         y_errors=scale * errors[:, shown],
         pulls=pulls[shown],

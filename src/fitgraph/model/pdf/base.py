@@ -77,14 +77,29 @@ def _taking_sample(init: Callable[..., None]) -> Callable[..., None]:
 @dataclass_transform(eq_default=False)
 @dataclasses.dataclass(eq=False, repr=False)
 class Pdf:
-    """The base of every density, and of your own.
+    """The base class of every probability density, and of those that you write.
 
-    A subclass lists its arguments as annotated fields, the observable first, and gives `shape` or
-    `log_shape`. It may add `integral`; without that it is normalised by quadrature.
+    A subclass lists its arguments as annotated fields, the observable first, and defines `shape` or `log_shape`.
+    It may add `integral`; without that it is normalised by numerical integration.
 
-    Every density also takes `sample=`, simulated events to be normalised on, and `sample_weights=` for those:
+    Every density also takes `sample=`, simulated events to be normalised on, and `sample_weights=` for those, as in
+    `fg.pdf.Exponential(t, slope, sample={"t": simulated})`.
 
-        accepted = fg.pdf.Exponential(t, slope, sample={"t": simulated})
+    Parameters
+    ----------
+    name : str, optional
+        What plots, yields and messages call the density.
+
+    Examples
+    --------
+    >>> class Ramp(fg.pdf.Pdf):
+    ...     x: fg.Observable
+    ...     slope: fg.Value
+    ...     def shape(self, x):
+    ...         return 1 + self.slope * x
+    >>> ramp = Ramp(fg.Observable("x", 0, 1), 2.0)
+    >>> print(f"{ramp.pdf(1.0):.2f}")
+    1.50
     """
 
     name: str = dataclasses.field(default="", kw_only=True)
@@ -133,27 +148,105 @@ class Pdf:
         return f"<{type(self).__name__} '{self.label}' of {', '.join(x.name for x in self.observables)}>"
 
     def shape(self, *xs: Any, **_: Any) -> Any:
-        """The density up to a constant factor."""
+        """Return the density up to a constant factor.
+
+        A subclass defines this or `log_shape`, in NumPy code, with its parameters as attributes of `self`.
+
+        Parameters
+        ----------
+        *xs : array_like
+            The values of each observable, in the order of `observables`.
+        **_
+            Not used. It lets a subclass name its own arguments.
+
+        Returns
+        -------
+        array_like
+            The height at each point, which must not be negative.
+
+        Examples
+        --------
+        >>> class Ramp(fg.pdf.Pdf):
+        ...     x: fg.Observable
+        ...     slope: fg.Value
+        ...     def shape(self, x):
+        ...         return 1 + self.slope * x
+        >>> ramp = Ramp(fg.Observable("x", 0, 1), 2.0)
+        >>> print(f"{ramp.pdf(1.0) / ramp.pdf(0.0):.2f}")
+        3.00
+        """
         if type(self).log_shape is Pdf.log_shape:
             raise InputError(f"{type(self).__name__} defines neither shape(self, x) nor log_shape(self, x).")
         return np.exp(call(self.log_shape, *xs))
 
     def log_shape(self, *xs: Any, **_: Any) -> Any:
-        """The logarithm of `shape`. Give this one where the shape could underflow."""
+        """Return the logarithm of `shape`.
+
+        Define this one in a subclass whose shape could underflow.
+
+        Parameters
+        ----------
+        *xs : array_like
+            The values of each observable, in the order of `observables`.
+        **_
+            Not used. It lets a subclass name its own arguments.
+
+        Returns
+        -------
+        array_like
+            The logarithm of the height at each point.
+
+        Examples
+        --------
+        >>> class Bell(fg.pdf.Pdf):
+        ...     x: fg.Observable
+        ...     def log_shape(self, x):
+        ...         return -0.5 * x**2
+        >>> print(f"{Bell(fg.Observable('x', -5, 5)).pdf(0.0):.3f}")
+        0.399
+        """
         return np.log(call(self.shape, *xs))
 
     def integral(self, low: Value, high: Value) -> Any:
-        """The integral of `shape` in closed form, or None if there is none."""
+        """Return the integral of `shape` in closed form, or None if there is none.
+
+        A subclass may define this to spare the numerical integration. To get a probability, use `integrate`.
+
+        Parameters
+        ----------
+        low, high : float or expression
+            The ends of the integral.
+
+        Returns
+        -------
+        expression or None
+            The integral of the shape, which is not normalised.
+
+        Examples
+        --------
+        >>> class Ramp(fg.pdf.Pdf):
+        ...     x: fg.Observable
+        ...     slope: fg.Value
+        ...     def shape(self, x):
+        ...         return 1 + self.slope * x
+        ...     def integral(self, low, high):
+        ...         return high - low + self.slope * (high**2 - low**2) / 2
+        >>> print(f"{Ramp(fg.Observable('x', 0, 1), 2.0).integrate(0, 0.5):.3f}")
+        0.375
+        """
         return None
 
     @property
     def label(self) -> str:
-        """The name in plots and messages: `name`, or else the class's."""
+        """The name in plots and messages, which is `name` or else that of the class in lower case."""
         return self.name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
 
     @property
     def observables(self) -> tuple[Observable, ...]:
-        """Those that the density is normalised over. A subclass with several lists them here, as `shape` takes them."""
+        """The observables that the density is normalised over.
+
+        A subclass with several lists them here, in the order that `shape` takes them.
+        """
         for value in self._arguments():
             if isinstance(value, Observable):
                 return (value,)
@@ -166,6 +259,7 @@ class Pdf:
 
     @functools.cached_property
     def parameters(self) -> tuple[Parameter, ...]:
+        """The parameters that the density depends on, in the order that they were written."""
         return distinct([*self._declared(), *parameters_in(self._for_lone_call().nodes())])
 
     @property
@@ -174,7 +268,31 @@ class Pdf:
         return False
 
     def pdf(self, x: ArrayLike | Mapping[str, ArrayLike], values: Values = None) -> Any:
-        """The density at `x`, which integrates to 1 over the observables' ranges and is 0 outside them."""
+        """Return the normalised density at some points.
+
+        It integrates to 1 over the ranges of the observables, and is 0 outside them.
+
+        Parameters
+        ----------
+        x : array_like or mapping
+            The points. A density of several observables, or a conditional one, takes a mapping of them by name.
+        values : mapping, optional
+            The values of the parameters by name, such as `result.values`. One that is left out has its start value.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            The density at each point.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> model.pdf([0, 1]).round(3)
+        array([0.399, 0.242])
+        >>> print(f"{model.pdf(1, {'mean': 1}):.3f}")
+        0.399
+        """
         if holds_traced([x, values]):
             listed = ", ".join(each.name for each in self.observables)
             raise TraceError(
@@ -197,12 +315,54 @@ class Pdf:
         return heights.reshape(arrays[0].shape)[()]
 
     def integrate(self, low: Any, high: Any, values: Values = None) -> float:
-        """The probability between `low` and `high`. For several observables, each is a list in their order."""
+        """Return the probability that an event lies in a range.
+
+        Parameters
+        ----------
+        low, high : float or list of float
+            The ends of the range. For several observables, each is a list in their order.
+        values : mapping, optional
+            The values of the parameters by name, such as `result.values`. One that is left out has its start value.
+
+        Returns
+        -------
+        float
+            The probability. For one with an error, give `between` to `Result.propagate`.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> print(f"{model.integrate(-1, 1):.3f}")
+        0.683
+        """
         density, chosen = self._for_lone_call(), complete(self.parameters, values)
         return float(density.at(self._weight_between(density, low, high) / density.total, chosen))
 
     def between(self, low: Any, high: Any) -> Array:
-        """The yield between `low` and `high`, or with no yields the probability, as an expression of the parameters."""
+        """Return the yield in a range as an expression of the parameters.
+
+        For a model with no yields it is the probability. `Result.propagate` gives its value and error.
+
+        Parameters
+        ----------
+        low, high : float or list of float
+            The ends of the range. For several observables, each is a list in their order.
+
+        Returns
+        -------
+        expression
+            The yield or the probability.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> result = model.fit(model.sample(1000, seed=1))
+        >>> share = result.propagate(model.between(-1, 1))
+        >>> print(f"{share.value:.1f} ± {share.error:.2f}")
+        0.7 ± 0.01
+        """
         return Array(self._weight_between(self._density, low, high))
 
     def _weight_between(self, density: Density, low: Any, high: Any) -> Node:
@@ -226,16 +386,61 @@ class Pdf:
         return density.weight_in(region)
 
     def expected(self, values: Values = None) -> float:
-        """The number of events that an extended model predicts over the observable's whole range."""
+        """Return the number of events that an extended model predicts over the whole range.
+
+        Parameters
+        ----------
+        values : mapping, optional
+            The values of the parameters by name, such as `result.values`. One that is left out has its start value.
+
+        Returns
+        -------
+        float
+            The sum of the yields.
+
+        Raises
+        ------
+        InputError
+            If the model has no yields.
+
+        Examples
+        --------
+        >>> flat = fg.pdf.Uniform(fg.Observable("x", -5, 5))
+        >>> model = fg.pdf.Sum([flat], yields=[fg.Parameter("n", 200, 0)])
+        >>> round(model.expected({"n": 250}))
+        250
+        """
         if not self.extended:
             raise InputError(f"The model '{self.label}' has no yields, so it predicts no number of events.")
         return float(self._density.at(self._density.total, complete(self.parameters, values)))
 
     def sample(self, n: int | None = None, values: Values = None, *, seed: Any = None, given: Any = None) -> Any:
-        """Draw `n` events; from an extended model by default a Poisson number. `seed` is as NumPy takes it.
+        """Draw random events from the density.
 
-        The result is an array, or a dict of them if the density needs several columns. A conditional density takes
-        its other columns from `given`: an event for each row, or if `n` is another number, rows drawn at random.
+        Parameters
+        ----------
+        n : int, optional
+            The number of events. By default an extended model draws a Poisson number around its yield.
+        values : mapping, optional
+            The values of the parameters by name, such as `result.values`. One that is left out has its start value.
+        seed : int or numpy.random.Generator, optional
+            Anything that `numpy.random.default_rng` takes.
+        given : mapping, optional
+            The other columns of a conditional density. There is an event for each row, or if `n` is another number,
+            the rows are drawn at random.
+
+        Returns
+        -------
+        numpy.ndarray or dict
+            The events, as a dict of arrays by name if the density needs several columns.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> events = model.sample(1000, {"mean": 2}, seed=1)
+        >>> len(events), round(events.mean())
+        (1000, 2)
         """
         if n is not None and (not isinstance(n, numbers.Real) or n < 0 or n % 1 != 0):
             raise InputError(f"The number of events must be a whole number, 0 or more, not {n!r}.")
@@ -264,7 +469,31 @@ class Pdf:
         return {x.name: events[x.name] for x in density.needs}
 
     def fit(self, data: Any, **options: Any) -> Result:
-        """Short for `fg.fit(fg.NLL(self, data))`. Each option goes to whichever of the two takes it."""
+        """Fit the density to events by unbinned maximum likelihood.
+
+        This is short for `fg.fit(fg.NLL(model, data))`.
+
+        Parameters
+        ----------
+        data : array_like or mapping
+            The events, in any form that `NLL` takes.
+        **options
+            `weights`, `constraints`, `ranges` and `device` go to `NLL`. The others, such as `start` and `fixed`, go to
+            `fg.fit`.
+
+        Returns
+        -------
+        Result
+            The fitted values, their errors and whether the fit is valid.
+
+        Examples
+        --------
+        >>> x = fg.Observable("x", -5, 5)
+        >>> model = fg.pdf.Gaussian(x, fg.Parameter("mean", 0), fg.Parameter("sigma", 1, 0.1, 5))
+        >>> result = model.fit(model.sample(1000, {"mean": 1}, seed=1))
+        >>> print(result.valid, f"{result.values['mean']:.0f} ± {result.errors['mean']:.2f}")
+        True 1 ± 0.03
+        """
         from fitgraph.inference.fit.fitting import fit
         from fitgraph.likelihood.unbinned import NLL
 
@@ -349,7 +578,10 @@ class Pdf:
         """The parameters in the order that the user wrote them."""
         found: list[Parameter] = []
         for value in self._arguments():
-            if isinstance(value, Pdf | Array):
+            if isinstance(value, Parameter):
+                # The object itself, which has its own label.
+                found.append(value)
+            elif isinstance(value, Pdf | Array):
                 found += value._declared() if isinstance(value, Pdf) else whole_variables_in(Parameter, [value.node])
         return found
 
