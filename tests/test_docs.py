@@ -8,14 +8,23 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-# The names that examples use for public data.
+COMBINE = "combine/repository/data/tutorials"
+# The name that examples use for a public file: its source, then any files that it names, which keep their own names.
 FILES = {
-    "dimuon.csv": "events/Zmumu_Run2011A_masses.csv",
-    "BkgOnly.json": "histfactory/sbottom/RegionA/BkgOnly.json",
-    "signal.json": "histfactory/sbottom/RegionA/patch.sbottom_1300_205_60.json",
-    "1Lbb.tar.gz": "histfactory/1Lbb/1909.09226.tar.gz",
-    "datacard_part3_nocrs.txt": "combine/repository/data/tutorials/longexercise/datacard_part3_nocrs.txt",
-    "datacard_part3_nocrs.shapes.root": "combine/repository/data/tutorials/longexercise/datacard_part3_nocrs.shapes.root",
+    "dimuon.csv": ["events/Zmumu_Run2011A_masses.csv"],
+    "BkgOnly.json": ["histfactory/sbottom/RegionA/BkgOnly.json"],
+    "signal.json": ["histfactory/sbottom/RegionA/patch.sbottom_1300_205_60.json"],
+    "1Lbb.tar.gz": ["histfactory/1Lbb/1909.09226.tar.gz"],
+    "workspace.root": ["roofit/sum_extended.root"],
+    "parametric-analysis-datacard-input.root": [f"{COMBINE}/CAT23001/parametric-analysis-datacard-input.root"],
+    "datacard_part3.txt": [
+        f"{COMBINE}/longexercise/datacard_part3.txt",
+        f"{COMBINE}/longexercise/datacard_part3.shapes.root",
+    ],
+    "datacard_part3_nocrs.txt": [
+        f"{COMBINE}/longexercise/datacard_part3_nocrs.txt",
+        f"{COMBINE}/longexercise/datacard_part3_nocrs.shapes.root",
+    ],
 }
 
 
@@ -31,9 +40,12 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text(examples(page), encoding="utf-8")
-    for name, source in FILES.items():
-        if name.removesuffix(".shapes.root") in examples(page):
-            shutil.copy(request.getfixturevalue("shared_data") / source, name)
+    for name, (source, *companions) in FILES.items():
+        if name in examples(page):
+            folder = request.getfixturevalue("shared_data")
+            shutil.copyfile(folder / source, name)
+            for companion in companions:
+                shutil.copyfile(folder / companion, Path(companion).name)
     runpy.run_path(str(script))
 
 
