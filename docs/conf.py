@@ -85,7 +85,8 @@ def visit_math(writer: Any, node: nodes.Element) -> None:
         writer.body.append(convert(node.astext()))
     else:
         writer.body += [
-            f'<div class="formula">{convert(part, display="block")}</div>' for part in node.astext().split("\n\n")
+            f'<div class="formula">{convert(part, display="block")}</div>'
+            for part in node.astext().strip().split("\n\n")
         ]
     raise nodes.SkipNode
 

@@ -200,3 +200,18 @@ def test_a_blind_value_stays_blind(peak):
     figure = fg.rank(result, "mean", method="covariance").plot()
     assert figure.data["ranking"]["poi"]["value"] == result.values["mean"]
     assert any(text.startswith("mean = ") and text.endswith("(blind)") for text in texts(figure))
+
+
+def test_the_signal_is_what_the_parameter_of_interest_scales(search):
+    assert list(search.plot(signal="line").data["SR"])[1] == "background"
+    assert legend_of(search.plot(signal="top"))[2] == "signal"
+
+
+def test_a_scan_has_the_label_of_its_parameter(peak):
+    assert fg.scan(peak.loss, "centre", [4.9, 5.1]).plot().axes[0].get_xlabel() == "$m_0$ [GeV]"
+
+
+@pytest.mark.filterwarnings("ignore::fitgraph.FitgraphWarning")
+def test_an_xml_workspace_has_the_edges_of_its_histograms(shared_data):
+    workspace = fg.load(shared_data / "histfactory/xml/xmlimport_input/config/example.xml")
+    assert fg.fit(workspace.nll()).plot().data["channel1"]["data"]["x_low"].tolist() == [1, 1.5]

@@ -494,7 +494,9 @@ def leaf_values(leaves: Mapping[Node, Sequence[str]], values: Mapping[str, Any])
 
 def unknown_name(name: object, names: Iterable[str], kind: str = "parameter") -> InputError:
     names = list(names)
-    close = difflib.get_close_matches(str(name), names, 1)
+    close = [each for each in names if each.lower() == str(name).lower()] or difflib.get_close_matches(
+        str(name), names, 1
+    )
     listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
     hint = f" Did you mean '{close[0]}'?" if close else ""
     return InputError(f"There is no {kind} named {name!r}.{hint} The {kind}s are: {listed or 'none'}.")

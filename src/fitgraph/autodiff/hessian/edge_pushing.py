@@ -86,7 +86,6 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
     """
     weights, order = _Weights(), [node for node in toposort([output], {source}) if node in adjoint]
     widths, kept, held, found = Widths(order if matrices else [], adjoint), list[Node](), list[Node](), []
-    slopes: dict[Node, Term] | None
     formulas = Formulas(order, adjoint, source if matrices else None)
     scalar_formulas = ScalarFormulas(order, adjoint)
     for node in _large_arrays_first(order, source):
@@ -97,9 +96,9 @@ def remaining_weights(output: Node, source: Node, adjoint: Mapping[Node, Term], 
             _eliminate(node, formulas.slopes(node), weights)
         elif (
             scalar_formulas.is_long(node, weights.neighbours(node))
-            and len(slopes := scalar_formulas.slopes(node)) <= MAX_NARROW
+            and len(few := scalar_formulas.slopes(node)) <= MAX_NARROW
         ):
-            _eliminate(node, slopes, weights)
+            _eliminate(node, few, weights)
         elif node in weights and len(held) < MAX_HELD and widths.ends_long_sum(node):
             held.append(node)
         elif node in weights:

@@ -93,7 +93,7 @@ def times_sparse(matrix: Floats, right: Any) -> Floats:
     is_diagonal = right.shape[0] == right.shape[1] == right.nnz and right.diagonal().all()
     if not is_diagonal:
         return matrix @ right  # type: ignore[no-any-return]
-    return matrix if (right.data == 1).all() else matrix * right.data  # type: ignore[no-any-return]
+    return matrix if (right.data == 1).all() else matrix * right.data
 
 
 def pruned(matrix: Any) -> Any:

@@ -43,7 +43,7 @@ def legend_above(axes: Axes, entries: Entries, x: Floats, y: Floats, **options: 
     across, up = to_axes.transform(np.column_stack([x, y])).T
     known = np.isfinite(across) & np.isfinite(up)
     across, up = across[known], np.minimum(up[known], 1)
-    choices = []
+    choices: list[Any] = []
     for factor in _SHRINKING:
         for columns in range(1, min(math.ceil(len(entries) / 3), 3) + 1):
             shape = {"fontsize": factor * font_size("legend.fontsize"), "ncols": columns}

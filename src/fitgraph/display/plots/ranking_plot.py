@@ -68,7 +68,7 @@ def _draw_pulls(bars: Axes, values: Floats, errors: Floats) -> object:
     axes.spines["bottom"].set_position(("outward", scaled(30) + 1.3 * float(bars.xaxis.label.get_fontsize())))
     axes.xaxis.set_ticks_position("bottom")
     axes.xaxis.set_label_position("bottom")
-    styles = ["dashed", "solid", "dashed"]
+    styles: Any = ["dashed", "solid", "dashed"]
     axes.vlines([-1, 0, 1], -0.5, len(values) - 0.5, color="0.4", linewidth=thick(0.7), linestyles=styles)
     reach = float(np.fmax.reduce(abs(values) + errors + 0.2, initial=2.0))
     axes.set(xlim=(-reach, reach), xlabel="Pull, in widths of the constraint")

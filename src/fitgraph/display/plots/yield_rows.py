@@ -77,7 +77,7 @@ def rows_of(channels: Mapping[str, ChannelYields], layers: Sequence[Layer]) -> l
 
 def row_of(name: str, channel: ChannelYields, layers: Sequence[Layer], axis: Axis | None) -> Row:
     """One channel on its own axis, or else with its bins numbered from 0."""
-    edges = np.arange(len(channel.observed) + 1) - 0.5 if axis is None else np.array(axis.edges)
+    edges = np.array(np.arange(len(channel.observed) + 1) - 0.5 if axis is None else axis.edges, np.float64)
     return replace(_row({name: channel}, layers), edges=edges, borders=edges[[0, -1]])
 
 

@@ -16,6 +16,7 @@ from fitgraph.likelihood.histfactory.workspace import Workspace
 
 if TYPE_CHECKING:
     from fitgraph.formats.histfactory.json_reader import KnownSamples
+    from fitgraph.likelihood.histfactory.axes import Axis
 
 _OTHER_KEYS = (b'"hs3_version"', f'"{native.FORMAT}"'.encode())
 
@@ -35,6 +36,8 @@ class Background:
     def __init__(self, document: Any, label: str) -> None:
         self._document, self.label = document, label
         self._digests: dict[str, str] = {}
+        # By channel, those of the histograms behind an XML file.
+        self._axes: dict[str, list[Axis]] = {}
         self._samples: KnownSamples = dict.fromkeys(map(id, _samples_in(document)))
 
     @staticmethod
@@ -52,7 +55,10 @@ class Background:
         if sources.is_xml(content.data):
             from fitgraph.formats.histfactory.xml_reader import document_from_xml
 
-            return Background(document_from_xml(content), content.label)
+            axes: dict[str, list[Axis]] = {}
+            background = Background(document_from_xml(content, axes), content.label)
+            background._axes = axes
+            return background
         return Background(documents.parsed(content.data, content.label), content.label)
 
     def __repr__(self) -> str:
@@ -81,7 +87,7 @@ class Background:
             from fitgraph.formats.hs3.workspace import HS3Workspace
 
             return HS3Workspace(patched.document, label, snapshot=snapshot, **options)  # type: ignore[return-value]
-        return workspace_from(patched.document, label, self._samples, **options)
+        return workspace_from(patched.document, label, self._samples, self._axes, **options)
 
     def verify(self, patch: Patch) -> None:
         """Refuse an item of a patchset that was made for another background."""

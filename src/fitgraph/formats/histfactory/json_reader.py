@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
@@ -11,6 +13,7 @@ from fitgraph.errors import InputError
 from fitgraph.formats.histfactory import schema
 from fitgraph.formats.histfactory.documents import Fault, converted
 from fitgraph.likelihood import histfactory as model
+from fitgraph.likelihood.histfactory.axes import Axis, flattened
 from fitgraph.likelihood.histfactory.modifiers import Modifier, bin_contents
 from fitgraph.likelihood.histfactory.workspace import Workspace
 from fitgraph.model.data.columns import list_names
@@ -30,7 +33,9 @@ _MODIFIERS: dict[type, Callable[[Any], Modifier]] = {
 }
 
 
-def workspace_from(document: Any, label: str, known: KnownSamples, **options: Any) -> Workspace:
+def workspace_from(
+    document: Any, label: str, known: KnownSamples, axes: Mapping[str, Sequence[Axis]], /, **options: Any
+) -> Workspace:
     _refuse_other_kinds(document, label)
     try:
         spec = converted(document, schema.Workspace)
@@ -41,7 +46,15 @@ def workspace_from(document: Any, label: str, known: KnownSamples, **options: An
         measurements = [_measurement(each, f".measurements[{i}]") for i, each in enumerate(spec.measurements)]
     except Fault as fault:
         raise fault.located(document, label) from None
+    channels = [_on_axes(each, axes.get(each.name, ())) for each in channels]
     return Workspace(channels, measurements=measurements, origin=label, **options)
+
+
+def _on_axes(channel: model.Channel, axes: Sequence[Axis]) -> model.Channel:
+    """Unless a patch has changed its number of bins."""
+    if not axes or math.prod(axis.size for axis in axes) != len(channel.observed):
+        return channel
+    return dataclasses.replace(channel, observed=flattened(channel.observed, axes))
 
 
 def _refuse_other_kinds(document: Any, label: str) -> None:

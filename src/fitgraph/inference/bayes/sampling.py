@@ -119,6 +119,7 @@ def posterior(
     diverging = found["diverging"] != 0
     problems = _problems(int(diverging.sum()), r_hat, effective) + _meaningless(problem, found["values"])
     return Posterior(
+        _captions=loss._table.captions(),
         draws={name: each.ravel() for name, each in by_name.items()},
         r_hat=r_hat,
         effective_draws=effective,

@@ -208,6 +208,7 @@ def scan(
         seed = checked_seed(options.get("seed"), checkpoint)
         calibrated = calibration(fits, indices, toys, seed, running)(rise)
     return Scan(
+        _captions=loss._table.captions(),
         names=tuple(loss.names[index] for index in indices),
         points=tuple(axes) if several else axes[0],
         twice_delta_nll=calibrated,

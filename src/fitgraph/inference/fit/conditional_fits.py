@@ -173,6 +173,8 @@ class Outcome:
 
     problems: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     valid: bool = dataclasses.field(init=False)
+    # The labels and units of the parameters, for plots.
+    _captions: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "valid", not self.problems)

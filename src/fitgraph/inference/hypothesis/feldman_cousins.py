@@ -219,6 +219,7 @@ def feldman_cousins(
         warnings.warn(message, FitgraphWarning, stacklevel=2)
     points = np.array(sorted(p_values))
     return Interval(
+        _captions=loss._table.captions(),
         poi=tester.name,
         lower=lower,
         upper=upper,

@@ -256,6 +256,7 @@ def upper_limit(
         message = f"A limit lies above the upper bound of '{tester.name}' ({tester.upper:g}), which was left aside."
         warnings.warn(message, FitgraphWarning, stacklevel=2)
     return Limit(
+        _captions=loss._table.captions(),
         poi=tester.name,
         observed=observed,
         expected=tuple(expected),

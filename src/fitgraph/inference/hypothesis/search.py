@@ -289,6 +289,7 @@ def searched(
         log_p = min(log_p, float(log_ndtr(-z.max())) + math.log(z.size))
     local_z = math.sqrt(max(null.value - best.value, 0) / problem.loss.errordef)
     return Search(
+        _captions=loss._table.captions(),
         z=max(-float(ndtri_exp(log_p)), 0.0),
         p_value=math.exp(log_p),
         error=error,

@@ -125,6 +125,7 @@ def toys(
         seed=seed,
         first=first,
         _loss_of=source.loss_of,
+        _captions=problem.loss._table.captions(),
     )
 
 

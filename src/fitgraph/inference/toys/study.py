@@ -72,6 +72,7 @@ class ToyStudy:
     seed: int
     first: int
     _loss_of: Callable[[int], Loss] = field()
+    _captions: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.valid)

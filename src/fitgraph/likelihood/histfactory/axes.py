@@ -72,7 +72,7 @@ def axis_with(edges: Floats, name: str = "", title: str = "") -> Axis:
 
 def only_axis(histograms: Iterable[Any]) -> Axis | None:
     """That of a channel's histograms, if they have just one and it has edges. One with a title goes first."""
-    axes = [own[0] for each in histograms if len(own := getattr(each, "axes", ())) == 1]
+    axes: list[Axis] = [each.axes[0] for each in histograms if len(getattr(each, "axes", None) or ()) == 1]
     usable = (each for each in axes if each.edges and np.isfinite(each.edges).all() and (np.diff(each.edges) > 0).all())
     return max(usable, key=lambda axis: bool(axis.title), default=None)
 

@@ -77,7 +77,7 @@ def predictions_of(loss: Loss) -> Iterator[Prediction]:
 def _templates(contents: Contents, channels: Sequence[Channel], sets: Sequence[ParameterSet]) -> Loss:
     used = contents.used_by(channels) if contents.formulas else ()
     formulas = {name: formula for name, formula in contents.formulas.items() if name in used}
-    return WorkspaceNLL(channels, contents.codes, sets, formulas)
+    return WorkspaceNLL(channels, contents.codes, sets, formulas, contents.measurement.poi)
 
 
 def _constraints_of(sets: Sequence[ParameterSet]) -> Iterator[Loss]:

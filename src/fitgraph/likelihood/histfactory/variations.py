@@ -62,7 +62,7 @@ def steps(varied: Floats, nominal: Floats, is_logarithmic: bool) -> Floats:
     """A bin that is empty in either histogram has no logarithm, and stays where it is."""
     if not is_logarithmic:
         return varied - nominal
-    return np.log(np.divide(varied, nominal, out=np.ones_like(varied), where=(varied > 0) & (nominal > 0)))  # type: ignore[no-any-return]
+    return np.log(np.divide(varied, nominal, out=np.ones_like(varied), where=(varied > 0) & (nominal > 0)))
 
 
 @dataclass
