@@ -3,8 +3,10 @@
 import inspect
 import runpy
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from docutils import nodes
@@ -30,8 +32,8 @@ html_static_path, html_css_files = ["static"], ["manual.css"]
 # MathML needs no script from the network.
 html_math_renderer = "mathml"
 strip_signature_backslash = True
-default_role, myst_heading_anchors, smartquotes = "literal", 4, False
-napoleon_google_docstring, napoleon_use_ivar, napoleon_use_rtype = False, True, False
+default_role, myst_heading_anchors, smartquotes_action = "literal", 4, "D"
+napoleon_google_docstring, napoleon_use_ivar = False, True
 autodoc_typehints, add_module_names, toc_object_entries_show_parents = "none", False, "hide"
 
 
@@ -64,13 +66,16 @@ def write_objects() -> None:
     folder.mkdir()
     returned = {kind.__name__: kind for kind in sorted(REFERENCE.classes - REFERENCE.names.keys(), key=REFERENCE.name)}
     for prefix, values in {**REFERENCE.namespaces, "": returned}.items():
+        # So that the search shows the names that users write, and not the package's inner modules.
+        module = prefix or "returned"
+        sys.modules[module] = ModuleType(module)
+        vars(sys.modules[module]).update(values)
         entries, files = [], []
         for name, value in values.items():
             title = f"{prefix}.{name}".lstrip(".")
             if name in API["MEANINGS"]:
                 entries.append(f"`{title}`\n   {API['MEANINGS'][name]}\n")
                 continue
-            module = "fitgraph" if prefix == "fg" else value.__module__
             files.append(file := file_of(title, value))
             (folder / f"{file}.rst").write_text("\n".join(page(title, module, name, value)) + "\n", encoding="utf-8")
             entries.append(f":doc:`{title} <{file}>`\n   {API['summary'](value)}\n")

@@ -207,6 +207,28 @@ def test_the_signal_is_what_the_parameter_of_interest_scales(search):
     assert legend_of(search.plot(signal="top"))[2] == "signal"
 
 
+def test_labels_stay_with_their_own_model():
+    def fitted(**caption):
+        x = fg.Observable("twin", -5, 5, **caption)
+        return fg.pdf.Gaussian(x, fg.Parameter("mean", 0), 1).fit(np.linspace(-1, 1, 30))
+
+    results = [fitted(), fitted(label="a", unit="MeV"), fitted(), fitted(label="b", unit="GeV")]
+    assert [each.plot().axes[1].get_xlabel() for each in results] == ["twin", "a [MeV]", "twin", "b [GeV]"]
+
+
+@pytest.mark.parametrize(
+    ("title", "unit"),
+    [("m [GeV]", "GeV"), ("m (GeV/c)", "GeV/c"), ("score [0, 1]", ""), ("jet[0]", ""), ("mass (gamma)", "")],
+)
+def test_only_a_unit_is_taken_for_one(peak, title, unit):
+    assert peak.plot(bins=20, xlabel=title).axes[0].get_ylabel() == f"Events / 0.5 {unit or 'GeV'}"
+
+
+def test_a_label_that_cannot_be_typeset_is_named(peak):
+    with pytest.raises(fg.InputError, match="luminosity has mathematics"):
+        peak.plot(luminosity=r"139 $\ifb$")
+
+
 def test_a_scan_has_the_label_of_its_parameter(peak):
     assert fg.scan(peak.loss, "centre", [4.9, 5.1]).plot().axes[0].get_xlabel() == "$m_0$ [GeV]"
 

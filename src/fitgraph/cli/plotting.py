@@ -35,10 +35,13 @@ class Plot(os.PathLike[str]):
 
     def __init__(self, path: Path, appearance: Appearance) -> None:
         from fitgraph.display.plots.figures import plot_file
+        from fitgraph.display.plots.texts import check_label
 
         plot_file(path)
         labels = {"experiment": appearance.experiment, "luminosity": appearance.luminosity}
         self._path, self._labels = path, {key: text for key, text in labels.items() if text is not None}
+        for key, text in self._labels.items():
+            check_label(text, f"--{key}")
         self._style = {} if appearance.style is None else _style(appearance.style)
 
     def __fspath__(self) -> str:
@@ -72,6 +75,8 @@ def _style(name: str) -> Any:
     if name in own:
         return name
     if name.endswith(".mplstyle"):
+        if not os.path.isfile(os.path.expanduser(name)):
+            raise InputError(f"There is no style file '{name}'.")
         return matplotlib.rc_params_from_file(os.path.expanduser(name), use_default_template=False)
     try:
         import mplhep

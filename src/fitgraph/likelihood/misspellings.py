@@ -22,9 +22,14 @@ _MAX_COMPARED = 20
 
 
 def likely_meant(name: str, names: Collection[str]) -> str | None:
-    """The name that `unknown_name` suggests, unless the two differ only in their numbers, as theta_1 and theta_2."""
-    close = [] if name in names else difflib.get_close_matches(name, names, 1)
-    return close[0] if close and re.sub(r"\d+", "0", close[0]) != re.sub(r"\d+", "0", name) else None
+    """A name that differs as by a slip of the fingers, and not only in its numbers, as theta_1 and theta_2 do."""
+    for other in [] if name in names else difflib.get_close_matches(name, names, 1):
+        is_slip = (
+            sorted(other.lower()) == sorted(name.lower()) or difflib.SequenceMatcher(None, name, other).ratio() >= 0.75
+        )
+        if is_slip and re.sub(r"\d+", "0", other) != re.sub(r"\d+", "0", name):
+            return other
+    return None
 
 
 def warn_caller(message: str) -> None:

@@ -147,8 +147,6 @@ class _Variable(Array):
 
         The leaf keeps the latest, beside the fields that are compared, for where only an expression is left.
         """
-        if label is None and unit is None:
-            return
         for what, text in ("label", label), ("unit", unit):
             if not isinstance(text, str | None):
                 raise InputError(f"The {what} of '{self.name}' must be text, not {text!r:.60}.")
@@ -156,7 +154,7 @@ class _Variable(Array):
 
     @property
     def _caption(self) -> Caption:
-        return getattr(self, "_own_caption", None) or _caption_of(self.node.attr)
+        return getattr(self, "_own_caption", _NO_CAPTION)
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {"node": self.node} | ({"_own_caption": self._caption} if any(self._caption) else {})
@@ -464,10 +462,10 @@ def whole_variables_in(kind: type[V], nodes: Iterable[Node]) -> list[V]:
     for node in toposort(nodes):
         if node.op is INPUT and isinstance(node.attr, label):
             found.append(kind.__new__(kind))
-            found[-1].node = node
+            found[-1].node, found[-1]._own_caption = node, _caption_of(node.attr)
         elif node.op is INPUT and isinstance(node.attr, _ArrayLabel) and kind is Parameter:
             found.append(ParameterArray.__new__(ParameterArray))  # type: ignore[arg-type]
-            found[-1].node = node
+            found[-1].node, found[-1]._own_caption = node, _caption_of(node.attr)
         elif node.op is INPUT and isinstance(node.attr, _VectorLabel) and kind is Parameter:
             found += node.attr.parameters  # type: ignore[arg-type]
     return found

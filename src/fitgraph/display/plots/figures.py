@@ -26,7 +26,7 @@ from fitgraph._typing import Floats
 from fitgraph.display.plots.legends import Entries, legend_above
 from fitgraph.display.plots.placement import Place, places_in
 from fitgraph.display.plots.style import RED, font_size, main_colour, panel_size, scaled, thick
-from fitgraph.display.plots.texts import literal
+from fitgraph.display.plots.texts import check_label, literal
 from fitgraph.errors import InputError
 from fitgraph.model.variables import Caption, by_name, unknown_name
 
@@ -80,8 +80,7 @@ class Canvas:
         self._labels = by_name(look.get("labels"), "{'mu': r'$\\mu$'}")
         texts = {key: each for key in ("experiment", "luminosity") if (each := look.get(key)) is not None}
         for key, text in (texts | {f"The label of {name!r}": each for name, each in self._labels.items()}).items():
-            if not isinstance(text, str):
-                raise InputError(f"{key} must be text, not {text!r:.60}.")
+            check_label(text, key)
         self.ax = look.get("ax")
         self.owns_figure, self.has_heading = self.ax is None, any(texts.values())
         # The axes that get the experiment's label, each with those that get the luminosity.

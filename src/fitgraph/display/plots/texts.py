@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from matplotlib import rcParams
 from matplotlib.mathtext import MathTextParser
 
 from fitgraph.display.text.columns import shortened
+from fitgraph.errors import InputError
 
 _LONGEST_NAME = 52
 _SYMBOLS = (
@@ -17,7 +19,7 @@ _SYMBOLS = (
 _COMMANDS = {name: rf"\{name} " for name in _SYMBOLS.split()} | {"it": r"\mathit", "bf": r"\mathbf", "slash": ""}
 # ROOT needs no space after a command, as in "#DeltaR".
 _COMMAND = re.compile("#(" + "|".join(sorted(_COMMANDS, key=len, reverse=True)) + ")")
-_UNIT = re.compile(r"(?:\[([^\[\]]+)\]|\s\(([^()]*(?:eV|rad|[cmnp][ms])[^(),]*)\))\s*$")
+_UNIT = re.compile(r"(?:\[([^\[\],]*[^\W\d][^\[\],]*)\]|\s\(([^(),]*\b(?:[kMGT]?eV|m?rad|[cmnp][ms])\b[^(),]*)\))\s*$")
 
 
 def literal(name: str) -> str:
@@ -37,6 +39,19 @@ def unit_in(title: str) -> str:
     """Such as "GeV", from "m [GeV]" or "m (GeV)"."""
     found = _UNIT.search(title)
     return from_title(found[1] or found[2]) if found else ""
+
+
+def check_label(text: object, what: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"{what} must be text, not {text!r:.60}.")
+    # With an odd number of dollar signs, matplotlib typesets nothing.
+    if (
+        (count := len(re.findall(r"(?<!\\)\$", text)))
+        and not count % 2
+        and not rcParams["text.usetex"]
+        and not _can_typeset(text)
+    ):
+        raise InputError(f"{what} has mathematics that matplotlib cannot typeset: {text!r:.200}.")
 
 
 def _word(match: re.Match[str]) -> str:

@@ -22,6 +22,8 @@ class Axis(NamedTuple):
     labels: tuple[Any, ...] = ()
     #: For plots, as the file or the histogram spells it.
     title: str = ""
+    #: A file's edges are often only the bins' numbers, so they are drawn and not compared.
+    is_from_file: bool = False
 
 
 class Flattened(tuple[float, ...]):
@@ -66,8 +68,8 @@ def axis_of(axis: Any) -> Axis:
 
 
 def axis_with(edges: Floats, name: str = "", title: str = "") -> Axis:
-    """From a file. Readers give axes to a channel's data alone, so that there is nothing for them to disagree with."""
-    return Axis(len(edges) - 1, name, tuple(edges.tolist()), title=title)
+    """From a file. Readers give axes to a channel's data alone."""
+    return Axis(len(edges) - 1, name, tuple(edges.tolist()), title=title, is_from_file=True)
 
 
 def only_axis(histograms: Iterable[Any]) -> Axis | None:
@@ -81,7 +83,7 @@ def check_axes(histograms: Iterable[tuple[str, Any]], where: str) -> None:
     """Each comes with what to call it. A flat list has no axes, and agrees with any of as many bins."""
     seen: dict[tuple[Axis, ...], str] = {}
     for what, contents in histograms:
-        if getattr(contents, "axes", None) and contents.axes not in seen:
+        if getattr(contents, "axes", None) and not contents.axes[0].is_from_file and contents.axes not in seen:
             for axes, other in seen.items():
                 if difference := _difference(axes, contents.axes):
                     raise InputError(f"{where} has histograms whose axes disagree: {other} and {what} {difference}.")
