@@ -237,3 +237,89 @@ def test_a_scan_has_the_label_of_its_parameter(peak):
 def test_an_xml_workspace_has_the_edges_of_its_histograms(shared_data):
     workspace = fg.load(shared_data / "histfactory/xml/xmlimport_input/config/example.xml")
     assert fg.fit(workspace.nll()).plot().data["channel1"]["data"]["x_low"].tolist() == [1, 1.5]
+
+
+def test_a_label_renames_an_axis_and_gives_its_unit(peak):
+    observed = bh.Histogram(bh.axis.Regular(3, 100, 250))
+    observed.axes[0].name, observed.axes[0].label = "obs_x", "pt [MeV]"
+    observed[:] = [60, 30, 14]
+    result = fg.fit(workspace(observed).nll())
+    for labels, unit in ({"obs_x": "$p$ [GeV]"}, "GeV"), ({"pt [MeV]": "$p$"}, "MeV"):
+        upper, lower = result.plot(labels=labels).axes
+        assert (upper.get_ylabel(), lower.get_xlabel()) == (f"Events / 50 {unit}", f"$p$ [{unit}]")
+    upper, lower = peak.plot(bins=20, labels={"mass": "$M$ [TeV]"}).axes
+    assert (upper.get_ylabel(), lower.get_xlabel()) == ("Events / 0.5 TeV", "$M$ [TeV]")
+
+
+def test_only_a_misspelt_label_warns(peak):
+    with pytest.warns(fg.FitgraphWarning, match="'signl'.* Did you mean 'signal'"):
+        peak.plot(labels={"signl": "Z"})
+    peak.plot(labels={"ttbar": "t", "mu_background": "k", "signal": "Z", "signal2": "H"})
+
+
+def test_unequal_bins_are_scaled_to_the_median_width(search):
+    options = {"edges": [0, 10, 20, 60], "xlabel": "m [GeV]", "lower": "pulls"}
+    scaled, plain = search.plot(**options), search.plot(per_width=False, **options)
+    assert [each.axes[0].get_ylabel() for each in (scaled, plain)] == ["Events / 10 GeV", "Events / bin"]
+    data = scaled.data["SR"]["data"]
+    assert_allclose([data["y"], data["scale"]], [[60, 30, 14], [1, 1, 0.25]])
+    for ours, counts in zip(scaled.axes[0].patches, plain.axes[0].patches, strict=True):
+        assert_allclose(ours.get_data().values, data["scale"] * counts.get_data().values)
+    bars = np.array(scaled.axes[0].collections[0].get_segments())
+    assert_allclose(bars[:, 1, 1], data["scale"] * (data["y"] + data["error_high"]))
+    assert_allclose(scaled.axes[1].lines[-1].get_ydata(), plain.axes[1].lines[-1].get_ydata())
+
+
+def test_samples_with_one_label_are_one_layer(search):
+    labels = {"top": "Both", "other": "Both"}
+    figure = search.plot(labels=labels, components=["other"], colors={"top": "red"})
+    layer, series = figure.axes[0].patches[0], figure.data["SR"]
+    assert_allclose(layer.get_data().values, series["top"]["y"] + series["other"]["y"])
+    assert to_hex(layer.get_facecolor()) == "#ff0000"
+    figure = search.plot(labels=labels, signal="line", signals=["top", "other"])
+    assert legend_of(figure) == ["Data", "Uncertainty", "Both", "signal"]
+    assert_allclose(figure.axes[0].patches[1].get_data().values, layer.get_data().values)
+
+
+def test_the_words_of_a_limit_and_a_ranking(plots):
+    assert legend_of(plots["limit"]())[2:4] == ["Expected ±1σ", "Expected ±2σ"]
+    figure = plots["limit"](labels={"Observed": "Obs.", "Expected": "Exp.", "Expected ±1σ": "68%"}, ylabel="p")
+    assert [each.split(",")[0] for each in legend_of(figure)[:4]] == ["Obs.", "Exp.", "68%", "Exp. ±2σ"]
+    assert figure.axes[0].get_ylabel() == "p"
+    assert {"Bars: change in mu", "Points: pull, in widths of the constraint"} <= texts(plots["ranking"]())
+    assert plots["ranking"](xlabel="Impact").axes[0].get_xlabel() == "Impact"
+
+
+@pytest.mark.parametrize("style", ["default", mplhep.style.ATLAS, mplhep.style.CMS], ids=["default", "ATLAS", "CMS"])
+def test_backgrounds_keep_their_colours_and_the_signal_stands_out(search, style):
+    def colours(signal):
+        figure = search.plot(signal=signal)
+        handles = dict(zip(legend_of(figure), figure.legends[0].legend_handles, strict=True))
+        return [handles[name] for name in ("top", "other", "signal")]
+
+    with matplotlib.style.context(style):
+        plain, on_top = ([each.get_facecolor() for each in colours(signal)] for signal in (None, "top"))
+    assert plain == on_top
+    assert abs(np.array(plain[:2]) - plain[2]).sum(axis=1).min() > 0.6
+
+
+def test_the_y_labels_of_a_users_pair_are_aligned(peak):
+    upper, lower = Figure().subplots(2)
+    peak.plot(ax=(upper, lower)).draw_without_rendering()
+    assert upper.yaxis.label.get_position()[0] == lower.yaxis.label.get_position()[0]
+
+
+def test_channels_take_wildcards():
+    sample = hf.Sample("s", [5], [hf.NormFactor("mu")])
+    channels = [hf.Channel(name, [6], [sample]) for name in ("SR_low1", "CR", "SR_low2")]
+    result = fg.fit(fg.Workspace(channels, poi="mu").nll())
+    assert list(result.plot(channels="SR*").data) == ["SR_low1", "SR_low2"]
+    assert list(result.plot(channels=["*1", "CR"], labels={"SR_low2": "Not shown"}).data) == ["SR_low1", "CR"]
+    with pytest.raises(fg.InputError, match=r"no channel named 'VR\*'"):
+        result.plot(channels="VR*")
+
+
+def test_the_key_of_a_derived_variable_is_typeset(peak):
+    (m,) = peak.loss.model.observables
+    for options in {}, {"kind": "efficiency", "passed": m > 5}, {"kind": "asymmetry", "tag": m - 5}:
+        assert peak.plot(observable={"$x^2$": (m - 4) ** 2}, bins=5, **options).axes[1].get_xlabel() == "$x^2$"

@@ -47,6 +47,7 @@ def plot_contours(
     rising = sorted({number(level, "Each level") for level in listed})
     names = [result.names[result._problem.index(each)] for each in pair]
     canvas = Canvas(look, result.loss._table.captions(), result.blind)
+    canvas.know(result.names)
     axes = canvas.axes()
     (best,) = axes.plot(*(result.values[name] for name in names), zorder=3, **cross())
     canvas.record("contour", "best", x=result.values[names[0]], y=result.values[names[1]])

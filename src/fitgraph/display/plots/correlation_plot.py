@@ -40,6 +40,7 @@ def plot_correlations(
     kept = np.sort(free[np.argsort(-strongest, kind="stable")[: checked_top(top)]])
     matrix, count = correlation[np.ix_(kept, kept)], len(kept)
     canvas = Canvas(look, result.loss._table.captions())
+    canvas.know(result.names)
     names = [canvas.label(result.names[index]) for index in kept] if count <= _MAX_NAMED else []
     side = max(3.0, count * (0.42 if count <= _MAX_NUMBERED else 0.16)) if names else 9.0
     margin = 0.6 + 0.062 * max(map(len, names), default=0)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import inspect
 import io
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypedDict
 
@@ -26,8 +28,8 @@ from fitgraph._typing import Floats
 from fitgraph.display.plots.legends import Entries, legend_above
 from fitgraph.display.plots.placement import Place, places_in
 from fitgraph.display.plots.style import RED, font_size, main_colour, panel_size, scaled, thick
-from fitgraph.display.plots.texts import check_label, literal
-from fitgraph.errors import InputError
+from fitgraph.display.plots.texts import check_label, literal, unit_in
+from fitgraph.errors import FitgraphWarning, InputError
 from fitgraph.model.variables import Caption, by_name, unknown_name
 
 P = ParamSpec("P")
@@ -85,21 +87,28 @@ class Canvas:
         self.owns_figure, self.has_heading = self.ax is None, any(texts.values())
         # The axes that get the experiment's label, each with those that get the luminosity.
         self.headed: list[tuple[Axes, Axes]] = []
+        self._used: set[str] = set()
+        self._known: set[str] = set()
         self._places: list[Place] = []
         self._legends: list[Callable[[], None]] = []
         self._data: dict[str, dict[str, dict[str, Any]]] = {}
 
     def label(self, name: str, default: str | None = None) -> str:
         """What `labels=` or the variable itself says. Otherwise `default`, or the name as it is written."""
+        self._used.add(name)
         own = self._captions.get(name, Caption()).label
         return str(self._labels.get(name, own or (literal(name) if default is None else default)))
+
+    def know(self, names: Iterable[str]) -> None:
+        """Names of the model, which are no misspellings in `labels=` even if this plot leaves them out."""
+        self._known.update(names)
 
     def unit(self, name: str) -> str:
         return self._captions.get(name, Caption()).unit or ""
 
     def axis_label(self, name: str, given: str | None = None) -> str:
         """Such as "m [GeV]". For a blind parameter, a label that the user has `given` is marked too."""
-        unit = self.unit(name)
+        unit = "" if unit_in(self._labels.get(name, "")) else self.unit(name)
         return (self.label(name) + f" [{unit}]" * bool(unit) if given is None else given) + self.mark(name)
 
     def mark(self, name: str) -> str:
@@ -176,9 +185,9 @@ class Canvas:
             # Where ticks point inwards, the first numbers of the two axes would meet in the corner.
             axes.tick_params(axis="x", pad=max(mpl.rcParams["xtick.major.pad"], scaled(4.5)))
         headings = [self._heading(*pair) for pair in self.headed] if self.has_heading else []
+        for upper, lower in self._places:
+            upper.figure.align_ylabels([upper, lower] if lower else [])
         if self.owns_figure and (engine := figure.get_layout_engine()):
-            for upper, lower in self._places:
-                figure.align_ylabels([upper, lower] if lower else [])
             engine.execute(figure)
         for axes in every:
             _fit_labels(axes)
@@ -191,9 +200,20 @@ class Canvas:
         data = vars(figure).setdefault("data", {})
         for name, series in self._data.items():
             data[unused(name, data)] = series
+        self._warn_of_misspellings()
         if path is not None:
             _save(figure, path)
         return figure
+
+    def _warn_of_misspellings(self) -> None:
+        """Other unused keys pass, since one dict of labels often serves several plots."""
+        unlabelled = sorted(self._used - self._labels.keys())
+        for key in (str(key) for key in self._labels if key not in self._used and key not in self._known):
+            # A much longer name, as "mu_singletop" is beside "singletop", is that of something else.
+            alike = {name.lower(): name for name in unlabelled if abs(len(name) - len(key)) <= 2}
+            for close in difflib.get_close_matches(key.lower(), alike, 1, 0.8):
+                message = f"labels= has '{key}', which this plot does not show. Did you mean '{alike[close]}'?"
+                warnings.warn(message, FitgraphWarning, stacklevel=2)
 
     def _heading(self, left: Axes, right: Axes) -> tuple[Annotation, Annotation, Annotation]:
         """The experiment in bold, the rest of its label in italics, and the luminosity, above the axes."""

@@ -33,10 +33,11 @@ from fitgraph.display.plots.style import (
     thick,
     tint,
 )
-from fitgraph.display.plots.texts import unit_in
+from fitgraph.display.plots.texts import check_label, unit_in
 from fitgraph.errors import InputError
 from fitgraph.likelihood.panels.panel import Panel
 from fitgraph.likelihood.pdf_loss import ModelLoss
+from fitgraph.model.variables import Caption
 
 if TYPE_CHECKING:
     from fitgraph.inference.fit.result import Result
@@ -75,7 +76,7 @@ def plot_curves(
     """
     panels = panels_of(result, observable, bins, band=band, where=where)
     canvas = draw_panels(
-        canvas_for(result, look),
+        canvas_for(result, look, observable),
         panels,
         log=log,
         stacked=stacked,
@@ -87,11 +88,17 @@ def plot_curves(
     return canvas.finish(path, result.valid)
 
 
-def canvas_for(result: Result, look: Look) -> Canvas:
-    """One that knows the labels and units of the fit's observables."""
+def canvas_for(result: Result, look: Look, observable: Any) -> Canvas:
+    """One that knows the labels and units of the fit's observables. A derived variable's key is its label."""
     terms = [term for term in result.loss._terms() if isinstance(term, ModelLoss)]
     observables = [x for term in terms for x in (*term._density.needs, *term.model.observables)]
-    return Canvas(look, {x.name: x._caption for x in observables if any(x._caption)})
+    captions = {x.name: x._caption for x in observables if any(x._caption)}
+    for key in map(str, observable) if isinstance(observable, Mapping) else ():
+        check_label(key, "A key of observable=")
+        captions[key] = Caption(label=key)
+    canvas = Canvas(look, captions)
+    canvas.know([*result.names, *(x.name for x in observables)])
+    return canvas
 
 
 def draw_panels(
@@ -110,6 +117,7 @@ def draw_panels(
         chosen_components(components, known, "component"),
         chosen_colours(colors, [*known, "Model"], "component"),
     )
+    canvas.know(known)
     cells, keys = grid_of(len(panels), _columns([panel.x_label for panel in panels])), list[str]()
     places = canvas.panels(cells, is_paired=True, advice="Choose what to draw with observable= or where=.")
     for panel, (upper, lower) in zip(panels, places, strict=True):
@@ -123,7 +131,8 @@ def draw_panels(
             upper.tick_params(labelbottom=False)
         for axes in filter(None, (upper, lower)):
             _set_ticks(canvas, axes, panel)
-        unit = (unit_in(xlabel or "") or canvas.unit(panel.x_label)) if " / " in panel.y_label else ""
+        unit = unit_in(xlabel or "") or unit_in(canvas.label(panel.x_label, "")) or canvas.unit(panel.x_label)
+        unit = unit if " / " in panel.y_label else ""
         upper.set_ylabel(f"{panel.y_label} {unit}".strip() if ylabel is None else ylabel)
         (lower or upper).set_xlabel(canvas.axis_label(panel.x_label, xlabel))
         # The place of the title may be needed for an experiment's label.

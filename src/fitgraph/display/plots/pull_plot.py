@@ -43,6 +43,7 @@ def plot_pulls(
     kept = set(sorted(pulls, key=lambda name: -change[name])[: checked_top(top)])
     names = [name for name in pulls if name in kept]
     canvas = Canvas(look, result.loss._table.captions())
+    canvas.know(result.names)
     columns = min(math.ceil(len(names) / _ROWS), _MAX_COLUMNS) if canvas.owns_figure else 1
     rows = math.ceil(len(names) / columns)
     reach = max(2.6, *(abs(pulls[name].value) + 0.5 for name in names))

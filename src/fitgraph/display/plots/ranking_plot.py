@@ -21,13 +21,19 @@ from fitgraph.inference.fit.result import Result
 
 @plot
 def plot_ranking(
-    ranking: Ranking, path: str | os.PathLike[str] | None = None, *, top: int | None = 20, **look: Unpack[Look]
+    ranking: Ranking,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    top: int | None = 20,
+    xlabel: str | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
     """Draw the `top` parameters, or with None all. One that has no constraint has its fitted value, and no pull."""
     names, result, poi = ranking.names[: checked_top(top)], ranking.result, ranking.poi
     if not names:
         raise InputError(f"No parameter but '{poi}' is free, so there is no ranking to draw.")
     canvas, pulls = Canvas(look, result.loss._table.captions(), result.blind), _pulls(result)
+    canvas.know(result.names)
     labels = [canvas.label(name) if name in pulls else _fitted(canvas, result, name) for name in names]
     shifts, places = np.array([ranking.shifts[name] for name in names]).T, np.arange(len(names))
     down, up = np.nan_to_num(shifts)
@@ -45,8 +51,10 @@ def plot_ranking(
     # The rows left free are for the parameter of interest above, and the legend below.
     bars.set(xlim=(-reach, reach), ylim=(len(names) + 1, -2))
     bars.text(0, -1.25, _fitted(canvas, result, poi), ha="center", va="center", fontsize=scaled(11))
-    change = f"No change in {canvas.label(poi)}, as when it rests on a bound"
-    bars.set_xlabel(f"Change in {canvas.axis_label(poi)}" if np.any([down, up]) else change)
+    change = f"change in {canvas.axis_label(poi)}"
+    if not np.any([down, up]):
+        change = f"no change in {canvas.label(poi)}, as when it rests on a bound"
+    bars.set_xlabel(f"Bars: {change}" if xlabel is None else canvas.axis_label(poi, xlabel))
     entries = [(raised, "Held at +1σ"), (lowered, "Held at −1σ"), (_draw_pulls(bars, values, errors), "Pull")]
     legend(bars, entries, loc="lower center", ncols=3, fontsize=scaled(8.5), borderaxespad=0.4)
 
@@ -71,5 +79,5 @@ def _draw_pulls(bars: Axes, values: Floats, errors: Floats) -> object:
     styles: Any = ["dashed", "solid", "dashed"]
     axes.vlines([-1, 0, 1], -0.5, len(values) - 0.5, color="0.4", linewidth=thick(0.7), linestyles=styles)
     reach = float(np.fmax.reduce(abs(values) + errors + 0.2, initial=2.0))
-    axes.set(xlim=(-reach, reach), xlabel="Pull, in widths of the constraint")
+    axes.set(xlim=(-reach, reach), xlabel="Points: pull, in widths of the constraint")
     return axes.errorbar(values, np.arange(len(values)), xerr=errors, **points(4))

@@ -53,7 +53,8 @@ def plot_asymmetry(
         result.plot(kind="asymmetry", observable="t", tag=q1 * q2, where=mistag < 0.3)
     """
     panels = share_panels_of(result, tag, observable, bins, band=band, where=where)
-    return draw_panels(canvas_for(result, look), panels, xlabel=xlabel, ylabel=ylabel).finish(path, result.valid)
+    canvas = canvas_for(result, look, observable)
+    return draw_panels(canvas, panels, xlabel=xlabel, ylabel=ylabel).finish(path, result.valid)
 
 
 @plot
@@ -81,7 +82,8 @@ def plot_efficiency(
     """
     if factor is None:
         panels = share_panels_of(result, passed, observable, bins, band=bool(band), where=where, is_asymmetry=False)
-        return draw_panels(canvas_for(result, look), panels, xlabel=xlabel, ylabel=ylabel).finish(path, result.valid)
+        canvas = canvas_for(result, look, observable)
+        return draw_panels(canvas, panels, xlabel=xlabel, ylabel=ylabel).finish(path, result.valid)
     others = {"passed": passed, "observable": observable, "where": where, "bins": bins}
     if (option := first_of(name for name, given in others.items() if given is not None)) is not None:
         raise InputError(f"A factor is drawn with no data, so {option}= does not apply.")
@@ -98,7 +100,7 @@ def _draw_factor(result: Result, factor: Any, band: bool, xlabel: str | None, yl
     (line,) = axes.plot(
         points, curve.value, "o" if x.values else "-", markersize=scaled(6), color=main_colour(), linewidth=thick(1.8)
     )
-    entries: list[tuple[Any, str]] = [(line, "Model")]
+    entries: list[tuple[Any, str]] = [(line, canvas.label("Model"))]
     if band:
         ends = curve.value - curve.error, curve.value + curve.error
         entries.append((axes.fill_between(points, *ends, color=main_colour(), alpha=0.3, linewidth=0), "±1σ"))

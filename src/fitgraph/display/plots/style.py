@@ -15,6 +15,7 @@ CURVE_COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", ORANGE, SKY)
 # Petroff's ten, which are meant for stacks.
 _PETROFF = "#3f90da #ffa90e #bd1f01 #94a4a2 #832db6 #a96b59 #e76300 #b9ac70 #717581 #92dadd"
 STACK_COLOURS = tuple(_PETROFF.split())
+_PURPLE = "#832db6"
 # The bands of one and two standard deviations, as they are usually drawn.
 GREEN, YELLOW = "#7fcf8f", "#ffe680"
 # For what is wrong.
@@ -60,6 +61,19 @@ def palette(count: int, default: tuple[str, ...] = CURVE_COLOURS) -> list[str]:
     colours = [each for each in dict.fromkeys(map(to_hex, own)) if each != "#000000"]
     colours += [new for new in STACK_COLOURS if all(_distance(new, old) > 0.3 for old in colours)]
     return list(itertools.islice(itertools.cycle([*colours, *(tint(each, 0.5) for each in colours)]), count))
+
+
+def stack_palette(backgrounds: int, signals: int) -> list[str]:
+    """For the backgrounds from the top down, and then for the signals.
+
+    The first signal is red, or purple if the style begins with something like red. Colours like its own come last.
+    """
+    colours = palette(max(backgrounds + signals, 20), STACK_COLOURS)
+    if signals:
+        strong = RED if all(_distance(RED, each) > 0.6 for each in colours[:2]) else _PURPLE
+        colours.sort(key=lambda each: _distance(strong, each) < 0.5)
+        colours.insert(backgrounds, strong)
+    return colours[: backgrounds + signals]
 
 
 def main_colour() -> str:

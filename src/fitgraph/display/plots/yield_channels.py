@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,16 @@ def _templates(loss: Loss) -> Iterator[WorkspaceNLL]:
 
 def signals_in(loss: Loss) -> set[str]:
     return {name for term in _templates(loss) for name in term._signals()}
+
+
+def chosen_channels(given: Any, known: Mapping[str, ChannelYields]) -> dict[str, ChannelYields]:
+    """By names, or by wildcards such as "SR*"."""
+    names = []
+    for each in [given] if isinstance(given, str) else given:
+        is_pattern = isinstance(each, str) and each not in known
+        matches = [name for name in known if is_pattern and fnmatch.fnmatchcase(name, each)]
+        names += matches or chosen_names([each], known, "channel")
+    return {name: known[name] for name in names}
 
 
 def axes_of(

@@ -12,11 +12,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitgraph.display.plots.figures import Canvas, Look, chosen_colours, chosen_components, chosen_names, grid_of, plot
+from fitgraph.display.plots.figures import Canvas, Look, chosen_colours, chosen_components, grid_of, plot
 from fitgraph.display.plots.legends import Entries, legend
-from fitgraph.display.plots.style import STACK_COLOURS, palette, scaled
+from fitgraph.display.plots.style import scaled, stack_palette
 from fitgraph.display.plots.texts import from_title, literal, unit_in
-from fitgraph.display.plots.yield_channels import axes_of, signals_in
+from fitgraph.display.plots.yield_channels import axes_of, chosen_channels, signals_in
 from fitgraph.display.plots.yield_rows import Layer, Row, layers_of, row_of, rows_of
 from fitgraph.display.plots.yield_stack import draw_pulls, draw_ratio, draw_samples, outline_of, scale_axes
 from fitgraph.errors import FitgraphWarning, InputError
@@ -50,6 +50,7 @@ def plot_yields(
     lower: str = "ratio",
     log: bool | None = None,
     edges: Any = None,
+    per_width: bool = True,
     signal: str | None = None,
     signals: Sequence[str] | str | None = None,
     stacked: bool = True,
@@ -63,6 +64,7 @@ def plot_yields(
 
     The `lower` panel shows the "ratio" or the "pulls". By default the axis is logarithmic if the bins differ widely.
     Channels whose `edges` are known get a panel each. The `signal` goes on "top" of the stack, or is a "line".
+    With `per_width`, bins of unequal width are scaled to the median width.
     """
     if lower not in ("ratio", "pulls"):
         raise InputError(f"The lower panel shows the 'ratio' or the 'pulls', not {lower!r}.")
@@ -73,17 +75,18 @@ def plot_yields(
     canvas, predictions = Canvas(look), list(predictions_of(result.loss))
     hidden = [each for term in masked_in(result.loss) for each in predictions_of(term)]
     samples = list(dict.fromkeys(name for each in (*predictions, *hidden) for _, name, _ in each.places))
-    marked = chosen_components(signals, samples, "sample") or (signals_in(result.loss) if signal else ())
+    named = chosen_components(signals, samples, "sample")
+    signal_names = named or signals_in(result.loss)
+    marked = signal_names if signal or named else ()
     if signal and not marked:
         raise InputError("No sample is scaled by a parameter of interest. Name the signal, as in signals=['ttH'].")
     lines = marked if signal == "line" else ()
-    shown = every = _yields(result, prefit, lines)
-    if channels:
-        names = chosen_names(channels if isinstance(channels, str) else list(channels), every, "channel")
-        shown = {name: every[name] for name in names}
-    samples = list(dict.fromkeys(name for each in every.values() for name in each.samples))
-    groups = layers_of(shown, chosen_components(components, samples, "sample"), marked)
-    layers = _layers(canvas, groups, chosen_colours(colors, samples, "sample"), marked, lines, stacked)
+    every = _yields(result, prefit, lines)
+    shown = chosen_channels(channels, every) if channels else every
+    canvas.know([*every, *result.names])
+    labels = {name: canvas.label(name, name) for each in every.values() for name in each.samples}
+    groups = layers_of(shown, chosen_components(components, labels, "sample"), marked, labels)
+    layers = _layers(canvas, groups, chosen_colours(colors, labels, "sample"), signal_names, lines, stacked)
     masked = {name for each in hidden for name in each.observed}
     titles = {name: canvas.label(name) + " (masked)" * (name in masked) for name in shown}
     heading = canvas.label("Before the fit" if prefit else "After the fit")
@@ -92,7 +95,7 @@ def plot_yields(
         rows = rows_of(shown, layers)
         cells, size = grid_of(len(rows), 1), _size(rows, titles, layers)
     else:
-        rows = [row_of(name, each, layers, axes.get(name)) for name, each in shown.items()]
+        rows = [row_of(name, each, layers, axes.get(name), per_width) for name, each in shown.items()]
         cells, size = grid_of(len(rows)), None
     places = canvas.panels(cells, size, is_paired=True, advice="Choose what to draw with channels=.")
     for row, (top, bottom) in zip(rows, places, strict=True):
@@ -115,7 +118,7 @@ def plot_yields(
             _row_legend(canvas, top, drawn, entries, heading, is_first=row is rows[0])
         else:
             (name,) = row.channels
-            _label_axes(top, bottom, row, axes.get(name), xlabel)
+            _label_axes(canvas, top, bottom, row, axes.get(name), xlabel, per_width)
             canvas.legend(top, entries, *outline_of(drawn), title=f"{titles[name]}\n{heading}")
         if ylabel is not None:
             top.set_ylabel(ylabel)
@@ -124,7 +127,8 @@ def plot_yields(
         if bottom is not None:
             top.tick_params(labelbottom=False)
     for name, channel in shown.items():
-        _record(canvas, name, channel, (axes or {}).get(name), "background" if lines else "model")
+        row = row_of(name, channel, [], (axes or {}).get(name), per_width)
+        _record(canvas, name, channel, row, "background" if lines else "model")
     return canvas.finish(path, prefit or result.valid)
 
 
@@ -153,26 +157,27 @@ def _layers(
     lines: Collection[str],
     stacked: bool,
 ) -> list[Layer]:
-    """The first two colours go to the uppermost backgrounds. The third is a strong one, and goes to the signal."""
-    backgrounds = [group for group in reversed(groups) if group[0] not in signals]
-    order = [*backgrounds[:2], *(group for group in groups if group[0] in signals), *backgrounds[2:]]
-    default = dict(zip((group[0] for group in order), palette(len(groups), STACK_COLOURS), strict=True))
-    return [
-        Layer(group, f"{len(group)} others", default[group[0]], stacked)
-        if len(group) > 1
-        else Layer(group, canvas.label(*group), (default | dict(colours))[group[0]], stacked and group[0] not in lines)
-        for group in groups
-    ]
+    """Backgrounds take their colours from the top down, wherever the signal is drawn."""
+    of_signal = [group[0] for group in reversed(groups) if all(name in signals for name in group)]
+    others = [group[0] for group in reversed(groups) if group[0] not in of_signal]
+    default = dict(zip([*others, *of_signal], stack_palette(len(others), len(of_signal)), strict=True))
+    layers = []
+    for group in groups:
+        if len({canvas.label(name, name) for name in group}) > 1:
+            layers.append(Layer(group, f"{len(group)} others", "0.85", stacked))
+        else:
+            colour = next((colours[name] for name in group if name in colours), default[group[0]])
+            layers.append(Layer(group, canvas.label(group[0]), colour, stacked and group[0] not in lines))
+    return layers
 
 
 def _needs_log(rows: Sequence[Row]) -> bool:
-    filled = np.concatenate([row.total[row.total > 0] for row in rows])
+    filled = np.concatenate([(row.scale * row.total)[row.total > 0] for row in rows])
     return bool(len(filled) and filled.max() > _LINEAR_RANGE * filled.min())
 
 
-def _record(canvas: Canvas, name: str, channel: ChannelYields, axis: Axis | None, total: str) -> None:
-    edges = row_of(name, channel, [], axis).edges
-    bins = {"x": (edges[:-1] + edges[1:]) / 2, "x_low": edges[:-1], "x_high": edges[1:]}
+def _record(canvas: Canvas, name: str, channel: ChannelYields, row: Row, total: str) -> None:
+    bins = {"x": row.centres, "x_low": row.edges[:-1], "x_high": row.edges[1:], "scale": row.scale}
     counts, expected = channel.observed, channel.total.values
     below, above = poisson_errors(counts)
     ratio, pull = counts / np.where(expected > 0, expected, np.nan), poisson_pulls(counts, expected)
@@ -181,21 +186,25 @@ def _record(canvas: Canvas, name: str, channel: ChannelYields, axis: Axis | None
         canvas.record(name, series, **bins, y=each.values, error=each.errors)
 
 
-def _label_axes(top: Axes, bottom: Axes | None, row: Row, axis: Axis | None, xlabel: str | None) -> None:
+def _label_axes(
+    canvas: Canvas, top: Axes, bottom: Axes | None, row: Row, axis: Axis | None, xlabel: str | None, per_width: bool
+) -> None:
     """Of a channel that has a panel to itself."""
     for axes in filter(None, (top, bottom)):
         axes.set_xlim(row.edges[0], row.edges[-1])
         if axis is None:
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
             axes.tick_params(axis="x", which="minor", bottom=False, top=False)
-    (bottom or top).set_xlabel("Bin" if axis is None else from_title(axis.title) or literal(axis.name) or "Observable")
-    widths = np.diff(row.edges)
     if axis is None:
+        (bottom or top).set_xlabel("Bin")
         top.set_ylabel("Events")
-    elif np.allclose(widths, widths[0], 1e-4, 0):
-        top.set_ylabel(f"Events / {widths[0]:.3g} {unit_in(xlabel or '') or unit_in(axis.title)}".strip())
-    else:
-        top.set_ylabel("Events / bin")
+        return
+    label, unit = canvas.label(axis.title, canvas.label(axis.name, "")), unit_in(axis.title)
+    if label and unit and not unit_in(label):
+        label += f" [{unit}]"
+    (bottom or top).set_xlabel(label or from_title(axis.title) or literal(axis.name) or "Observable")
+    width = f"{np.median(np.diff(row.edges)):.3g} {unit_in(xlabel or '') or unit_in(label) or unit}".strip()
+    top.set_ylabel(f"Events / {width if per_width or row.is_even else 'bin'}")
 
 
 def _row_width(rows: Sequence[Row]) -> float:

@@ -39,30 +39,43 @@ class Row:
     errors: Floats
     #: A row of contents for each layer of the stack.
     layers: Floats
+    #: What each bin's contents are multiplied by when they are drawn.
+    scale: Floats
 
     @property
     def centres(self) -> Floats:
         return (self.edges[:-1] + self.edges[1:]) / 2
 
+    @property
+    def is_even(self) -> bool:
+        """Whether the bins have one width, within the rounding of a file's edges."""
+        return bool(np.allclose(np.diff(self.edges), self.edges[1] - self.edges[0], 1e-4, 0))
+
 
 def layers_of(
-    channels: Mapping[str, ChannelYields], chosen: list[str] | None, signals: Collection[str]
+    channels: Mapping[str, ChannelYields], chosen: list[str] | None, signals: Collection[str], labels: Mapping[str, str]
 ) -> list[list[str]]:
-    """The samples in each layer, from the bottom. Signals come last.
+    """The samples in each layer, from the bottom. Those that have the same label share one, and signals come last.
 
     Unless they are `chosen`, the smallest come first, where a logarithmic axis shows them.
     """
+    keys = {name: (name in signals, label) for name, label in labels.items()}
+    members: dict[tuple[bool, str], list[str]] = {}
+    for name, key in keys.items():
+        members.setdefault(key, []).append(name)
     if chosen is not None:
-        return [[name] for name in sorted(chosen, key=lambda name: name in signals)]
+        return [members[key] for key in sorted(dict.fromkeys(keys[name] for name in chosen), key=lambda key: key[0])]
     # By their shares of each bin, so that a large control region does not decide alone.
-    shares: dict[str, float] = {}
+    shares: dict[tuple[bool, str], float] = {}
     for channel in channels.values():
         whole = np.sum([abs(sample.values) for sample in channel.samples.values()], axis=0)
         for name, sample in channel.samples.items():
-            shares[name] = shares.get(name, 0) + float((abs(sample.values) / np.where(whole > 0, whole, 1)).sum())
-    names = sorted(shares, key=lambda name: (name not in signals, -shares[name]))
-    kept = len(names) if len(names) <= MAX_SAMPLES else max(MAX_SAMPLES - 1, len(shares.keys() & set(signals)))
-    return [layer for layer in (names[kept:], *([name] for name in reversed(names[:kept]))) if layer]
+            share = float((abs(sample.values) / np.where(whole > 0, whole, 1)).sum())
+            shares[keys[name]] = shares.get(keys[name], 0) + share
+    groups = [members[key] for key in sorted(shares, key=lambda key: (not key[0], -shares[key]))]
+    kept = len(groups) if len(groups) <= MAX_SAMPLES else max(MAX_SAMPLES - 1, sum(key[0] for key in shares))
+    others = [name for group in groups[kept:] for name in group]
+    return [layer for layer in (others, *reversed(groups[:kept])) if layer]
 
 
 def rows_of(channels: Mapping[str, ChannelYields], layers: Sequence[Layer]) -> list[Row]:
@@ -75,10 +88,12 @@ def rows_of(channels: Mapping[str, ChannelYields], layers: Sequence[Layer]) -> l
     return [_row(group, layers) for group in groups.values()]
 
 
-def row_of(name: str, channel: ChannelYields, layers: Sequence[Layer], axis: Axis | None) -> Row:
+def row_of(name: str, channel: ChannelYields, layers: Sequence[Layer], axis: Axis | None, per_width: bool) -> Row:
     """One channel on its own axis, or else with its bins numbered from 0."""
     edges = np.array(np.arange(len(channel.observed) + 1) - 0.5 if axis is None else axis.edges, np.float64)
-    return replace(_row({name: channel}, layers), edges=edges, borders=edges[[0, -1]])
+    row = replace(_row({name: channel}, layers), edges=edges, borders=edges[[0, -1]])
+    widths = np.diff(edges)
+    return replace(row, scale=np.round(np.median(widths) / widths, 9)) if per_width and not row.is_even else row
 
 
 def _width(channel: ChannelYields) -> float:
@@ -99,6 +114,7 @@ def _row(channels: Mapping[str, ChannelYields], layers: Sequence[Layer]) -> Row:
         total=np.concatenate([part.total.values for part in parts]),
         errors=np.concatenate([part.total.errors for part in parts]),
         layers=np.reshape(contents, (len(layers), sum(len(part.observed) for part in parts))),
+        scale=np.ones(sum(map(len, lows))),
     )
 
 

@@ -21,7 +21,7 @@ _BAND: dict[str, Any] = {"fill": False, "hatch": "/////", "edgecolor": "0.3", "l
 def draw_samples(axes: Axes, row: Row, layers: Sequence[Layer]) -> list[Any]:
     """The handles of the data, the total, its band and each layer. Negative contents are stacked downwards."""
     above, below, stack = np.zeros(len(row.total)), np.zeros(len(row.total)), []
-    for contents, layer in zip(row.layers, layers, strict=True):
+    for contents, layer in zip(row.scale * row.layers, layers, strict=True):
         look: dict[str, Any] = {"color": layer.colour}
         if layer.is_stacked:
             base = np.where(contents < 0, below, above)
@@ -31,12 +31,13 @@ def draw_samples(axes: Axes, row: Row, layers: Sequence[Layer]) -> list[Any]:
             # A white edge lets a line be seen against any layer.
             look["path_effects"] = [withStroke(linewidth=thick(3), foreground="white")]
             stack.append(axes.stairs(contents, row.edges, baseline=None, linewidth=thick(1.8), zorder=1.5, **look))
-    total = axes.stairs(row.total, row.edges, baseline=None, color="0.15", linewidth=thick(0.8))
-    errors = np.nan_to_num(row.errors)
-    band = axes.stairs(row.total + errors, row.edges, baseline=row.total - errors, **_BAND)
+    heights, errors = row.scale * row.total, row.scale * np.nan_to_num(row.errors)
+    total = axes.stairs(heights, row.edges, baseline=None, color="0.15", linewidth=thick(0.8))
+    band = axes.stairs(heights + errors, row.edges, baseline=heights - errors, **_BAND)
     # Ticks that point inwards would be hidden by the stack.
     axes.set_axisbelow(False)
-    return [_draw_points(axes, row, row.observed, poisson_errors(row.observed)), total, band, *stack]
+    data = _draw_points(axes, row, row.scale * row.observed, row.scale * poisson_errors(row.observed))
+    return [data, total, band, *stack]
 
 
 def _draw_points(axes: Axes, row: Row, y: Floats, errors: Floats | None = None) -> Any:
@@ -46,20 +47,22 @@ def _draw_points(axes: Axes, row: Row, y: Floats, errors: Floats | None = None) 
 def outline_of(row: Row) -> tuple[Floats, Floats]:
     """Points along the top of all that is drawn."""
     tops = np.fmax.reduce([row.observed + poisson_errors(row.observed)[1], row.total + row.errors, *row.layers])
-    return np.concatenate([row.edges[:-1], row.edges[1:]]), np.tile(tops, 2)
+    return np.concatenate([row.edges[:-1], row.edges[1:]]), np.tile(row.scale * tops, 2)
 
 
 def scale_axes(axes: Axes, row: Row, layers: Sequence[Layer], log: bool) -> None:
     """The limits follow the data, the total and any lines, since a sample or a band can span many more decades."""
     lines = [contents for contents, layer in zip(row.layers, layers, strict=True) if not layer.is_stacked]
-    highest = float(np.fmax.reduce([row.observed + poisson_errors(row.observed)[1], row.total, *lines]).max())
+    tops = np.fmax.reduce([row.observed + poisson_errors(row.observed)[1], row.total, *lines])
+    highest = float((row.scale * tops).max())
     if log:
-        heights = np.concatenate([row.observed[row.observed >= 1], row.total])
+        heights = np.concatenate([(row.scale * row.observed)[row.observed >= 1], row.scale * row.total])
         axes.set_yscale("log")
         axes.set_ylim(max(0.05 * heights[heights > 0].min(initial=highest), min(1e-3, 1e-4 * highest)), 2.5 * highest)
     else:
-        reach = float(np.fmax.reduce(row.total + row.errors, initial=highest))
-        axes.set_ylim(1.1 * float(np.minimum(row.layers, 0).sum(axis=0).min()), 1.08 * min(reach, 2 * highest))
+        reach = float(np.fmax.reduce(row.scale * (row.total + row.errors), initial=highest))
+        lowest = float(np.minimum(row.scale * row.layers, 0).sum(axis=0).min())
+        axes.set_ylim(1.1 * lowest, 1.08 * min(reach, 2 * highest))
 
 
 def draw_ratio(axes: Axes, row: Row, label: str) -> None:
