@@ -88,7 +88,7 @@ def plot_curves(
     return canvas.finish(path, result.valid)
 
 
-def canvas_for(result: Result, look: Look, observable: Any) -> Canvas:
+def canvas_for(result: Result, look: Look, observable: Any = None) -> Canvas:
     """One that knows the labels and units of the fit's observables. A derived variable's key is its label."""
     terms = [term for term in result.loss._terms() if isinstance(term, ModelLoss)]
     observables = [x for term in terms for x in (*term._density.needs, *term.model.observables)]
