@@ -265,3 +265,12 @@ def test_a_style_and_labels_reach_the_plot(run, command):
 
 def test_an_experiments_style(run):
     assert run("fit w.json --plot fit.png --style cms").exit_code == 0
+
+
+def test_a_result_and_a_limit_say_what_was_meant():
+    samples = [fg.histfactory.Sample(name, [9], [fg.histfactory.NormFactor(f"mu_{name}")]) for name in ("SIG", "W")]
+    nll = fg.Workspace([fg.histfactory.Channel("a", [18], samples)], poi="mu_SIG").nll()
+    with pytest.raises(fg.InputError, match="parameter of interest is 'mu_SIG'"):
+        fg.upper_limit(nll, "mu")
+    with pytest.raises(KeyError, match="Did you mean 'mu_SIG'"):
+        fg.fit(nll, fixed=["mu_W"]).values["mu_sig"]

@@ -121,7 +121,7 @@ def test_a_derived_variable_and_its_label(plane):
     expected = 2000 * density(midpoints(20_000, 2)).reshape(20, -1).mean(axis=1)
     assert_allclose(panel.pulls, pulls_against(panel, expected), atol=0.1)
     labels = [result.plot(observable=each).axes[1].get_xlabel() for each in ({"$sum$": X + Y}, X * Y)]
-    assert labels == [r"\$sum\$", "f(x, y)"]
+    assert labels == ["$sum$", "f(x, y)"]
 
 
 def test_a_parameter_in_an_expression_takes_its_fitted_value(plane):

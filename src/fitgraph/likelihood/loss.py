@@ -531,6 +531,8 @@ class Loss:
     def _predictions(self) -> list[Prediction]:
         return []
 
+    # The parameter of interest of the workspace that it comes from.
+    _poi: str | None = None
     # The name of the workspace's channel that it is, if that differs from the name that its density gives.
     _workspace_channel: str | None = None
     # The terms that a workspace's masks have left out of the fit. The first term keeps them for yields and plots.

@@ -77,8 +77,9 @@ def _independent(light: Any, heavy: list[Any], patches: list[Patch]) -> Mask:
     for meetings in (*heavy, light):
         among, names = meetings[:, np.flatnonzero(chosen)].tocoo(), np.flatnonzero(chosen)
         if meetings is light:
-            # A greedy independent set: of two coupled variables, the one with the higher index is dropped.
-            chosen[names[among.col][chosen[among.row] & (among.row < names[among.col])]] = False
+            # A greedy independent set: of two coupled variables, the one that is coupled to more others is dropped.
+            ranks = np.diff(light.indptr).astype(np.int64) * width + np.arange(width)
+            chosen[names[among.col][chosen[among.row] & (ranks[among.row] < ranks[names[among.col]])]] = False
         else:
             chosen[np.delete(names[among.col], np.unique(among.row, return_index=True)[1])] = False
     # The elimination needs something to be left.

@@ -517,7 +517,9 @@ class ByName(dict[str, float]):
 
     def __missing__(self, name: str) -> Floats:
         if f"{name}[0]" not in self:
-            raise KeyError(name)
+            error = KeyError(name)
+            error.add_note(str(unknown_name(name, self)))
+            raise error
         return np.array([self[each] for each in by_element({name: 0}, self)])
 
 

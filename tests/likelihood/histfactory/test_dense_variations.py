@@ -119,3 +119,11 @@ def test_long_variations_still_read_as_tuples(shape):
         hf.HistoSys("s", low * np.nan, high)
     with pytest.raises(fg.InputError, match="axes disagree"):
         hf.Sample("a", np.ones((10, 30)), [hf.HistoSys("s", np.ones((30, 10)), high)])
+
+
+def test_a_free_factor_leaves_the_parameters_of_single_bins_to_be_eliminated():
+    ones = np.ones(900)
+    samples = [hf.Sample("s", ones, [hf.NormFactor("mu")]), hf.Sample("b", 9 * ones, [hf.StatError("stat", ones)])]
+    result = fg.fit(fg.Workspace([hf.Channel("a", 10 * ones, samples)]).nll())
+    assert result._point.hessian.exact.shared.shape == (1, 1)
+    assert result.errors["mu"] == pytest.approx(np.sqrt((10 + 1) / 900))

@@ -231,8 +231,8 @@ class Posterior(Outcome):
             A file to save the figure to. Its extension chooses the format.
         **options
             `parameters` lists those to draw, by default the first six.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

@@ -144,8 +144,8 @@ class Ranking(Outcome):
             A file to save the figure to. Its extension chooses the format.
         **options
             `top` is how many parameters to draw: 20 by default, and None for all.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

@@ -50,6 +50,8 @@ def poi_index(loss: Loss, poi: Any) -> int:
     if not isinstance(name, str):
         raise InputError(f"The parameter of interest must be a name or a Parameter, not {poi!r}.")
     if name not in loss._positions:
+        if own := first_of(term._poi for term in loss._terms() if term._poi in loss._positions):
+            raise InputError(f"{unknown_name(name, loss.names)} The workspace's parameter of interest is '{own}'.")
         hint = "".join(f" Or did you mean '{close}'?" for close in difflib.get_close_matches(name, loss.names, 1))
         raise InputError(
             f"The parameter of interest '{name}' is not in the model. If this is a background-only workspace, "

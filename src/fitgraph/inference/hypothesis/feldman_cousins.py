@@ -118,8 +118,8 @@ class Interval(Outcome):
             A file to save the figure to. Its extension chooses the format.
         **options
             `xlabel` names the horizontal axis.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

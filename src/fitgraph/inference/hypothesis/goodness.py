@@ -99,8 +99,8 @@ class GoodnessOfFit(Outcome):
             A file to save the figure to. Its extension chooses the format.
         **options
             How the plot looks.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

@@ -150,8 +150,8 @@ class Limit(Outcome):
             A file to save the figure to. Its extension chooses the format.
         **options
             `points` are the values to draw CLs at, `log=True` gives a logarithmic axis, and `xlabel` names the other.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

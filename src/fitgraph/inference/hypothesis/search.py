@@ -142,8 +142,8 @@ class Search(Significance):
             A file to save the figure to. Its extension chooses the format.
         **options
             `xlabel` and `ylabel` name the axes.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

@@ -198,8 +198,8 @@ class ToyStudy:
         **options
             `parameters` lists those to draw. Otherwise `top`, 12 by default, are drawn whose pulls are farthest from
             a unit Gaussian.
-            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`. The manual's page "Plots"
-            lists all the options.
+            Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
+            The manual's page "Plots in detail" lists all the options.
 
         Returns
         -------

@@ -36,7 +36,6 @@ class WorkspaceNLL(ObservedLoss):
     _is_stacked = True
     # The parameters whose constraints another term of a sum has.
     _dropped: frozenset[str] = frozenset()
-    _poi: str | None = None
 
     def __init__(
         self,
