@@ -48,10 +48,10 @@ class IterativeQuadratic(Quadratic):
         return self.factorised(chosen, damping)
 
     def within_radius(self, radius: float, guess: float, unit: float, probe: float) -> Step:
-        """Damping mends the curvature, and the step is then shortened."""
+        """Damping mends the curvature, and the step is then shortened. The first such step is Gauss-Newton's."""
         factor, damping = self.factor, 0.0
         while factor is None and damping < 1:
-            damping = min(max(2 * damping, guess / 4, 0.1), 1.0)
+            damping = min(max(2 * damping, guess / 2 or 1.0, 0.1), 1.0)
             factor = self.factorised(self.free, damping)
         shift = -(factor.solve(self.gradient) if factor else self.gradient)
         slope, curvature = -float(shift @ self.gradient), float(shift @ self.times(shift))

@@ -143,7 +143,7 @@ class Ranking(Outcome):
         path : str or path, optional
             A file to save the figure to. Its extension chooses the format.
         **options
-            `top` is how many parameters to draw: 20 by default, and None for all.
+            `top` is how many parameters to draw: 20 by default, and None for all. `xlabel` names the impacts' axis.
             Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
             The manual's page "Plots in detail" lists all the options.
 

@@ -231,7 +231,8 @@ class Result(Summary):
         **options
             `kind` chooses the plot: "curves", "yields", "asymmetry", "efficiency", "pulls", "correlations" or
             "contour". The default is "yields" for a workspace, and "curves" for most other fits. Curves take
-            `observable`, `bins`, `where`, `band` and `log`, and yields take `prefit` and `channels`.
+            `observable`, `bins`, `where`, `band` and `log`, and yields take `prefit`, `channels`, `signal`, `edges`
+            and `per_width`.
             Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
             The manual's page "Plots in detail" lists all the options.
 

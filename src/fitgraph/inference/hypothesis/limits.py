@@ -149,7 +149,8 @@ class Limit(Outcome):
         path : str or path, optional
             A file to save the figure to. Its extension chooses the format.
         **options
-            `points` are the values to draw CLs at, `log=True` gives a logarithmic axis, and `xlabel` names the other.
+            `points` are the values to draw CLs at, and `log=True` gives a logarithmic axis. `xlabel` and `ylabel` name
+            the axes.
             Every plot also takes `title`, `ax`, `experiment`, `luminosity` and `labels`.
             The manual's page "Plots in detail" lists all the options.
 
