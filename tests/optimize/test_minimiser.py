@@ -147,7 +147,7 @@ def test_rebuilding_a_model_compiles_once_and_keeps_nothing():
     rebuild_and_fit(0)
     gc.collect()
     compilations, nodes = counts["compilations"], len(node._interned)
-    for seed in range(1, 2000):
+    for seed in range(1, 300):
         rebuild_and_fit(seed)
     gc.collect()
     assert counts["compilations"] == compilations

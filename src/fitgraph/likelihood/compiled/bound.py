@@ -191,9 +191,13 @@ class Compiled:
         )
 
     @functools.cached_property
+    def _has_matrix(self) -> bool:
+        return any(each.ndim > 1 for each in self.tables)
+
+    @property
     def is_large(self) -> bool:
         """Whether its Hessian is an operator: for very many parameters, or for variations that are matrices."""
-        has_many = max(self._sizes.values(), default=0) >= LARGE or any(each.ndim > 1 for each in self.tables)
+        has_many = max(self._sizes.values(), default=0) >= LARGE or self._has_matrix
         return has_many and not self.grids and self._programs.is_tabular
 
     @functools.cached_property
