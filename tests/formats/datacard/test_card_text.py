@@ -1,5 +1,7 @@
 """Untidy cards read as clean ones do, and faulty ones are refused with their line."""
 
+import math
+
 import pytest
 from card_files import COUNTING, HISTOGRAMS, TEMPLATES, write_card, write_histograms
 
@@ -169,3 +171,18 @@ def test_doubtful_lines_warn(folder, text, message):
 )
 def test_patterns_that_would_take_too_long(folder, line, message):
     refused(folder, COUNTING.replace("lumi", "n" * 500) + line, 18, message)
+
+
+def test_a_log_normal_becomes_a_truncated_gaussian_of_its_logarithm(folder):
+    head = "imax 1\njmax 1\nkmax *\nbin a\nobservation 9\nbin a a\nprocess s b\nprocess 0 1\nrate 2 10\n"
+    nll = fg.load(write_card(folder, head + "x lnN - 1.2\nnuisance edit changepdf x trG\n")).nll()
+    assert fg.yields(nll, {"x": 1.5})["a"].samples["b"].sum == pytest.approx(10 * (1 + 1.5 * math.log(1.2)))
+
+
+def test_a_path_takes_cmssw_base_from_the_environment(folder, monkeypatch):
+    card = write_card(folder, TEMPLATES.replace("shapes.root", "$CMSSW_BASE/shapes.root"))
+    monkeypatch.delenv("CMSSW_BASE", raising=False)
+    with pytest.raises(fg.InputError, match="CMSSW_BASE has no value"):
+        fg.load(card)
+    monkeypatch.setenv("CMSSW_BASE", str(folder))
+    assert fg.load(card).nll()({}) == fg.load(write_card(folder, TEMPLATES)).nll()({})

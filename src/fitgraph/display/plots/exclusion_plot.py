@@ -71,8 +71,8 @@ def plot_exclusion(
     canvas.label_axes(axes, exclusion.axes, xlabel, ylabel, "")
     canvas.legend(axes, entries, x, y)
     canvas.record("exclusion", "points", x=x, y=y, observed=exclusion.observed)
-    for sigmas, series in (None, "observed"), (0, "expected"), *((n, f"expected {n:+}σ") for n in (-2, -1, 1, 2)):
-        lines = exclusion.contour(sigmas)
+    for band, series in (None, "observed"), (0, "expected"), *((n, f"expected {n:+}σ") for n in (-2, -1, 1, 2)):
+        lines = exclusion.contour(band)
         along = np.concatenate([np.empty((0, 2)), *lines])
         pieces = np.repeat(np.arange(len(lines)), np.array([len(line) for line in lines], int))
         canvas.record("exclusion", series, x=along[:, 0], y=along[:, 1], piece=pieces)
